@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.22)
+project(cloche VERSION 0.1.0 DESCRIPTION "Sandboxes for AI agents" LANGUAGES C)
+
+option(CLOCHE_TESTS "Build the unit tests" OFF)
+option(CLOCHE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(CLOCHE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+option(CLOCHE_WERROR "Treat warnings as errors" OFF)
+option(CLOCHE_STATIC_DEPS "Link SQLite and jansson into the programs, which then start sooner" ON)
+
+include(GNUInstallDirs)
+include(cmake/flags.cmake)
+include(cmake/dependencies.cmake)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+include_directories(include src)
+
+# One library for each folder under src, which links only what that folder may use.
+function(cloche_folder name)
+  cmake_parse_arguments(FOLDER "" "" "USES;EXCEPT" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.c)
+  foreach(file IN LISTS FOLDER_EXCEPT)
+    list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/src/${name}/${file})
+  endforeach()
+  string(REPLACE "/" "_" target ${name})
+  add_library(${target} STATIC ${sources})
+  target_link_libraries(${target} PUBLIC ${FOLDER_USES})
+endfunction()
+
+cloche_folder(base)
+cloche_folder(wire USES base)
+cloche_folder(model USES base cloche_jansson)
+cloche_folder(rpc USES model wire)
+cloche_folder(image USES model)
+cloche_folder(store USES model cloche_sqlite)
+cloche_folder(isolation USES image wire EXCEPT filter_compiler.c)
+cloche_folder(keeper USES isolation rpc EXCEPT main.c)
+cloche_folder(provider USES rpc)
+cloche_folder(provider/native USES provider)
+cloche_folder(manager USES provider_native image store)
+cloche_folder(ops USES manager)
+cloche_folder(cli USES ops EXCEPT main.c)
+
+set_source_files_properties(src/provider/native/programs.c PROPERTIES
+  COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
+
+add_executable(filter-compiler src/isolation/filter_compiler.c)
+target_link_libraries(filter-compiler PRIVATE PkgConfig::SECCOMP)
+set_target_properties(filter-compiler PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_custom_command(OUTPUT filters.c COMMAND filter-compiler filters.c DEPENDS filter-compiler)
+target_sources(isolation PRIVATE ${PROJECT_BINARY_DIR}/filters.c)
+
+add_executable(cloche src/cli/main.c)
+target_compile_definitions(cloche PRIVATE CLOCHE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(cloche PRIVATE cli)
+
+add_executable(cloche-keeper src/keeper/main.c)
+target_link_libraries(cloche-keeper PRIVATE keeper)
+
+include(cmake/init.cmake)
+include(cmake/install.cmake)
+
+if(CLOCHE_TESTS OR CLOCHE_FUZZ)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,83 @@
+# The everyday commands. CMake does the building.
+PREFIX ?= /usr/local
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCLOCHE_WERROR=$(if $(CI),ON,OFF)
+# The end-to-end tests and the peers in the benchmarks need root.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
+C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
+
+.PHONY: all demo test unit fuzz e2e lint format bench install clean
+.NOTPARALLEL:
+
+all:
+	@scripts/install-packages build
+	@$(CONFIGURE) -B build -DCLOCHE_TESTS=OFF -DCMAKE_INSTALL_PREFIX=$(PREFIX) >/dev/null
+	@cmake --build build -j $(JOBS)
+
+demo: all
+	@scripts/install-packages demo
+	@examples/demo.sh
+
+test: unit fuzz e2e
+
+unit:
+	@scripts/install-packages build test
+	@$(CONFIGURE) -B build/unit -DCLOCHE_TESTS=ON >/dev/null
+	@cmake --build build/unit -j $(JOBS) --target unit-tests
+	@ctest --test-dir build/unit --output-on-failure --no-tests=error
+	@$(MAKE) --no-print-directory build/sanitized
+	@ctest --test-dir build/sanitized --output-on-failure --no-tests=error
+
+FUZZ_SECONDS ?= 10
+fuzz: build/sanitized
+	@for target in build/sanitized/bin/fuzz_*; do \
+	    name=$${target##*/fuzz_}; mkdir -p build/corpus/$$name; echo "fuzzing $$name"; \
+	    $$target -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=build/ build/corpus/$$name \
+	        >build/fuzz.log 2>&1 || { cat build/fuzz.log; exit 1; }; \
+	    tail -n 1 build/fuzz.log; \
+	done
+
+.PHONY: build/sanitized
+build/sanitized:
+	@scripts/install-packages build test
+	@$(CONFIGURE) -B $@ -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON -DCLOCHE_SANITIZE=ON \
+	    -DCLOCHE_FUZZ=ON >/dev/null
+	@cmake --build $@ -j $(JOBS) --target unit-tests fuzzers
+
+e2e: all
+	@scripts/install-packages test
+	$(AS_ROOT) $(PYTHON) -B -m pytest $(PYTEST_ARGS)
+
+build/lint/bin/ruff: requirements-lint.txt
+	@scripts/install-packages lint
+	$(PYTHON) -m venv build/lint
+	build/lint/bin/pip install --quiet -r requirements-lint.txt
+	@touch $@
+
+lint: build/lint/bin/ruff
+	@scripts/install-packages build test lint
+	@$(CONFIGURE) -B build/sanitized -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON \
+	    -DCLOCHE_SANITIZE=ON -DCLOCHE_FUZZ=ON >/dev/null
+	@clang-format --dry-run --Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	    xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build/sanitized 2>build/tidy.log
+	scripts/check-includes
+	shellcheck .ci/run scripts/* examples/*.sh
+	build/lint/bin/ruff check
+	build/lint/bin/ruff format --check
+	build/lint/bin/mypy
+
+format: build/lint/bin/ruff
+	@clang-format -i $(C_FILES)
+	build/lint/bin/ruff format
+
+bench: all
+	@scripts/install-packages bench
+	@$(AS_ROOT) $(PYTHON) -B -m bench $(BENCH)
+
+install: all
+	cmake --install build
+
+clean:
+	rm -rf build

@@ -1,0 +1,1 @@
+"""Cloche beside its peers, on this machine and in one run."""

@@ -1,0 +1,171 @@
+/* Descriptors and small files. Paths here are ones that no sandbox can influence. */
+#include "base/fd.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/sys.h"
+#include "base/text.h"
+
+int write_all(int fd, const void *data, size_t size)
+{
+    const uint8_t *next = data;
+    while (size > 0) {
+        ssize_t written = write(fd, next, size);
+        if (written < 0 && errno == EAGAIN) {
+            int r = fd_wait(fd, POLLOUT, -1, NO_DEADLINE);
+            if (r < 0)
+                return r;
+        } else if (written < 0 && errno != EINTR) {
+            return -errno;
+        } else if (written > 0) {
+            next += written;
+            size -= (size_t)written;
+        }
+    }
+    return 0;
+}
+
+ssize_t read_some(int fd, void *data, size_t size)
+{
+    ssize_t got = 0;
+    do
+        got = read(fd, data, size);
+    while (got < 0 && errno == EINTR);
+    return got < 0 ? negative(-errno) : got;
+}
+
+int read_all(int fd, size_t max_bytes, struct buffer *out)
+{
+    for (size_t total = 0;;) {
+        size_t wanted = LESSER(GREATER(total, 4 * KIB), MIB);
+        uint8_t *room = buffer_reserve(out, wanted);
+        if (!room)
+            return -ENOMEM;
+        ssize_t got = read_some(fd, room, wanted);
+        if (got <= 0)
+            return (int)got;
+        out->size += (size_t)got;
+        total += (size_t)got;
+        if (total > max_bytes)
+            return -EFBIG;
+    }
+}
+
+int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *out)
+{
+    auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? or_errno(fd) : read_all(fd, max_bytes, out);
+}
+
+int file_read_line(int dir_fd, const char *path, char *out, size_t size)
+{
+    auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? or_errno(fd) : read_some(fd, out, size - 1);
+    if (got < 0)
+        return negative((int)got);
+    out[got > 0 && out[got - 1] == '\n' ? got - 1 : got] = '\0';
+    return 0;
+}
+
+int file_set(int dir_fd, const char *path, const char *text)
+{
+    auto_close int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 || write(fd, text, strlen(text)) < 0 ? negative(-errno) : 0;
+}
+
+int file_create(int dir_fd, const char *path, mode_t mode, const void *data, size_t size)
+{
+    auto_close int fd = openat(dir_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return fd < 0 ? or_errno(fd) : write_all(fd, data, size);
+}
+
+int dir_open(int dir_fd, const char *path)
+{
+    return or_errno(openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+int dir_make(int dir_fd, const char *path, mode_t mode)
+{
+    return mkdirat(dir_fd, path, mode) < 0 && errno != EEXIST ? negative(-errno) : 0;
+}
+
+int dir_make_all(int dir_fd, const char *path, mode_t mode)
+{
+    int r = dir_make(dir_fd, path, mode);
+    if (r != -ENOENT || !*path)
+        return r;
+    char partial[PATH_MAX];
+    r = text_format(partial, sizeof(partial), "%s", path);
+    for (char *slash = partial; r == 0 && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        r = dir_make(dir_fd, partial, mode);
+        *slash = '/';
+    }
+    return r < 0 ? r : dir_make(dir_fd, path, mode);
+}
+
+DIR *dir_list(int dir_fd, const char *path)
+{
+    auto_close int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (dir)
+        take_fd(&fd);
+    return dir;
+}
+
+struct dirent *dir_next(DIR *dir)
+{
+    struct dirent *entry = NULL;
+    do
+        entry = readdir(dir);
+    while (entry && (text_equal(entry->d_name, ".") || text_equal(entry->d_name, "..")));
+    return entry;
+}
+
+void dir_close(DIR *dir)
+{
+    if (dir)
+        closedir(dir);
+}
+
+int fd_wait(int fd, short events, int cancel_fd, int64_t deadline)
+{
+    struct pollfd fds[] = { { .fd = fd, .events = events }, { .fd = cancel_fd, .events = POLLIN } };
+    int ready = 0;
+    do
+        ready = poll(fds, ARRAY_SIZE(fds), deadline_left_ms(deadline));
+    while (ready < 0 && errno == EINTR);
+    if (ready <= 0)
+        return ready < 0 ? negative(-errno) : -ETIMEDOUT;
+    return fds[1].revents ? -ECANCELED : 0;
+}
+
+int fd_set_nonblocking(int fd)
+{
+    int flags = fcntl(fd, F_GETFL);
+    return or_errno(flags < 0 ? flags : fcntl(fd, F_SETFL, flags | O_NONBLOCK));
+}
+
+int fd_arrange(const int *fds, size_t count)
+{
+    /* Moved out of the way first: a descriptor may sit where another one must go. */
+    int moved[MAX_ARRANGED_FDS];
+    if (count > MAX_ARRANGED_FDS)
+        return -E2BIG;
+    for (size_t i = 0; i < count; i++) {
+        bool in_the_way = fds[i] >= 0 && fds[i] < (int)count;
+        moved[i] = in_the_way ? fcntl(fds[i], F_DUPFD_CLOEXEC, (int)count) : fds[i];
+        if (in_the_way && moved[i] < 0)
+            return -errno;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (moved[i] < 0)
+            close((int)i);
+        else if (dup2(moved[i], (int)i) < 0)
+            return -errno;
+    }
+    return or_errno(sys_close_range((unsigned)count, ~0U, 0));
+}

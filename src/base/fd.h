@@ -1,0 +1,45 @@
+/* Descriptors and small files. Every function returns a negative errno on failure. */
+#pragma once
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+MUST_CHECK int write_all(int fd, const void *data, size_t size);
+/* One read(), repeated if a signal interrupts it. */
+MUST_CHECK ssize_t read_some(int fd, void *data, size_t size);
+/* Appends all that fd holds to out; -EFBIG past max_bytes. */
+MUST_CHECK int read_all(int fd, size_t max_bytes, struct buffer *out);
+
+MUST_CHECK int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *out);
+/* Reads the start of a file as a string, without its final newline. */
+MUST_CHECK int file_read_line(int dir_fd, const char *path, char *out, size_t size);
+/* Writes to a file that exists, as the kernel's settings are written. */
+MUST_CHECK int file_set(int dir_fd, const char *path, const char *text);
+/* Makes a file that does not exist yet. */
+MUST_CHECK int file_create(int dir_fd, const char *path, mode_t mode, const void *data,
+                           size_t size);
+
+/* Opens a folder for reading, and for use as a dir_fd. */
+MUST_CHECK int dir_open(int dir_fd, const char *path);
+/* mkdir for which an existing entry is no failure. */
+MUST_CHECK int dir_make(int dir_fd, const char *path, mode_t mode);
+/* dir_make() for each component of path. */
+MUST_CHECK int dir_make_all(int dir_fd, const char *path, mode_t mode);
+/* Lists the folder at path, which may not be a symlink. Returns NULL and sets errno on failure. */
+DIR *dir_list(int dir_fd, const char *path);
+/* The next entry other than "." and "..", or NULL. */
+struct dirent *dir_next(DIR *dir);
+void dir_close(DIR *dir);
+DEFINE_AUTO(DIR, dir_close)
+#define auto_dir AUTO(dir_close_at)
+
+/* Waits for events on fd. Returns -ETIMEDOUT, or -ECANCELED once cancel_fd (or -1) is readable. */
+MUST_CHECK int fd_wait(int fd, short events, int cancel_fd, int64_t deadline);
+MUST_CHECK int fd_set_nonblocking(int fd);
+
+enum { MAX_ARRANGED_FDS = 16 };
+/* Makes fds[i] descriptor i, to be inherited, and closes every other. -1 leaves a gap. */
+MUST_CHECK int fd_arrange(const int *fds, size_t count);

@@ -1,0 +1,14 @@
+/* Paths as text. Nothing here looks at a file system. */
+#pragma once
+
+#include "base/cleanup.h"
+
+/* What is left of path below folder ("" for the folder itself), or NULL if it is elsewhere.
+ * Both must be absolute and normal. */
+const char *path_below(const char *path, const char *folder);
+
+/* Drops repeated and final slashes and "." from an absolute path. -EINVAL if it holds "..". */
+MUST_CHECK int path_normalize(const char *path, char *out, size_t size);
+
+/* What follows the last slash. */
+const char *path_last(const char *path);

@@ -1,0 +1,81 @@
+/* cloche: the command line. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "model/result.h"
+
+/* Otherwise the store could be opened as stdout, and get a command's output. */
+static void fill_standard_fds(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            _exit(EXIT_CLOCHE);
+}
+
+static int find_verb(struct cli *cli, char **words, struct cloche_error *err)
+{
+    const char *nearest = NULL;
+    for (const struct verb *verb = verbs; verb->name; verb++) {
+        if (text_equal(verb->name, words[0])) {
+            cli->verb = verb;
+            return 1;
+        }
+        nearest = help_nearer(words[0], nearest, verb->name);
+    }
+    error_say(err, -EINVAL, "unknown verb '%s'", words[0]);
+    return nearest ? error_advise(err, "did you mean '%s'?", nearest)
+                   : error_advise(err, "'cloche --help' lists them");
+}
+
+static bool asks_for(const char *word, const char *what, const char *letter)
+{
+    return text_equal(word, what) || text_equal(word, what + 2) || text_equal(word, letter);
+}
+
+static int run(struct cli *cli, int count, char **words, struct cloche_error *err)
+{
+    if (count == 0)
+        return error_say(err, -EINVAL,
+                         "say what to do, as in: cloche run host python3 -c 'print(6 * 7)'; "
+                         "'cloche --help' lists the verbs");
+    if (asks_for(words[0], "--version", "-V")) {
+        puts("cloche " CLOCHE_VERSION);
+        return 0;
+    }
+    cli->help = asks_for(words[0], "--help", "-h");
+    if (cli->help && count == 1) {
+        help_overview();
+        return 0;
+    }
+    int used = cli->help;
+    int r = find_verb(cli, words + used, err);
+    if (r < 0)
+        return r;
+    r = options_parse(cli, count - used - r, words + used + r, err);
+    if (r == 0 && cli->help)
+        help_verb(cli->verb);
+    if (r < 0 || cli->help)
+        return r;
+    r = cli->verb->run(cli, err);
+    if (r < 0)
+        options_name_flag(cli, err);
+    return r;
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_fds();
+    signal(SIGCHLD, SIG_DFL);
+    struct cli cli = { .args = json_object(), .local = json_object(), .call.cancel_fd = -1 };
+    struct cloche_error error;
+    int status = cli.args && cli.local ? run(&cli, argc - 1, argv + 1, &error) : error_oom(&error);
+    if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        status = error_errno(&error, "write to stdout");
+    if (status < 0)
+        cli_say("%s", error.message);
+    /* The kernel frees it all sooner than closing the store would. */
+    _exit(status < 0 ? EXIT_CLOCHE : status);
+}

@@ -1,0 +1,52 @@
+/* cloche doctor and cloche gc. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+
+static void print_leaks(const json_t *leaks)
+{
+    size_t i = 0;
+    json_t *leak = NULL;
+    json_array_foreach(leaks, i, leak)
+        printf("%-8s %-14s %s: %s\n", "leak", get_text(leak, "kind"), get_text(leak, "name"),
+               get_text(leak, "message"));
+}
+
+int verb_doctor(struct cli *cli, struct cloche_error *err)
+{
+    auto_json json_t *report = NULL;
+    int r = cli_call(cli, "system.doctor", &report, err);
+    if (r < 0)
+        return r;
+    if (cli->json) {
+        cli_print_json(report);
+        return !get_flag(report, "ok");
+    }
+    size_t i = 0;
+    json_t *check = NULL;
+    json_array_foreach(get_member(report, "checks"), i, check)
+        printf("%-8s %-14s %s\n", get_flag(check, "ok") ? "ok" : "missing", get_text(check, "name"),
+               get_text(check, "detail"));
+    const json_t *leaks = get_member(report, "leaks");
+    print_leaks(leaks);
+    if (json_array_size(leaks) == 0)
+        printf("%-8s %-14s %s\n", "ok", "leaks", "none");
+    return !get_flag(report, "ok");
+}
+
+int verb_gc(struct cli *cli, struct cloche_error *err)
+{
+    auto_json json_t *report = NULL;
+    int r = cli_call(cli, "system.gc", &report, err);
+    if (r < 0)
+        return r;
+    const json_t *leaks = get_member(report, "leaks");
+    if (cli->json) {
+        cli_print_json(report);
+    } else {
+        printf("deleted records: %lld\n", (long long)get_integer(report, "purged_records", 0));
+        print_leaks(leaks);
+    }
+    return json_array_size(leaks) > 0;
+}

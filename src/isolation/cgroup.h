@@ -1,0 +1,56 @@
+/* A sandbox's cgroups. Its commands are under the limits; init is not, so they cannot starve it.
+ *
+ *     v1, hybrid   cloche-ID in each hierarchy; init is only in the unified one
+ *     v2           cloche-ID/init and cloche-ID/work
+ */
+#pragma once
+
+#include "isolation/cgroup_parent.h"
+#include "isolation/ids.h"
+#include "model/spec.h"
+
+struct cgroup {
+    bool v2;
+    struct cgroup_parents parents;
+    char name[40];
+    /* Where each hierarchy's files are, or -1. On v2 the controllers' are those of work. */
+    int fd[HIERARCHY_COUNT];
+    int init_fd; /* where init starts, or -1 */
+    int join_fds[HIERARCHY_COUNT];
+    size_t join_count;
+    int memory_events_fd;
+    int pids_events_fd;
+    uint64_t memory_limit_bytes; /* 0 if none is in force */
+    uint64_t pids_limit;
+};
+
+/* How often the limits have struck since the sandbox started. */
+struct limit_counts {
+    uint64_t memory_kills;
+    uint64_t refused_forks;
+};
+
+void cgroup_init(struct cgroup *cgroup);
+
+/* Lists the cgroups in a file in folder_fd, for cgroup_destroy(), and makes the unified one. */
+MUST_CHECK int cgroup_begin(struct cgroup *cgroup, const char *id, int folder_fd,
+                            struct cloche_error *err);
+
+/* Makes the rest and sets the limits. One that cannot be had is an error if spec asks for it, and
+ * else is added to warnings. On v2 the cgroup that cgroup_begin() made must be empty. */
+MUST_CHECK int cgroup_limit(struct cgroup *cgroup, const struct spec *spec, struct id_pair init,
+                            json_t *warnings, struct cloche_error *err);
+
+/* The path of the v2 cgroup that commands start in. */
+MUST_CHECK int cgroup_work_path(const struct cgroup *cgroup, char *out, size_t size);
+
+struct limit_counts cgroup_counts(const struct cgroup *cgroup);
+uint64_t cgroup_memory_peak(const struct cgroup *cgroup);
+
+/* The number after key in a file of "key number" lines, or with no key the file's one number. */
+MUST_CHECK int cgroup_read_number(int dir_fd, const char *file, const char *key, uint64_t *out);
+
+void cgroup_close(struct cgroup *cgroup);
+
+/* Removes the cgroups that folder_fd lists, once their processes have died. Idempotent. */
+MUST_CHECK int cgroup_destroy(int folder_fd, struct cloche_error *err);

@@ -1,0 +1,46 @@
+/* The native sandbox, from nothing to a running init and back. For the keeper only: it changes
+ * the state of the calling process, which must have one thread. */
+#pragma once
+
+#include "isolation/namespaces.h"
+#include "wire/channel.h"
+
+struct isolation_request {
+    const char *id;
+    const char *home;
+    const char *init_path;
+    const char *hostname;
+    const struct spec *spec;
+    const json_t *image; /* from image_resolve() */
+    int folder_fd;       /* the sandbox's folder, which is also the working directory */
+    int cancel_fd;
+};
+
+struct isolation {
+    pid_t init_pid;
+    int init_fd; /* a pidfd */
+    struct channel control;
+    struct ids ids;
+    struct cgroup cgroup;
+    struct namespaces namespaces;
+    /* Keeps the last unmount, which syncs a whole file system, out of init's exit. */
+    int mounts_fd;
+    int host_layer_fd;
+};
+
+void isolation_init(struct isolation *isolation);
+
+/* Returns once init takes orders. Whether it fails or not, isolation_close() must follow. */
+MUST_CHECK int isolation_start(struct isolation *isolation, const struct isolation_request *request,
+                               json_t *warnings, struct cloche_error *err);
+
+/* Kills init, and with it every process inside. */
+void isolation_kill(struct isolation *isolation);
+
+/* Kills init, waits for it and lets go of the mounts, which may take a while. */
+void isolation_close(struct isolation *isolation);
+
+/* Removes the cgroups of the sandbox with that id, and if asked its folder. Idempotent: it is also
+ * what clears up after a keeper that was killed. */
+MUST_CHECK int isolation_destroy(int sandboxes_fd, const char *id, bool with_folder,
+                                 struct cloche_error *err);

@@ -1,0 +1,128 @@
+/* A minimal /dev, and /proc and /sys with what tells of the host masked. Runs in the builder. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "isolation/plan.h"
+
+#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+
+static const char *const devices[DEVICE_COUNT] = {
+    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+};
+
+static const char *const links[][2] = {
+    { "/dev/fd", "/proc/self/fd" },       { "/dev/stdin", "/proc/self/fd/0" },
+    { "/dev/stdout", "/proc/self/fd/1" }, { "/dev/stderr", "/proc/self/fd/2" },
+    { "/dev/ptmx", "pts/ptmx" },
+};
+
+/* Most of the rest belongs to the host's root, who is nobody inside. */
+static const char *const read_only[] = { "/proc/sys", "/proc/sysrq-trigger", "/proc/irq",
+                                         "/proc/bus", "/proc/fs" };
+
+static const char *const masked_files[] = {
+    "/proc/kcore",      "/proc/keys",        "/proc/key-users",     "/proc/cmdline",
+    "/proc/kallsyms",   "/proc/timer_list",  "/proc/latency_stats", "/proc/sched_debug",
+    "/proc/interrupts",
+};
+
+static const char *const masked_folders[] = {
+    "/proc/acpi",    "/proc/asound", "/proc/scsi",
+    "/sys/firmware", "/sys/fs",      "/sys/devices/virtual/dmi",
+    "/sys/devices/virtual/powercap",
+};
+
+int kernel_mounts_open(struct kernel_mounts *mounts, struct cloche_error *err)
+{
+    /* An ordinary user may mount these two only while the host's own are in view. */
+    mounts->proc_fd = mount_new("proc", INERT, NULL);
+    mounts->sys_fd = mount_new("sysfs", INERT | MOUNT_ATTR_RDONLY, NULL);
+    if (mounts->proc_fd < 0 || mounts->sys_fd < 0) {
+        error_set(err, LESSER(mounts->proc_fd, mounts->sys_fd), "mount %s",
+                  mounts->proc_fd < 0 ? "/proc" : "/sys");
+        return negative(namespaces_advise(err));
+    }
+    for (size_t i = 0; i < DEVICE_COUNT; i++) {
+        /* Read-only still lets the device be written, but not its node be changed. */
+        mounts->device_fds[i] = mount_clone(devices[i], false, MOUNT_ATTR_RDONLY, -1);
+        if (mounts->device_fds[i] < 0)
+            return error_set(err, mounts->device_fds[i], "mount %s", devices[i]);
+    }
+    return 0;
+}
+
+static int mount_folder(const char *path, const char *type, unsigned long flags,
+                        const char *options)
+{
+    int r = dir_make(AT_FDCWD, path, 0755);
+    return r < 0 ? r : or_errno(mount(type, path, type, flags, options));
+}
+
+static int make_dev(const struct kernel_mounts *mounts, const struct spec *spec)
+{
+    auto_close int dev = mount_new(
+        "tmpfs", INERT,
+        (const char *const[]){ "mode", "755", "size", "1m", "nr_inodes", "1024", NULL });
+    int r = mount_attach(dev, "/dev");
+    for (size_t i = 0; r == 0 && i < DEVICE_COUNT; i++) {
+        r = or_errno(mknod(devices[i], S_IFREG, 0));
+        if (r == 0)
+            r = mount_attach(mounts->device_fds[i], devices[i]);
+    }
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(links); i++)
+        r = or_errno(symlink(links[i][1], links[i][0]));
+    /* Terminals come from a pool that the whole machine shares. */
+    if (r == 0)
+        r = mount_folder("/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+                         "newinstance,ptmxmode=0666,mode=0620,max=256");
+    char options[64];
+    snprintf(options, sizeof(options), "mode=1777,size=%" PRIu64, spec->shm_bytes);
+    return r < 0 ? r : mount_folder("/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, options);
+}
+
+static int make_read_only(const char *path)
+{
+    auto_close int tree = mount_clone(path, false, MOUNT_ATTR_RDONLY, -1);
+    return mount_attach(tree, path);
+}
+
+static int mask_file(const char *path)
+{
+    return or_errno(mount("/dev/null", path, NULL, MS_BIND, NULL));
+}
+
+static int mask_folder(const char *path)
+{
+    return access(path, F_OK) < 0 ? -errno : mount_cover(path);
+}
+
+static int protect(const char *const *paths, size_t count, int (*how)(const char *path),
+                   struct cloche_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        int r = how(paths[i]);
+        if (r < 0 && r != -ENOENT)
+            return error_set(err, r, "mask %s", paths[i]);
+    }
+    return 0;
+}
+
+int kernel_mounts_attach(const struct kernel_mounts *mounts, const struct spec *spec,
+                         struct cloche_error *err)
+{
+    int r = make_dev(mounts, spec);
+    if (r < 0)
+        return error_set(err, r, "make /dev");
+    r = mount_attach(mounts->proc_fd, "/proc");
+    if (r == 0)
+        r = mount_attach(mounts->sys_fd, "/sys");
+    if (r < 0)
+        return error_set(err, r, "mount /proc and /sys");
+    r = protect(read_only, ARRAY_SIZE(read_only), make_read_only, err);
+    if (r == 0)
+        r = protect(masked_files, ARRAY_SIZE(masked_files), mask_file, err);
+    return r < 0 ? r : protect(masked_folders, ARRAY_SIZE(masked_folders), mask_folder, err);
+}

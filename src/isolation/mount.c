@@ -1,0 +1,63 @@
+/* The steps that a sandbox's mounts are made of. Runs in the builder. */
+#include <sys/fsuid.h>
+#include <sys/mount.h>
+
+#include "base/sys.h"
+#include "isolation/plan.h"
+
+int mount_open_source(const char *path)
+{
+    return or_errno(sys_openat2(AT_FDCWD, path, O_PATH | O_CLOEXEC, RESOLVE_NO_SYMLINKS));
+}
+
+int mount_clone(const char *path, bool recursive, uint64_t attributes, int map_fd)
+{
+    auto_close int source = mount_open_source(path);
+    if (source < 0)
+        return source;
+    unsigned flags = AT_EMPTY_PATH | (recursive ? AT_RECURSIVE : 0);
+    auto_close int tree = open_tree(source, "", flags | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    struct mount_attr change = { .attr_set = attributes };
+    if (map_fd >= 0) {
+        change.attr_set |= MOUNT_ATTR_IDMAP;
+        change.userns_fd = (unsigned)map_fd;
+    }
+    if (tree < 0 || (change.attr_set && mount_setattr(tree, "", flags, &change, sizeof(change)) < 0))
+        return negative(-errno);
+    return take_fd(&tree);
+}
+
+int mount_new(const char *type, unsigned attributes, const char *const *options)
+{
+    auto_close int context = fsopen(type, FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+        return negative(-errno);
+    for (; options && options[0]; options += 2)
+        if (fsconfig(context, FSCONFIG_SET_STRING, options[0], options[1], 0) < 0)
+            return negative(-errno);
+    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return negative(-errno);
+    return or_errno(fsmount(context, FSMOUNT_CLOEXEC, attributes));
+}
+
+int mount_attach(int mount_fd, const char *path)
+{
+    auto_close int target = mount_fd < 0 ? mount_fd : mount_open_source(path);
+    if (target < 0)
+        return target;
+    return or_errno(
+        move_mount(mount_fd, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH));
+}
+
+int mount_cover(const char *path)
+{
+    return or_errno(
+        mount("none", path, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=555"));
+}
+
+void mount_act_as(const struct plan *plan, struct id_pair inside)
+{
+    struct id_pair ids = ids_for_builder(plan->ids, inside);
+    setfsgid(ids.gid);
+    setfsuid(ids.uid);
+}

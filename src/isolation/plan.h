@@ -1,0 +1,67 @@
+/* All that the builder, the child that becomes init, needs. The keeper prepares it. */
+#pragma once
+
+#include <fcntl.h>
+
+#include "isolation/namespaces.h"
+
+enum { MAX_LAYERS = 128 };
+
+struct plan {
+    const struct spec *spec;
+    const char *home;
+    const char *init_path;
+    const char *hostname;
+    const char *layers[MAX_LAYERS]; /* topmost first */
+    size_t layer_count;
+    bool host;          /* the machine's system folders go over the layers */
+    bool has_workspace; /* the image has its own /workspace */
+    struct id_pair user;
+    const struct ids *ids;
+    const struct namespaces *namespaces;
+    const struct cgroup *cgroup;
+    int bind_map_fds[MAX_MOUNTS]; /* for each of spec's mounts, or -1 */
+    int control_fd;
+};
+
+/* builder_child.c: builds the sandbox around itself and executes init, or reports why not. Its
+ * working directory is the sandbox's folder. */
+_Noreturn void builder_run(const struct plan *plan);
+
+/* root.c: mounts the copy-on-write root and makes it the working directory. */
+MUST_CHECK int root_assemble(const struct plan *plan, struct cloche_error *err);
+
+/* binds.c. Sources are opened while the host is in view, and attached once it is not. */
+MUST_CHECK int binds_prepare_maps(struct plan *plan, struct cloche_error *err);
+MUST_CHECK int binds_open(const struct plan *plan, int fds[MAX_MOUNTS], struct cloche_error *err);
+MUST_CHECK int binds_attach(const struct plan *plan, const int fds[MAX_MOUNTS],
+                            struct cloche_error *err);
+
+/* kernel_mounts.c: /dev, /proc and /sys, in the same two steps. */
+enum { DEVICE_COUNT = 6 };
+
+struct kernel_mounts {
+    int proc_fd;
+    int sys_fd;
+    int device_fds[DEVICE_COUNT];
+};
+
+MUST_CHECK int kernel_mounts_open(struct kernel_mounts *mounts, struct cloche_error *err);
+MUST_CHECK int kernel_mounts_attach(const struct kernel_mounts *mounts, const struct spec *spec,
+                                    struct cloche_error *err);
+
+/* mount.c: the steps that those are made of. Each returns a negative errno on failure. */
+
+/* Opens a path of the host whose symlinks were resolved when it was accepted. One that has
+ * appeared since may be a sandbox's work, and is refused. */
+MUST_CHECK int mount_open_source(const char *path);
+/* A detached copy of the mount at path, with MOUNT_ATTR_* set. map_fd, unless -1, maps its ids. */
+MUST_CHECK int mount_clone(const char *path, bool recursive, uint64_t attributes, int map_fd);
+/* A detached, new file system. options are key and value by turns, ending with NULL. */
+MUST_CHECK int mount_new(const char *type, unsigned attributes, const char *const *options);
+/* Attaches a detached mount at path, which may not go through a symlink. */
+MUST_CHECK int mount_attach(int mount_fd, const char *path);
+/* Covers a folder with an empty one that cannot be written. */
+MUST_CHECK int mount_cover(const char *path);
+/* What this process makes from now on belongs to these ids of the sandbox. */
+void mount_act_as(const struct plan *plan, struct id_pair inside);

@@ -1,0 +1,175 @@
+/* The sandbox's copy-on-write root. Runs in the builder; the layers are hostile.
+ *
+ * All parts are gathered on a small tmpfs, the stage. That gives them short names, which keep the
+ * mount options within their one page and the host's paths out of the sandbox's mount table. */
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "image/image.h"
+#include "isolation/plan.h"
+#include "model/home.h"
+
+/* The topmost lower layer: mount points, and what differs from one sandbox to the next. */
+#define SETUP "setup"
+#define NEW_ROOT "root"
+
+static int map_of(const struct plan *plan)
+{
+    return plan->ids->mode == IDS_OWN_RANGE ? plan->namespaces->fd[NS_USER] : -1;
+}
+
+static int explain_clone(const struct plan *plan, int code, const char *path,
+                         struct cloche_error *err)
+{
+    error_set(err, code, "mount %s", path);
+    if (code != -EINVAL)
+        return code;
+    return error_advise(err, map_of(plan) >= 0
+                                 ? "its file system must support id-mapped mounts, as ext4, XFS "
+                                   "and Btrfs do; move it, or run as an ordinary user"
+                                 : "an ordinary user cannot use a folder that has mounts below it");
+}
+
+static int place(int tree_fd, const char *name)
+{
+    int r = dir_make(AT_FDCWD, name, 0755);
+    return r < 0 ? r : mount_attach(tree_fd, name);
+}
+
+static int place_layer(const struct plan *plan, const char *path, const char *name,
+                       struct cloche_error *err)
+{
+    auto_close int tree = mount_clone(path, false, MOUNT_ATTR_RDONLY, map_of(plan));
+    int r = tree < 0 ? tree : place(tree, name);
+    return r < 0 ? explain_clone(plan, r, path, err) : 0;
+}
+
+static int write_setup(const struct plan *plan)
+{
+    static const char *const folders[] = { SETUP,        SETUP "/dev", SETUP "/proc",
+                                           SETUP "/sys", SETUP "/etc", SETUP "/tmp" };
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(folders); i++)
+        r = dir_make(AT_FDCWD, folders[i], 0755);
+    if (r == 0)
+        r = or_errno(chmod(SETUP "/tmp", 01777));
+    char text[256];
+    snprintf(text, sizeof(text), "%s\n", plan->hostname);
+    if (r == 0)
+        r = file_create(AT_FDCWD, SETUP "/etc/hostname", 0644, text, strlen(text));
+    snprintf(text, sizeof(text),
+             "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t%s\n",
+             plan->hostname);
+    if (r == 0)
+        r = file_create(AT_FDCWD, SETUP "/etc/hosts", 0644, text, strlen(text));
+    if (r < 0 || plan->has_workspace)
+        return r;
+    struct id_pair owner = ids_for_builder(plan->ids, plan->user);
+    r = dir_make(AT_FDCWD, SETUP DEFAULT_WORKDIR, 0755);
+    return r < 0 ? r : or_errno(chown(SETUP DEFAULT_WORKDIR, owner.uid, owner.gid));
+}
+
+/* The upper layer is disk/NAME. */
+static int mount_overlay(const struct plan *plan, const char *name, const char *lower,
+                         const char *target, struct cloche_error *err)
+{
+    char upper[32];
+    char work[40];
+    char options[4096];
+    snprintf(upper, sizeof(upper), SANDBOX_DISK "/%s", name);
+    snprintf(work, sizeof(work), "%s.work", upper);
+    /* The defaults of the last three vary by machine, and each ties an upper layer to lower ones
+     * that never change. */
+    int r = text_format(options, sizeof(options),
+                        "lowerdir=%s,upperdir=%s,workdir=%s,%s%s,index=off,metacopy=off,xino=off",
+                        lower, upper, work, map_of(plan) >= 0 ? "redirect_dir=on" : "userxattr",
+                        plan->spec->ephemeral ? ",volatile" : "");
+    if (r == 0)
+        r = dir_make(AT_FDCWD, upper, 0755);
+    if (r == 0)
+        r = dir_make(AT_FDCWD, work, 0700);
+    if (r == 0)
+        r = or_errno(mount("overlay", target, "overlay", MS_NODEV, options));
+    /* An overlay that cannot use its upper layer comes up read-only, with no error. */
+    if (r == 0 && faccessat(AT_FDCWD, target, W_OK, AT_EACCESS) < 0 && errno == EROFS)
+        r = -EROFS;
+    if (r == 0)
+        return 0;
+    error_set(err, r, "mount the sandbox's copy-on-write disk");
+    if (r == -ENODEV)
+        return error_advise(err, "have root run: modprobe overlay");
+    if (r == -EINVAL || r == -EROFS)
+        return error_advise(err,
+                            "set CLOCHE_HOME (now %s) to a folder with free space on a local file "
+                            "system such as ext4, XFS or Btrfs",
+                            plan->home);
+    return r;
+}
+
+static int mount_host_folder(const struct plan *plan, const char *name, struct cloche_error *err)
+{
+    char path[16];
+    char target[32];
+    snprintf(path, sizeof(path), "/%s", name);
+    snprintf(target, sizeof(target), NEW_ROOT "/%s", name);
+    struct stat status;
+    if (lstat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+        return 0;
+    /* Without an id map its files have no owner inside, and could not be copied up. */
+    if (map_of(plan) >= 0) {
+        int r = place_layer(plan, path, name, err);
+        if (r == 0) {
+            auto_close int checked = mount_open_source(target);
+            return checked < 0 ? error_set(err, checked, "mount %s", path)
+                               : mount_overlay(plan, name, name, target, err);
+        }
+        if (r != -EINVAL)
+            return r;
+    }
+    const uint64_t attributes = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+    auto_close int tree = mount_clone(path, true, attributes, -1);
+    int r = mount_attach(tree, target);
+    return r < 0 ? error_set(err, r, "mount %s", path) : 0;
+}
+
+static int enter_stage(const struct plan *plan, struct cloche_error *err)
+{
+    auto_close int disk = mount_clone(SANDBOX_DISK, false, 0, map_of(plan));
+    if (disk < 0) {
+        explain_clone(plan, disk, plan->home, err);
+        return error_wrap(err, disk, "CLOCHE_HOME");
+    }
+    auto_close int stage = mount_new("tmpfs", 0, (const char *const[]){ "mode", "755", NULL });
+    int r = mount_attach(stage, SANDBOX_DISK);
+    if (r == 0)
+        r = or_errno(fchdir(stage));
+    if (r == 0)
+        r = place(disk, SANDBOX_DISK);
+    if (r == 0)
+        r = dir_make(AT_FDCWD, NEW_ROOT, 0755);
+    if (r == 0)
+        r = write_setup(plan);
+    return r < 0 ? error_set(err, r, "prepare the sandbox's root") : 0;
+}
+
+int root_assemble(const struct plan *plan, struct cloche_error *err)
+{
+    int r = enter_stage(plan, err);
+    auto_buffer struct buffer lower = { 0 };
+    buffer_add_text(&lower, SETUP);
+    for (size_t i = 0; r == 0 && i < plan->layer_count; i++) {
+        char name[24];
+        snprintf(name, sizeof(name), "%zu", i);
+        buffer_add_format(&lower, ":%s", name);
+        r = place_layer(plan, plan->layers[i], name, err);
+    }
+    if (r == 0)
+        r = buffer_text(&lower) ? mount_overlay(plan, NEW_ROOT, (char *)lower.data, NEW_ROOT, err)
+                                : error_oom(err);
+    for (size_t i = 0; r == 0 && plan->host && host_folders[i]; i++)
+        r = mount_host_folder(plan, host_folders[i], err);
+    return r == 0 && chdir(NEW_ROOT) < 0 ? error_errno(err, "enter the sandbox's root") : r;
+}

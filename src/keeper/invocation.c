@@ -1,0 +1,98 @@
+/* From a command as it was asked for to the command that init starts. */
+#include <stdio.h>
+
+#include "base/rlimits.h"
+#include "keeper/command.h"
+
+enum { DEFAULT_ROWS = 24, DEFAULT_COLUMNS = 80 };
+
+static char **build_argv(struct pool *pool, const json_t *argv)
+{
+    size_t count = json_array_size(argv);
+    char **list = pool_take(pool, calloc(count + 1, sizeof(*list)));
+    for (size_t i = 0; list && i < count; i++)
+        list[i] = pool_text(pool, json_array_get(argv, i));
+    return list;
+}
+
+static json_t *merge_env(const struct keeper *keeper, const json_t *args)
+{
+    auto_json json_t *env = json_pack("{s:s,s:s*}", "HOSTNAME", keeper->hostname, "TERM",
+                                      get_flag(args, "tty") ? "xterm-256color" : NULL);
+    const json_t *const layers[] = { keeper->image, keeper->spec.json, args };
+    for (size_t i = 0; i < ARRAY_SIZE(layers); i++)
+        if (get_member(layers[i], "env") && json_object_update(env, get_member(layers[i], "env")))
+            return NULL;
+    return take_ptr(&env);
+}
+
+static char **build_env(struct pool *pool, json_t *env)
+{
+    char **list = pool_take(pool, env ? calloc(json_object_size(env) + 1, sizeof(*list)) : NULL);
+    if (!list)
+        return NULL;
+    size_t count = 0;
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(env, name, value) {
+        struct buffer variable = { 0 };
+        buffer_add_text(&variable, name);
+        buffer_add_text(&variable, "=");
+        if (bytes_from_json(value, &variable) < 0 || !buffer_text(&variable))
+            buffer_clear(&variable);
+        list[count++] = pool_take(pool, variable.data);
+    }
+    return list;
+}
+
+static const char *build_cwd(struct pool *pool, const struct keeper *keeper, const json_t *args)
+{
+    const char *workdir = keeper->spec.workdir ? keeper->spec.workdir : DEFAULT_WORKDIR;
+    const char *cwd = pool_text(pool, get_member(args, "cwd"));
+    if (!cwd || *cwd == '/')
+        return cwd ? cwd : workdir;
+    char *joined = NULL;
+    return pool_take(pool, asprintf(&joined, "%s/%s", workdir, cwd) < 0 ? NULL : joined);
+}
+
+static void build_rlimits(const struct keeper *keeper, const json_t *args, struct guest_exec *exec)
+{
+    for (size_t i = 0; i < RLIMIT_NAME_COUNT; i++) {
+        const json_t *limit = get_member(get_member(args, "ulimits"), rlimit_names[i]);
+        if (!limit)
+            limit = get_member(get_member(keeper->spec.json, "ulimits"), rlimit_names[i]);
+        exec->rlimits[i].set = limit != NULL;
+        ulimit_read(limit, &exec->rlimits[i].soft, &exec->rlimits[i].hard);
+    }
+}
+
+int invocation_encode(const struct keeper *keeper, const json_t *args, struct buffer *out,
+                      struct cloche_error *err)
+{
+    auto_pool struct pool pool = { 0 };
+    auto_json json_t *env = merge_env(keeper, args);
+    const char *user = get_text(args, "user");
+    auto_json json_t *argv = get_member(args, "argv") ? json_incref(get_member(args, "argv"))
+                                 : json_pack("[O]", get_member(keeper->image, "shell"));
+    struct guest_exec exec = {
+        .argv = build_argv(&pool, argv),
+        .env = build_env(&pool, env),
+        .user = user ? user : keeper->spec.user,
+        .cwd = build_cwd(&pool, keeper, args),
+        .terminal = get_flag(args, "tty"),
+        .rows = (uint16_t)get_integer(args, "rows", DEFAULT_ROWS),
+        .columns = (uint16_t)get_integer(args, "columns", DEFAULT_COLUMNS),
+    };
+    build_rlimits(keeper, args, &exec);
+    if (pool.failed)
+        return error_oom(err);
+    if (!exec.argv[0])
+        return error_invalid(err, "argv", "there is no command to run; name one");
+    guest_exec_encode(&exec, out);
+    if (out->size > GUEST_MAX_REQUEST_BYTES)
+        return error_say(err, -E2BIG,
+                         "the command and its environment take %zu bytes; the limit is %d, so "
+                         "pass the rest in a file",
+                         out->size, GUEST_MAX_REQUEST_BYTES);
+    return out->failed ? error_oom(err) : 0;
+}

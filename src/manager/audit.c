@@ -1,0 +1,100 @@
+/* Finding what is ours and has no owner, and collecting it. Looks only at this home's sandboxes. */
+#include <fts.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "image/image.h"
+#include "manager/internal.h"
+
+enum { AUDIT_PAGE = 256 };
+
+/* Sets id and returns true if name starts with one. */
+static bool read_id(const char *name, char id[SANDBOX_ID_LENGTH + 1])
+{
+    return name && strspn(name, "0123456789abcdef") == SANDBOX_ID_LENGTH &&
+           text_format(id, SANDBOX_ID_LENGTH + 1, "%.*s", SANDBOX_ID_LENGTH, name) == 0;
+}
+
+static int add_leak(json_t *leaks, const char *kind, const char *name, const char *message)
+{
+    char shown[1024];
+    text_printable(shown, sizeof(shown), name, strlen(name));
+    return add_item(leaks, json_pack("{s:s,s:s,s:s}", "kind", kind, "name", shown, "message", message));
+}
+
+static int audit_entry(struct manager *manager, const char *name, bool collect, json_t *leaks,
+                       struct cloche_error *err)
+{
+    char id[SANDBOX_ID_LENGTH + 1];
+    if (!read_id(name, id))
+        return add_leak(leaks, "folder", name, "Cloche did not make this; remove it");
+    auto_close int lock_fd = lock_take(manager, id);
+    if (lock_fd < 0 || faccessat(manager->site.sandboxes_fd, name, F_OK, 0) < 0)
+        return 0;
+    auto_record struct record record = { 0 };
+    int r = WITH_STORE(manager, find, id, &record, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    if (r == 0 && (record.held || record.state != STATE_REMOVED))
+        return 0;
+    if (!collect)
+        return add_leak(leaks, "folder", name, "no sandbox owns it; 'cloche gc' removes it");
+    struct cloche_error error;
+    struct target target = target_of(&(struct call){ manager, NULL, -1 }, id);
+    if (native_provider.release(&target, true, lock_fd, &error) < 0)
+        return add_leak(leaks, "folder", name, error.message);
+    return 0;
+}
+
+static int audit_folders(struct manager *manager, bool collect, json_t *leaks,
+                         struct cloche_error *err)
+{
+    auto_dir DIR *dir = dir_list(manager->site.sandboxes_fd, ".");
+    int r = dir ? 0 : error_errno(err, "list the sandboxes' folders");
+    for (struct dirent *entry = NULL; r == 0 && (entry = dir_next(dir));)
+        r = audit_entry(manager, entry->d_name, collect, leaks, err);
+    return r;
+}
+
+/* Every process of a sandbox is in one of its cgroups, and its mounts go with its processes. */
+static void audit_cgroups(struct manager *manager, json_t *leaks)
+{
+    FTS *walk = fts_open((char *[]){ "/sys/fs/cgroup", NULL },
+                         FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    for (FTSENT *entry = NULL; walk && (entry = fts_read(walk));) {
+        char id[SANDBOX_ID_LENGTH + 1];
+        struct cloche_error ignored;
+        if (entry->fts_info != FTS_D || !read_id(text_after(entry->fts_name, "cloche-"), id) ||
+            strchr(entry->fts_name, '.'))
+            continue;
+        auto_record struct record record = { 0 };
+        auto_close int lock_fd = lock_take(manager, id);
+        if (lock_fd >= 0 && WITH_STORE(manager, find, id, &record, &ignored) == 0 && !record.held &&
+            access(entry->fts_path, F_OK) == 0)
+            add_leak(leaks, "cgroup", entry->fts_path, "its sandbox has ended; rmdir it");
+    }
+    if (walk)
+        fts_close(walk);
+}
+
+int manager_audit(struct manager *manager, bool collect, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *leaks = json_array();
+    int r = leaks ? 0 : error_oom(err);
+    int64_t before = 0;
+    while (r == 0 && (r = records_sweep_page(manager, &before, AUDIT_PAGE, leaks, err)) == 0 &&
+           before)
+        continue;
+    if (r == 0)
+        r = audit_folders(manager, collect, leaks, err);
+    if (r < 0)
+        return r;
+    audit_cgroups(manager, leaks);
+    int purged = collect ? WITH_STORE(manager, purge, err) : 0;
+    if (purged < 0)
+        return purged;
+    if (collect)
+        host_layer_prune(manager->site.home);
+    *out = json_pack("{s:O,s:i}", "leaks", leaks, "purged_records", purged);
+    return *out ? 0 : error_oom(err);
+}

@@ -1,0 +1,134 @@
+/* Opening CLOCHE_HOME, and the locks in it. Trusts a home that only the caller can write. */
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "manager/internal.h"
+
+#define SYSTEM_HOME "/var/lib/cloche"
+
+static int choose_home(const char *chosen, char path[PATH_MAX])
+{
+    if (!chosen || !*chosen)
+        chosen = getenv("CLOCHE_HOME");
+    if ((chosen && *chosen) || geteuid() == 0)
+        return text_format(path, PATH_MAX, "%s", chosen && *chosen ? chosen : SYSTEM_HOME);
+    const char *data = getenv("XDG_DATA_HOME");
+    if (data && *data == '/')
+        return text_format(path, PATH_MAX, "%s/cloche", data);
+    const char *home = getenv("HOME");
+    return home && *home == '/' ? text_format(path, PATH_MAX, "%s/.local/share/cloche", home)
+                                : -ENOENT;
+}
+
+static bool is_ours_to_close(int home_fd)
+{
+    auto_dir DIR *dir = dir_list(home_fd, ".");
+    return (dir && !dir_next(dir)) || faccessat(home_fd, HOME_LOCKS, F_OK, 0) == 0;
+}
+
+/* Sandboxes' files keep their owners and set-id bits at rest, so nobody else may reach them. */
+static int make_private(int home_fd, const char *path, struct cloche_error *err)
+{
+    struct stat status;
+    if (fstat(home_fd, &status) < 0)
+        return error_errno(err, "read CLOCHE_HOME, %s", path);
+    if (status.st_uid != geteuid())
+        return error_say(err, -EACCES,
+                         "CLOCHE_HOME, %s, belongs to user %u; set it to a folder of your own", path,
+                         status.st_uid);
+    if ((status.st_mode & 07777) == 0700 || (is_ours_to_close(home_fd) && fchmod(home_fd, 0700) == 0))
+        return 0;
+    return error_say(err, -EACCES,
+                     "CLOCHE_HOME, %s, has mode %04o and holds other files; set it to a new "
+                     "folder, or chmod it to 700",
+                     path, status.st_mode & 07777);
+}
+
+static int open_home(struct manager *manager, const char *chosen, struct cloche_error *err)
+{
+    char path[PATH_MAX];
+    int r = choose_home(chosen, path);
+    if (r < 0)
+        return error_say(err, -EINVAL, "cannot tell where to keep state; set CLOCHE_HOME");
+    r = dir_make_all(AT_FDCWD, path, 0700);
+    if (r == 0)
+        r = manager->home_fd = dir_open(AT_FDCWD, path);
+    if (r >= 0 && !(manager->site.home = realpath(path, NULL)))
+        r = -errno;
+    if (r < 0) {
+        error_set(err, r, "cannot keep state in %s", path);
+        return error_advise(err, "set CLOCHE_HOME to a folder of your own");
+    }
+    r = make_private(manager->home_fd, path, err);
+    if (r < 0)
+        return r;
+    r = manager->locks_fd =
+        or_errno(openat(manager->home_fd, HOME_LOCKS, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    if (r >= 0)
+        r = dir_make(manager->home_fd, HOME_SANDBOXES, 0700);
+    if (r == 0)
+        r = manager->site.sandboxes_fd = dir_open(manager->home_fd, HOME_SANDBOXES);
+    return r < 0 ? error_set(err, r, "cannot keep state in %s", path) : 0;
+}
+
+int manager_open(const char *home, struct manager **out, struct cloche_error *err)
+{
+    AUTO(manager_close_at) struct manager *manager = calloc(1, sizeof(*manager));
+    if (!manager)
+        return error_oom(err);
+    manager->home_fd = manager->locks_fd = manager->site.sandboxes_fd = -1;
+    pthread_mutex_init(&manager->store_mutex, NULL);
+    int r = open_home(manager, home, err);
+    if (r < 0)
+        return r;
+    char path[PATH_MAX];
+    r = text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home);
+    r = r < 0 ? error_set(err, r, "open the store") : store_open_sqlite(path, &manager->store, err);
+    if (r == 0)
+        *out = take_ptr(&manager);
+    return r;
+}
+
+void manager_close(struct manager *manager)
+{
+    if (!manager)
+        return;
+    if (manager->store)
+        manager->store->methods->close(manager->store);
+    close_fd(&manager->site.sandboxes_fd);
+    close_fd(&manager->locks_fd);
+    close_fd(&manager->home_fd);
+    pthread_mutex_destroy(&manager->store_mutex);
+    free(manager->site.home);
+    free(manager);
+}
+
+const char *manager_home(const struct manager *manager)
+{
+    return manager->site.home;
+}
+
+/* One byte of one empty file, so that a lock leaves nothing behind. */
+static struct flock lock_of(const char *id)
+{
+    return (struct flock){ .l_type = F_WRLCK,
+                           .l_start = (off_t)(strtoull(id, NULL, 16) >> 2),
+                           .l_len = 1 };
+}
+
+int lock_take(const struct manager *manager, const char *id)
+{
+    struct flock lock = lock_of(id);
+    auto_close int fd = openat(manager->home_fd, HOME_LOCKS, O_RDWR | O_CLOEXEC);
+    return fd < 0 || fcntl(fd, F_OFD_SETLK, &lock) < 0 ? negative(-errno) : take_fd(&fd);
+}
+
+bool lock_is_taken(const struct manager *manager, const char *id)
+{
+    struct flock lock = lock_of(id);
+    return fcntl(manager->locks_fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}

@@ -1,0 +1,211 @@
+/* Keeping records true. A sandbox's provider knows its state, and whoever looks next writes it
+ * down, so a caller that is killed at any point leaves nothing that the next one cannot finish. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "manager/internal.h"
+
+enum { SWEEP_PAGE = 32, SWEEP_INTERVAL_MS = 1000 };
+
+const struct provider *provider_named(const char *name)
+{
+    static const struct provider *const providers[] = { &native_provider };
+    for (size_t i = 0; i < ARRAY_SIZE(providers); i++)
+        if (text_equal(providers[i]->name, name))
+            return providers[i];
+    return NULL;
+}
+
+int provider_of(const struct record *record, const struct provider **out, struct cloche_error *err)
+{
+    const char *name = get_text(record->fields, "provider");
+    *out = provider_named(name);
+    return *out ? 0
+                : error_say(err, -EOPNOTSUPP, "sandbox %s needs the provider '%s'; upgrade Cloche",
+                            record->id, name ? name : "");
+}
+
+struct target target_of(const struct call *call, const char *id)
+{
+    struct target target = { .site = &call->manager->site, .cancel_fd = call->cancel_fd };
+    snprintf(target.id, sizeof(target.id), "%s", id);
+    return target;
+}
+
+bool record_is_ephemeral(const struct record *record)
+{
+    return get_flag(get_member(record->fields, "spec"), "ephemeral");
+}
+
+json_t *record_to_json(const struct record *record)
+{
+    auto_json json_t *sandbox =
+        json_pack("{s:s,s:n,s:s,s:I}", "id", record->id, "name", "state",
+                  state_names[record->state], "version", (json_int_t)record->version);
+    return json_object_update(sandbox, record->fields) < 0 ? NULL : take_ptr(&sandbox);
+}
+
+int record_reload(struct manager *manager, struct record *record, struct cloche_error *err)
+{
+    struct record fresh;
+    int r = WITH_STORE(manager, find, record->id, &fresh, err);
+    if (r == 0) {
+        record_clear(record);
+        *record = fresh;
+    }
+    return r;
+}
+
+/* Variables often hold secrets, and a removed record has no use for them. */
+static int forget_environment(json_t *fields)
+{
+    json_t *spec = json_copy(get_member(fields, "spec"));
+    json_object_del(spec, "env");
+    return set_member(fields, "spec", spec);
+}
+
+int record_move(struct manager *manager, struct record *record, enum state state,
+                const json_t *changes, struct cloche_error *err)
+{
+    if (!state_may_become(record->state, state))
+        return error_say(err, -EBUSY, "sandbox %s is %s, and cannot become %s", record->id,
+                         state_names[record->state], state_names[state]);
+    auto_record struct record next = *record;
+    next.state = state;
+    next.fields = json_copy(record->fields);
+    if ((changes && json_object_update(next.fields, (json_t *)changes) < 0) ||
+        set_member(next.fields, "updated_at", time_to_json(clock_wall_ms())) < 0 ||
+        (state == STATE_REMOVED && forget_environment(next.fields) < 0))
+        return error_oom(err);
+    json_object_del(next.fields, "state");
+    int r = WITH_STORE(manager, update, &next, !record_is_ephemeral(record), err);
+    if (r == 0) {
+        json_decref(record->fields);
+        *record = next;
+        next.fields = NULL;
+    }
+    return r;
+}
+
+static bool says_nothing_new(const struct record *record, const json_t *status)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)status, key, value)
+        if (!text_equal(key, "state") && !json_equal(value, json_object_get(record->fields, key)))
+            return false;
+    return true;
+}
+
+static int apply_status(struct manager *manager, struct record *record, const json_t *status,
+                        struct cloche_error *err)
+{
+    int seen = text_index(state_names, get_text(status, "state"));
+    if (seen < 0 || !state_is_live(record->state))
+        return 0;
+    enum state state = (enum state)seen;
+    if (!state_is_live(state) && record_is_ephemeral(record))
+        state = STATE_REMOVED;
+    if (!state_may_become(record->state, state) ||
+        (state == record->state && says_nothing_new(record, status)))
+        return 0;
+    return record_move(manager, record, state, status, err);
+}
+
+/* With the lock in hand, nothing runs the sandbox and nothing can start it. */
+static int clear_up(struct manager *manager, const struct provider *provider,
+                    const struct target *target, int lock_fd, struct record *record,
+                    struct cloche_error *err)
+{
+    int r = record_reload(manager, record, err);
+    if (r < 0 || !record->held)
+        return r;
+    auto_json json_t *status = state_is_live(record->state) ? provider->observe(target, true) : NULL;
+    r = apply_status(manager, record, status, err);
+    if (r < 0 || state_is_live(record->state))
+        return r;
+    r = provider->release(target, record->state >= STATE_REMOVING, lock_fd, err);
+    if (r < 0)
+        return error_wrap(err, r, "clear up after sandbox %s", record->id);
+    record->held = false;
+    return record->state == STATE_REMOVING ? record_move(manager, record, STATE_REMOVED, NULL, err)
+                                           : WITH_STORE(manager, release, record, err);
+}
+
+static int reconcile_once(struct manager *manager, struct record *record, const json_t *heard,
+                          struct cloche_error *err)
+{
+    const struct provider *provider = NULL;
+    if (!record->held || provider_of(record, &provider, err) < 0)
+        return 0;
+    struct target target = target_of(&(struct call){ manager, NULL, -1 }, record->id);
+    if (get_member(heard, "stopped_at"))
+        return apply_status(manager, record, heard, err);
+    auto_close int lock_fd = lock_is_taken(manager, record->id) ? -EAGAIN
+                                                                : lock_take(manager, record->id);
+    if (lock_fd >= 0)
+        return clear_up(manager, provider, &target, lock_fd, record, err);
+    if (lock_fd != -EAGAIN)
+        return error_set(err, lock_fd, "lock sandbox %s", record->id);
+    auto_json json_t *status =
+        state_is_live(record->state) ? provider->observe(&target, false) : NULL;
+    return apply_status(manager, record, status ? status : heard, err);
+}
+
+int record_reconcile(struct manager *manager, struct record *record, const json_t *heard,
+                     struct cloche_error *err)
+{
+    int r = 0;
+    while ((r = reconcile_once(manager, record, heard, err)) == -ESTALE) {
+        r = record_reload(manager, record, err);
+        if (r < 0)
+            return r;
+        /* One that can be started again may have been, since it was heard to stop. */
+        if (get_member(heard, "stopped_at") && !record_is_ephemeral(record))
+            heard = NULL;
+    }
+    return r;
+}
+
+int manager_find(const struct call *call, const char *key, struct record *out,
+                 struct cloche_error *err)
+{
+    int r = WITH_STORE(call->manager, find, key, out, err);
+    return r < 0 ? r : record_reconcile(call->manager, out, NULL, err);
+}
+
+int records_sweep_page(struct manager *manager, int64_t *before, size_t limit, json_t *failures,
+                       struct cloche_error *err)
+{
+    AUTO(record_list_clear) struct record_list held = { 0 };
+    struct query query = { .only_held = true, .before = *before, .limit = limit };
+    int r = WITH_STORE(manager, list, &query, &held, err);
+    if (r < 0)
+        return r;
+    *before = held.count == limit ? held.items[limit - 1].sequence : 0;
+    for (size_t i = 0; i < held.count; i++) {
+        struct cloche_error error;
+        struct record *record = &held.items[i];
+        if (record_reconcile(manager, record, NULL, &error) < 0 && failures)
+            add_item(failures, json_pack("{s:s,s:s,s:s}", "kind", "sandbox", "name", record->id,
+                                         "message", error.message));
+    }
+    return 0;
+}
+
+void manager_sweep(struct manager *manager)
+{
+    int64_t now = clock_now_ms();
+    if (manager->swept_ms && now - manager->swept_ms < SWEEP_INTERVAL_MS)
+        return;
+    manager->swept_ms = now;
+    /* The newest, and if there are more, some from anywhere among the rest. */
+    struct cloche_error ignored;
+    int64_t before = 0;
+    if (records_sweep_page(manager, &before, SWEEP_PAGE, NULL, &ignored) < 0 || before == 0)
+        return;
+    before -= random_below(2) ? 0 : random_below((uint32_t)LESSER(before, UINT32_MAX));
+    BEST_EFFORT(records_sweep_page(manager, &before, SWEEP_PAGE, NULL, &ignored));
+}

@@ -1,0 +1,266 @@
+/* What a caller asks of a sandbox and of a command. Trusts no input. */
+#include "model/spec.h"
+
+#include <ctype.h>
+
+#include "base/path.h"
+#include "base/rlimits.h"
+#include "base/text.h"
+
+/* The kernel takes no longer argument or variable. */
+enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1, MAX_ARGUMENTS = 100000, MAX_NAME_BYTES = 128 };
+
+static bool is_made_of(const char *text, const char *punctuation)
+{
+    if (!isalnum((unsigned char)*text))
+        return false;
+    for (; *text; text++)
+        if ((unsigned char)*text > 127 || !(isalnum(*text) || strchr(punctuation, *text)))
+            return false;
+    return true;
+}
+
+static int check_word(const char *text, const char *punctuation, struct cloche_error *err)
+{
+    if (is_made_of(text, punctuation))
+        return 0;
+    return error_say(err, -EINVAL,
+                     "'%s' is not allowed; start with a letter or digit, and use only those and "
+                     "any of %s",
+                     text, punctuation);
+}
+
+static int check_name(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)key;
+    return check_word(json_string_value(value), "_.-", err);
+}
+
+static int check_variable(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)value;
+    if (!*key || strchr(key, '=') || strlen(key) > 1024)
+        return error_say(err, -EINVAL, "a variable's name has 1 to 1024 bytes and no '='");
+    return 0;
+}
+
+static int check_absolute(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)key;
+    auto_pool struct pool pool = { 0 };
+    const char *path = pool_text(&pool, value);
+    if (!path)
+        return error_oom(err);
+    return *path == '/' ? 0
+                        : error_say(err, -EINVAL, "'%s' is not absolute; start it with /", path);
+}
+
+static int check_target(const char *key, const json_t *value, struct cloche_error *err)
+{
+    int r = check_absolute(key, value, err);
+    auto_pool struct pool pool = { 0 };
+    const char *path = pool_text(&pool, value);
+    if (r < 0 || !path)
+        return r < 0 ? r : error_oom(err);
+    char normal[MAX_PATH_BYTES + 1];
+    if (path_normalize(path, normal, sizeof(normal)) < 0)
+        return error_say(err, -EINVAL, "'%s' holds '..'; give the path plainly", path);
+    if (text_equal(normal, "/") || path_below(normal, "/proc") || path_below(normal, "/sys") ||
+        path_below(normal, "/dev"))
+        return error_say(err, -EINVAL,
+                         "cannot mount at '%s'; choose a path other than /, /dev, /proc and /sys",
+                         path);
+    return 0;
+}
+
+void ulimit_read(const json_t *limit, uint64_t *soft, uint64_t *hard)
+{
+    *soft = (uint64_t)get_integer(limit, "soft", 0);
+    *hard = (uint64_t)get_integer(limit, "hard", (int64_t)*soft);
+}
+
+static int check_ulimit(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)key;
+    uint64_t soft = 0;
+    uint64_t hard = 0;
+    ulimit_read(value, &soft, &hard);
+    if (soft > hard)
+        return error_say(err, -EINVAL, "the soft limit %lld is above the hard limit %lld; lower it",
+                         (long long)soft, (long long)hard);
+    return 0;
+}
+
+static const struct field ulimit_fields[] = {
+    { "soft", "The limit in force; -1 is none.", FIELD_INTEGER, .required = true, .min = -1,
+      .max = INT64_MAX },
+    { "hard", "The most that a program may raise it to. Default: soft.", FIELD_INTEGER, .min = -1,
+      .max = INT64_MAX },
+    { 0 },
+};
+
+static const struct field mount_fields[] = {
+    { "type", "What source is.", FIELD_TEXT, .required = true,
+      .choices = (const char *const[]){ "bind", NULL } },
+    { "source", "A folder or file of the host.", FIELD_NAME, .required = true, .min = 1,
+      .max = MAX_PATH_BYTES },
+    { "target", "Where it appears in the sandbox.", FIELD_NAME, .required = true,
+      .max = MAX_PATH_BYTES, .check = check_target },
+    { "read_only", "Refuse writes.", .type = FIELD_FLAG },
+    { 0 },
+};
+
+static const struct field network_fields[] = {
+    { "mode", "What the sandbox may reach.", FIELD_TEXT,
+      .choices = (const char *const[]){ "none", "public", "non-local", "all", NULL } },
+    { 0 },
+};
+
+/* A spec gives these as defaults, and a command may override them. */
+static const struct field process_fields[] = {
+    { "env", "Environment variables.", FIELD_NAME, SHAPE_MAP, .max = MAX_ARGUMENT_BYTES - 1025,
+      .max_items = 10000, .check = check_variable },
+    { "user", "USER[:GROUP], by name or number.", FIELD_TEXT, .min = 1, .max = 127 },
+    { "ulimits", "Resource limits by name.", FIELD_OBJECT, SHAPE_MAP,
+      .max_items = RLIMIT_NAME_COUNT, .choices = rlimit_names, .fields = ulimit_fields,
+      .check = check_ulimit },
+    { 0 },
+};
+
+const struct field identity_fields[] = {
+    { "name", "Unique among sandboxes that are not removed.", FIELD_TEXT, .min = 1,
+      .max = MAX_NAME_BYTES, .check = check_name },
+    { 0 },
+};
+
+const struct field spec_fields[] = {
+    { "image", "host, or rootfs:DIR.", FIELD_NAME, .required = true, .min = 1,
+      .max = MAX_PATH_BYTES },
+    { "provider", "What runs the sandbox. Default: native.", FIELD_TEXT, .min = 1, .max = 64 },
+    { "cpus", "CPU time, in CPUs. Default: a fair share of all.", FIELD_NUMBER, .min = 10,
+      .max = 1024000 },
+    { "memory_bytes", "Default: 2 GiB.", FIELD_SIZE, .min = 4 * MIB, .max = 65536 * GIB },
+    { "pids", "Processes and threads at once. Default: 1024.", FIELD_INTEGER, .min = 1,
+      .max = 4000000 },
+    { "shm_bytes", "The size of /dev/shm. Default: half the memory.", FIELD_SIZE, .min = 4 * KIB,
+      .max = 65536 * GIB },
+    { .fields = process_fields },
+    { "workdir", "Where commands start; it is made if need be.", FIELD_NAME, .max = MAX_PATH_BYTES,
+      .check = check_absolute },
+    { "hostname", "Default: the start of the id.", FIELD_TEXT, .min = 1, .max = 64,
+      .check = check_name },
+    { "mounts", "Bind mounts.", FIELD_OBJECT, SHAPE_LIST, .max_items = MAX_MOUNTS,
+      .fields = mount_fields },
+    { "network", "The network policy.", FIELD_OBJECT, .fields = network_fields },
+    { "security", "The security profile.", FIELD_TEXT,
+      .choices = (const char *const[]){ "default", "restricted", NULL } },
+    { "nested_userns", "Let programs make user namespaces.", .type = FIELD_FLAG },
+    { "ephemeral", "Remove the sandbox when it ends.", .type = FIELD_FLAG },
+    { 0 },
+};
+
+const struct field command_fields[] = {
+    { "argv", "The program and its arguments.", FIELD_NAME, SHAPE_LIST, .max = MAX_ARGUMENT_BYTES,
+      .max_items = MAX_ARGUMENTS },
+    { .fields = process_fields },
+    { "cwd", "The working directory, which must exist.", FIELD_NAME, .min = 1,
+      .max = MAX_PATH_BYTES },
+    { "timeout_ms", "Kill the command and its descendants after this long. 0 is no limit.",
+      FIELD_DURATION, .max = MAX_DURATION_MS },
+    { "open_stdin", "Keep stdin open until it is closed by a call.", .type = FIELD_FLAG },
+    { "tty", "Give the command a terminal.", .type = FIELD_FLAG },
+    { "rows", "The terminal's height. Default: 24.", FIELD_INTEGER, .min = 1, .max = UINT16_MAX },
+    { "columns", "The terminal's width. Default: 80.", FIELD_INTEGER, .min = 1, .max = UINT16_MAX },
+    { "max_output_bytes", "Keep only this much of each stream: its head and its tail.", FIELD_SIZE,
+      .min = 1, .max = 256 * MIB },
+    { 0 },
+};
+
+const char *spec_unsupported_field(const json_t *spec, unsigned supported)
+{
+    static const struct {
+        const char *field;
+        enum feature feature;
+    } needs[] = {
+        { "cpus", FEATURE_CPUS },         { "memory_bytes", FEATURE_MEMORY },
+        { "pids", FEATURE_PIDS },         { "shm_bytes", FEATURE_SHM },
+        { "ulimits", FEATURE_ULIMITS },   { "mounts", FEATURE_MOUNTS },
+        { "security", FEATURE_SECURITY }, { "nested_userns", FEATURE_NESTED_USERNS },
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
+        if (!(supported & needs[i].feature) && get_member(spec, needs[i].field))
+            return needs[i].field;
+    const char *mode = get_text(get_member(spec, "network"), "mode");
+    return mode && !text_equal(mode, "none") && !(supported & FEATURE_NETWORK) ? "network" : NULL;
+}
+
+static int by_target(const void *a, const void *b)
+{
+    return strcmp(((const struct bind_mount *)a)->target, ((const struct bind_mount *)b)->target);
+}
+
+static void read_mounts(struct spec *spec)
+{
+    const json_t *mounts = get_member(spec->json, "mounts");
+    spec->mount_count = LESSER(json_array_size(mounts), MAX_MOUNTS);
+    for (size_t i = 0; i < spec->mount_count; i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        const char *target = pool_text(&spec->pool, get_member(mount, "target"));
+        char normal[MAX_PATH_BYTES + 1];
+        if (!target || path_normalize(target, normal, sizeof(normal)) < 0) {
+            spec->pool.failed = true;
+            return;
+        }
+        spec->mounts[i] = (struct bind_mount){
+            .source = pool_text(&spec->pool, get_member(mount, "source")),
+            .target = pool_take(&spec->pool, strdup(normal)),
+            .read_only = get_flag(mount, "read_only"),
+        };
+        spec->has_writable_bind |= !spec->mounts[i].read_only;
+    }
+    if (!spec->pool.failed)
+        qsort(spec->mounts, spec->mount_count, sizeof(spec->mounts[0]), by_target);
+}
+
+int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
+{
+    const char *user = get_text(json, "user");
+    uint64_t memory = (uint64_t)get_integer(json, "memory_bytes", 0);
+    uint64_t default_shm = (memory ? memory : DEFAULT_MEMORY_BYTES) / 2;
+    *out = (struct spec){
+        .json = json,
+        .user = user ? user : "",
+        .millicpus = (uint64_t)(json_number_value(get_member(json, "cpus")) * 1000 + 0.5),
+        .memory_bytes = memory,
+        .pids = (uint64_t)get_integer(json, "pids", 0),
+        .shm_bytes = (uint64_t)get_integer(json, "shm_bytes", (int64_t)default_shm),
+        .restricted = text_equal(get_text(json, "security"), "restricted"),
+        .nested_userns = get_flag(json, "nested_userns"),
+        .ephemeral = get_flag(json, "ephemeral"),
+    };
+    out->workdir = pool_text(&out->pool, get_member(json, "workdir"));
+    read_mounts(out);
+    return out->pool.failed ? error_oom(err) : 0;
+}
+
+void spec_clear(struct spec *spec)
+{
+    pool_clear(&spec->pool);
+}
+
+int spec_check(const json_t *json, struct cloche_error *err)
+{
+    AUTO(spec_clear) struct spec spec = { 0 };
+    int r = spec_read(json, &spec, err);
+    if (r < 0)
+        return r;
+    for (size_t i = 1; i < spec.mount_count; i++)
+        if (text_equal(spec.mounts[i].target, spec.mounts[i - 1].target))
+            return error_invalid(err, "mounts", "two mounts are at '%s'; drop or move one",
+                                 spec.mounts[i].target);
+    if (spec.nested_userns && spec.has_writable_bind)
+        return error_invalid(err, "nested_userns",
+                             "nested user namespaces would let the sandbox leave privileged files "
+                             "in a writable bind mount; make the mounts read-only");
+    return 0;
+}

@@ -1,0 +1,67 @@
+/* What a caller asks of a sandbox and of a command. Both travel and are stored as JSON. */
+#pragma once
+
+#include "model/schema.h"
+
+#define DEFAULT_MEMORY_BYTES (2 * GIB)
+#define DEFAULT_MAX_OUTPUT_BYTES MIB
+#define MAX_DURATION_MS (INT64_C(3650) * 86400000)
+#define DEFAULT_WORKDIR "/workspace"
+/* Inside every sandbox: bin/ holds the named scripts, contexts/ the state of named shells. */
+#define GUEST_FOLDER "/.cloche"
+enum { DEFAULT_PIDS = 1024, DEFAULT_GRACE_MS = 10000, MAX_MOUNTS = 64, MAX_PATH_BYTES = 4095 };
+
+extern const struct field spec_fields[];
+/* What a record says of a sandbox besides its spec. */
+extern const struct field identity_fields[];
+extern const struct field command_fields[];
+
+/* What a provider must be able to enforce for a spec to run. */
+enum feature {
+    FEATURE_CPUS = 1 << 0,
+    FEATURE_MEMORY = 1 << 1,
+    FEATURE_PIDS = 1 << 2,
+    FEATURE_SHM = 1 << 3,
+    FEATURE_ULIMITS = 1 << 4,
+    FEATURE_MOUNTS = 1 << 5,
+    FEATURE_SECURITY = 1 << 6,
+    FEATURE_NESTED_USERNS = 1 << 7,
+    FEATURE_NETWORK = 1 << 8,
+};
+
+/* The name of a field in spec that needs a feature outside supported, or NULL. */
+const char *spec_unsupported_field(const json_t *spec, unsigned supported);
+
+/* The rules that span fields. spec has passed spec_fields. */
+MUST_CHECK int spec_check(const json_t *spec, struct cloche_error *err);
+
+struct bind_mount {
+    const char *source;
+    const char *target;
+    bool read_only;
+};
+
+/* A checked spec, read for building a sandbox. A limit of 0 was not asked for. */
+struct spec {
+    const json_t *json;
+    struct pool pool;
+    const char *user;    /* "" for the default */
+    const char *workdir; /* NULL for the default */
+    uint64_t millicpus;
+    uint64_t memory_bytes;
+    uint64_t pids;
+    uint64_t shm_bytes; /* with its default applied */
+    bool restricted;
+    bool nested_userns;
+    bool ephemeral;
+    bool has_writable_bind;
+    struct bind_mount mounts[MAX_MOUNTS]; /* parents before their children */
+    size_t mount_count;
+};
+
+/* out borrows json. */
+MUST_CHECK int spec_read(const json_t *json, struct spec *out, struct cloche_error *err);
+void spec_clear(struct spec *spec);
+
+/* Reads one member of "ulimits"; -1 there is UINT64_MAX here. */
+void ulimit_read(const json_t *limit, uint64_t *soft, uint64_t *hard);

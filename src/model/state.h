@@ -1,0 +1,27 @@
+/* The states of a sandbox and the moves between them. */
+#pragma once
+
+#include <stdbool.h>
+
+enum state {
+    STATE_CREATING,
+    STATE_RUNNING,
+    STATE_DRAINING,
+    STATE_PAUSING,
+    STATE_PAUSED,
+    STATE_RESUMING, /* from paused, or starting again from stopped */
+    STATE_STOPPING,
+    STATE_STOPPED,
+    STATE_CRASHED,
+    STATE_FAILED,
+    STATE_REMOVING,
+    STATE_REMOVED,
+    STATE_COUNT,
+};
+
+/* NULL-terminated. */
+extern const char *const state_names[STATE_COUNT + 1];
+
+/* Whether something is, or is about to be, running the sandbox. */
+bool state_is_live(enum state state);
+bool state_may_become(enum state from, enum state to);

@@ -1,0 +1,45 @@
+/* The operations: all that Cloche does, each defined once, for every door alike. */
+#pragma once
+
+#include "manager/manager.h"
+#include "model/schema.h"
+
+/* What an operation touches, which decides who may call it. */
+enum scope {
+    SCOPE_SANDBOX, /* the one that its "sandbox" argument names */
+    SCOPE_OWNER,   /* the caller's own sandboxes */
+    SCOPE_MACHINE,
+};
+
+/* The arguments have passed the schema. record is that of a SCOPE_SANDBOX operation. */
+struct request {
+    const struct call *call;
+    const json_t *args;
+    struct record *record;
+    bool collect; /* the caller wants a command's output in its result */
+};
+
+struct operation {
+    const char *name;
+    const char *route; /* "METHOD /path", under /api/v1 */
+    const char *summary;
+    const struct field *fields;
+    enum scope scope;
+    bool replayable; /* sending it twice does no more than sending it once */
+    bool starts;     /* a sandbox; so it sweeps while it waits, rather than first */
+    /* One of these. */
+    int (*call)(const struct request *request, json_t **out, struct cloche_error *err);
+    int (*open)(const struct request *request, struct stream **out, struct cloche_error *err);
+};
+
+/* Ends with an empty row. */
+extern const struct operation operations[];
+
+/* Runs an operation to its end. args may be NULL. */
+MUST_CHECK int ops_call(const struct call *call, const char *name, const json_t *args, json_t **out,
+                        struct cloche_error *err);
+
+/* Starts an operation that streams. With collect, a command's output comes in its result and not
+ * as events. call must outlive the stream. */
+MUST_CHECK int ops_open(const struct call *call, const char *name, const json_t *args, bool collect,
+                        struct stream **out, struct cloche_error *err);

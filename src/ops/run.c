@@ -1,0 +1,85 @@
+/* sandbox.run: a sandbox that lasts as long as one command. */
+#include "model/spec.h"
+#include "ops/handlers.h"
+
+const struct field run_fields[] = {
+    { .fields = identity_fields },
+    { .fields = spec_fields },
+    { .fields = command_fields },
+    { 0 },
+};
+
+struct run {
+    struct filter filter;
+    struct call call;
+    struct record record;
+    json_t *warnings;
+};
+
+static struct run *self_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct run, filter.stream);
+}
+
+static int end_sandbox(struct run *self, struct cloche_error *err)
+{
+    return self->record.fields ? manager_stop(&self->call, &self->record, "finished", 0, err) : 0;
+}
+
+/* The result is held back until nothing of the sandbox can touch a bind mount any more. */
+static int read_event(struct stream *stream, struct event *event, struct cloche_error *err)
+{
+    struct run *self = self_of(stream);
+    int r = stream_read(self->filter.inner, event, err);
+    if (r <= 0 || event->kind == EVENT_DATA)
+        return r;
+    struct cloche_error error;
+    if (event->kind == EVENT_END && end_sandbox(self, &error) < 0)
+        add_item(self->warnings, json_string(error.message));
+    if (json_array_size(self->warnings) && json_object_set(event->json, "warnings", self->warnings))
+        return error_oom(err);
+    return 1;
+}
+
+static void close_stream(struct stream *stream)
+{
+    struct run *self = self_of(stream);
+    struct cloche_error ignored;
+    stream_close(self->filter.inner);
+    BEST_EFFORT(end_sandbox(self, &ignored));
+    record_clear(&self->record);
+    json_decref(self->warnings);
+    free(self);
+}
+
+int op_run(const struct request *request, struct stream **out, struct cloche_error *err)
+{
+    static const struct stream_methods methods = FILTER_METHODS(read_event, close_stream);
+    struct run *self = calloc(1, sizeof(*self));
+    if (!self)
+        return error_oom(err);
+    *self = (struct run){ .filter.stream.methods = &methods,
+                          .call = *request->call,
+                          .warnings = json_array() };
+    self->call.cancel_fd = -1; /* ending the sandbox is how a run is cancelled */
+    auto_stream struct stream *stream = &self->filter.stream;
+    auto_json json_t *args = json_copy((json_t *)request->args);
+    auto_json json_t *command = schema_select(command_fields, args);
+    bool ephemeral = get_member(args, "ephemeral") ? get_flag(args, "ephemeral")
+                                                   : !get_member(args, "name");
+    if (!command || set_member(args, "ephemeral", json_boolean(ephemeral)) < 0)
+        return error_oom(err);
+
+    auto_record struct record record = { 0 };
+    int r = manager_create(request->call, args, &record, self->warnings, err);
+    if (r < 0)
+        return r;
+    self->record = record;
+    record.fields = NULL;
+    r = manager_open_stream(request->call, &self->record, "exec", command, &self->filter.inner, err);
+    if (r == 0)
+        r = capture_wrap(request, &self->filter.inner, err);
+    if (r == 0)
+        *out = take_ptr(&stream);
+    return r;
+}

@@ -1,0 +1,76 @@
+/* Requests to a running keeper, which is trusted. */
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "provider/native/native.h"
+#include "wire/rights.h"
+
+int keeper_lost(int code, struct cloche_error *err)
+{
+    if (code == -EPIPE || code == -ENOENT || code == -ECONNREFUSED)
+        return error_say(err, -ESRCH, "the sandbox is not running: its keeper has gone");
+    return error_set(err, code, "talk to the sandbox's keeper");
+}
+
+int keeper_ask(const struct target *target, const char *verb, const json_t *args,
+               struct channel *out, struct cloche_error *err)
+{
+    /* By way of the descriptor, since the whole path may not fit. */
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s/" SANDBOX_SOCKET,
+             target->site->sandboxes_fd, target->id);
+    auto_channel struct channel channel =
+        channel_take(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), RPC_MAX_BYTES);
+    int r = or_errno(channel.fd);
+    while (r >= 0 && connect(channel.fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        r = errno == EINTR ? 0 : -errno;
+    if (r >= 0)
+        r = rpc_send_request(&channel, verb, args);
+    if (r == 0)
+        r = channel_wait_flush(&channel, target->cancel_fd, NO_DEADLINE);
+    if (r < 0)
+        return keeper_lost(r, err);
+    *out = channel;
+    channel = channel_take(-1, 0);
+    return 0;
+}
+
+int keeper_await_reply(struct channel *channel, int cancel_fd, json_t **out,
+                       struct cloche_error *err)
+{
+    struct frame frame;
+    auto_json json_t *reply = NULL;
+    int r = channel_wait_receive(channel, &frame, cancel_fd, NO_DEADLINE);
+    r = r < 0 ? keeper_lost(r, err) : rpc_read_json(&frame, &reply, err);
+    if (r == 0 && out)
+        *out = take_ptr(&reply);
+    return r;
+}
+
+int keeper_call(const struct target *target, const char *verb, const json_t *args, json_t **out,
+                struct cloche_error *err)
+{
+    auto_channel struct channel channel = channel_take(-1, 0);
+    int r = keeper_ask(target, verb, args, &channel, err);
+    return r < 0 ? r : keeper_await_reply(&channel, target->cancel_fd, out, err);
+}
+
+int keeper_fetch_stream(const struct target *target, const char *verb, const json_t *args,
+                        struct channel *held, struct cloche_error *err)
+{
+    int r = keeper_ask(target, verb, args, held, err);
+    if (r < 0)
+        return r;
+    uint8_t tag = 0;
+    int fds[MAX_PASSED_FDS];
+    r = fd_wait(held->fd, POLLIN, target->cancel_fd, NO_DEADLINE);
+    if (r == 0)
+        r = rights_receive(held->fd, &tag, fds);
+    if (r < 0 || fds[0] >= 0)
+        return r < 0 ? keeper_lost(r, err) : fds[0];
+    r = keeper_await_reply(held, target->cancel_fd, NULL, err);
+    return r < 0 ? r : keeper_lost(-EMFILE, err);
+}

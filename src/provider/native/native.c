@@ -1,0 +1,151 @@
+/* The native provider: starts a keeper for each sandbox, and clears up after one that has died. */
+#include "provider/native/native.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/sys.h"
+#include "base/text.h"
+#include "model/spec.h"
+
+#define MAX_STATUS_BYTES (8 * MIB)
+
+/* A keeper lives long, and needs none of its creator's other variables. */
+static const char *const passed_on[] = { "PATH=", "CLOCHE_CGROUP_PARENT=", "CLOCHE_IDS=",
+                                         "XDG_RUNTIME_DIR=", "DBUS_SESSION_BUS_ADDRESS=" };
+
+static void select_environment(char *selected[ARRAY_SIZE(passed_on) + 1])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++) {
+        char **variable = environ;
+        while (variable && *variable && !text_after(*variable, passed_on[i]))
+            variable++;
+        if (variable && *variable)
+            selected[count++] = *variable;
+    }
+    selected[count] = NULL;
+}
+
+static int spawn_keeper(const struct target *target, int lock_fd, struct channel *out, pid_t *pid,
+                        struct cloche_error *err)
+{
+    int pair[2];
+    auto_close int creator_fd = sys_pidfd_open(getpid());
+    if (creator_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, "prepare to start a keeper (Linux 6.1 or later is needed)");
+    *out = channel_take(pair[0], RPC_MAX_BYTES);
+    auto_close int keeper_end = pair[1];
+    char path[PATH_MAX];
+    char *env[ARRAY_SIZE(passed_on) + 1];
+    select_environment(env);
+    const int fds[KEEPER_FD_COUNT] = { -1, -1, -1, keeper_end, lock_fd, creator_fd };
+    int r = program_find("cloche-keeper", path);
+    /* The id is there for people who read ps. */
+    if (r == 0)
+        r = process_spawn((const char *const[]){ path, target->id, NULL }, env, fds,
+                          ARRAY_SIZE(fds), pid);
+    if (r == 0)
+        return 0;
+    error_set(err, r, "start %s", path);
+    error_retype(err, "internal");
+    return r == -ENOENT ? error_advise(err, "reinstall Cloche") : r;
+}
+
+static int run_keeper(const struct target *target, const char *verb, json_t *args,
+                      const struct launch *launch, json_t **out, struct cloche_error *err)
+{
+    if (set_text(args, "id", target->id) < 0 ||
+        set_member(args, "home", text_to_json(target->site->home)) < 0)
+        return error_oom(err);
+    auto_channel struct channel channel = channel_take(-1, 0);
+    pid_t pid = 0;
+    int r = spawn_keeper(target, launch->lock_fd, &channel, &pid, err);
+    if (r < 0)
+        return r;
+    r = rpc_send_request(&channel, verb, args);
+    if (r == 0 && launch->meanwhile)
+        launch->meanwhile(launch->context);
+    sys_reap(pid); /* it forks at once */
+    r = r < 0 ? keeper_lost(r, err) : keeper_await_reply(&channel, -1, out, err);
+    return r == -ESRCH ? error_say(err, -EIO, "the sandbox's keeper died while it was at work") : r;
+}
+
+static int start(const struct target *target, const struct launch *launch, json_t **out,
+                 struct cloche_error *err)
+{
+    auto_json json_t *args = json_pack("{s:O,s:O,s:b}", "spec", launch->spec, "image",
+                                       launch->image, "first", launch->first);
+    return run_keeper(target, "launch", args, launch, out, err);
+}
+
+struct name {
+    char text[64];
+};
+
+static struct name name_of(const struct target *target, const char *suffix)
+{
+    struct name name;
+    snprintf(name.text, sizeof(name.text), "%s%s", target->id, suffix);
+    return name;
+}
+
+static json_t *observe(const struct target *target, bool unlocked)
+{
+    int sandboxes_fd = target->site->sandboxes_fd;
+    auto_buffer struct buffer text = { 0 };
+    int r = file_read(sandboxes_fd, name_of(target, STATUS_SUFFIX).text, MAX_STATUS_BYTES, &text);
+    json_t *status = r < 0 ? NULL : json_read(text.data, text.size);
+    if (!unlocked || get_member(status, "stopped_at"))
+        return status;
+    json_decref(status);
+    /* A keeper that lived to remove the folder was only left alone. */
+    bool died = faccessat(sandboxes_fd, target->id, F_OK, 0) == 0;
+    const char *reason = died ? "keeper_died" : "creator_exited";
+    return json_pack("{s:s,s:s,s:s,s:s,s:o,s:i,s:i}", "state", "crashed", "reason", reason,
+                     "stopped_by", reason, "message",
+                     died ? "its keeper was killed, or the machine went down"
+                          : "the process that made it exited",
+                     "stopped_at", time_to_json(clock_wall_ms()), "exit_code", 128 + SIGKILL,
+                     "signal", SIGKILL);
+}
+
+static int open_stream(const struct target *target, const char *verb, const json_t *args,
+                       struct stream **out, struct cloche_error *err)
+{
+    if (text_equal(verb, "exec"))
+        return command_stream_open(target, args, out, err);
+    return error_say(err, -EOPNOTSUPP, "the native provider cannot %s", verb);
+}
+
+static int release(const struct target *target, bool with_disk, int lock_fd,
+                   struct cloche_error *err)
+{
+    int sandboxes_fd = target->site->sandboxes_fd;
+    /* A keeper makes these before anything else, and removes them after everything else. */
+    struct name remains = name_of(target, with_disk ? "" : "/" SANDBOX_CGROUPS);
+    if (faccessat(sandboxes_fd, remains.text, F_OK, 0) == 0) {
+        auto_json json_t *args = json_pack("{s:b}", "remove", with_disk);
+        int r =
+            run_keeper(target, "release", args, &(struct launch){ .lock_fd = lock_fd }, NULL, err);
+        if (r < 0)
+            return r;
+    }
+    unlinkat(sandboxes_fd, name_of(target, STATUS_SUFFIX).text, 0);
+    return 0;
+}
+
+const struct provider native_provider = {
+    .name = "native",
+    .features = FEATURE_CPUS | FEATURE_MEMORY | FEATURE_PIDS | FEATURE_SHM | FEATURE_ULIMITS |
+                FEATURE_MOUNTS | FEATURE_SECURITY | FEATURE_NESTED_USERNS,
+    .start = start,
+    .observe = observe,
+    .call = keeper_call,
+    .open = open_stream,
+    .release = release,
+};

@@ -1,0 +1,30 @@
+/* The parts of the native provider, which is the library's side of a keeper. */
+#pragma once
+
+#include <limits.h>
+
+#include "provider/provider.h"
+
+/* connection.c */
+
+/* Sends a request to the sandbox's keeper; -ESRCH if it has none. */
+MUST_CHECK int keeper_ask(const struct target *target, const char *verb, const json_t *args,
+                          struct channel *out, struct cloche_error *err);
+MUST_CHECK int keeper_await_reply(struct channel *channel, int cancel_fd, json_t **out,
+                                  struct cloche_error *err);
+MUST_CHECK int keeper_call(const struct target *target, const char *verb, const json_t *args,
+                           json_t **out, struct cloche_error *err);
+/* Returns a stream into the sandbox, which the keeper counts as in use while held stays open. */
+MUST_CHECK int keeper_fetch_stream(const struct target *target, const char *verb,
+                                   const json_t *args, struct channel *held,
+                                   struct cloche_error *err);
+/* Describes a failure to send or receive. */
+MUST_CHECK int keeper_lost(int code, struct cloche_error *err);
+
+/* programs.c: finds one of Cloche's own programs, installed or where it was built. */
+MUST_CHECK int program_find(const char *name, char path[PATH_MAX]);
+
+/* command_stream.c */
+
+MUST_CHECK int command_stream_open(const struct target *target, const json_t *args,
+                                   struct stream **out, struct cloche_error *err);

@@ -1,0 +1,52 @@
+/* What runs sandboxes. A provider keeps no records: it does as it is told, and says what it sees.
+ *
+ * What it sees is a status: an object with "state" and any other fields of the Sandbox that have
+ * changed. Every method may be called from any thread. */
+#pragma once
+
+#include "model/home.h"
+#include "provider/stream.h"
+
+/* Where a provider works. It outlives every stream. */
+struct site {
+    char *home;
+    int sandboxes_fd;
+};
+
+struct target {
+    const struct site *site;
+    char id[SANDBOX_ID_LENGTH + 1];
+    int cancel_fd; /* ends a wait, unless it is -1 */
+};
+
+struct launch {
+    const json_t *spec;
+    const json_t *image;
+    bool first;  /* nothing is worth keeping if this start fails */
+    int lock_fd; /* to be kept open for as long as the sandbox runs */
+    /* Called once while the provider is waiting anyway. */
+    void (*meanwhile)(void *context);
+    void *context;
+};
+
+struct provider {
+    const char *name;
+    unsigned features; /* of enum feature */
+
+    /* Returns {"status": ..., "warnings": [...]} once commands can run. */
+    int (*start)(const struct target *target, const struct launch *launch, json_t **out,
+                 struct cloche_error *err);
+    /* The newest status, or NULL if there has been none since start. With unlocked set, the lock
+     * has been let go, and the status says how the sandbox ended. */
+    json_t *(*observe)(const struct target *target, bool unlocked);
+    /* These two return -ESRCH if the sandbox is in no state for verb. */
+    int (*call)(const struct target *target, const char *verb, const json_t *args, json_t **out,
+                struct cloche_error *err);
+    int (*open)(const struct target *target, const char *verb, const json_t *args,
+                struct stream **out, struct cloche_error *err);
+    /* Frees what a sandbox that no longer runs has left, with its disk if asked. Idempotent. */
+    int (*release)(const struct target *target, bool with_disk, int lock_fd,
+                   struct cloche_error *err);
+};
+
+extern const struct provider native_provider;

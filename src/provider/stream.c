@@ -1,0 +1,82 @@
+/* An operation in progress. */
+#include "provider/stream.h"
+
+#include "base/fd.h"
+
+int stream_read(struct stream *stream, struct event *event, struct cloche_error *err)
+{
+    return stream->methods->read(stream, event, err);
+}
+
+struct pollfd stream_readiness(struct stream *stream, bool writing)
+{
+    return stream->methods->readiness(stream, writing);
+}
+
+int stream_next(struct stream *stream, struct event *event, int cancel_fd, int64_t deadline,
+                struct cloche_error *err)
+{
+    int r = 0;
+    while ((r = stream_read(stream, event, err)) == 0) {
+        struct pollfd wanted = stream_readiness(stream, false);
+        r = fd_wait(wanted.fd, wanted.events, cancel_fd, deadline);
+        if (r < 0)
+            return error_set(err, r, "wait for the sandbox");
+    }
+    return LESSER(r, 0);
+}
+
+static int refuse_input(struct cloche_error *err)
+{
+    return error_say(err, -EINVAL, "this operation takes no input");
+}
+
+ssize_t stream_write(struct stream *stream, const void *data, size_t size, struct cloche_error *err)
+{
+    return stream->methods->write ? stream->methods->write(stream, data, size, err)
+                                  : refuse_input(err);
+}
+
+int stream_end_input(struct stream *stream, struct cloche_error *err)
+{
+    return stream->methods->end_input ? stream->methods->end_input(stream, err) : refuse_input(err);
+}
+
+int stream_control(struct stream *stream, const char *verb, const json_t *args,
+                   struct cloche_error *err)
+{
+    return stream->methods->control ? stream->methods->control(stream, verb, args, err)
+                                    : error_say(err, -EINVAL, "this operation is not a command");
+}
+
+void stream_close(struct stream *stream)
+{
+    if (stream)
+        stream->methods->close(stream);
+}
+
+static struct stream *inner_of(struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct filter, stream)->inner;
+}
+
+struct pollfd filter_readiness(struct stream *stream, bool writing)
+{
+    return stream_readiness(inner_of(stream), writing);
+}
+
+ssize_t filter_write(struct stream *stream, const void *data, size_t size, struct cloche_error *err)
+{
+    return stream_write(inner_of(stream), data, size, err);
+}
+
+int filter_end_input(struct stream *stream, struct cloche_error *err)
+{
+    return stream_end_input(inner_of(stream), err);
+}
+
+int filter_control(struct stream *stream, const char *verb, const json_t *args,
+                   struct cloche_error *err)
+{
+    return stream_control(inner_of(stream), verb, args, err);
+}

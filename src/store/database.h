@@ -1,0 +1,20 @@
+/* Opening the SQLite database at the right version, and running statements on it. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/error.h"
+
+/* Entry n takes the schema from version n to n + 1. Released entries never change. */
+struct migrations {
+    const char *const *steps;
+    int count;
+};
+
+/* Makes or migrates the database. One of a newer version is refused and left as it is. */
+MUST_CHECK int database_open(const char *path, struct migrations migrations, sqlite3 **out,
+                             struct cloche_error *err);
+
+/* Describes the connection's last failure. */
+MUST_CHECK int database_error(sqlite3 *db, struct cloche_error *err);
+MUST_CHECK int database_run(sqlite3 *db, const char *sql, struct cloche_error *err);

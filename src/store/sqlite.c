@@ -1,0 +1,271 @@
+/* The store on SQLite. Values reach SQL only as bound parameters. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "store/database.h"
+#include "store/store.h"
+
+/* Every process that opens the database alone reads the whole log, so it is kept short. */
+enum { TIDY_AT_PAGES = 150, CHECKPOINT_AT_PAGES = 400 };
+
+/* Every process parses this as it starts, and each index is one more page for a commit to write. */
+static const char *const schema[] = {
+    "CREATE TABLE sandboxes(sequence INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
+    " name TEXT, state TEXT NOT NULL, provider TEXT, owner TEXT, version INTEGER NOT NULL,"
+    " held INTEGER NOT NULL, fields TEXT NOT NULL);"
+    "CREATE UNIQUE INDEX by_name ON sandboxes(name) WHERE name NOT NULL AND state != 'removed';"
+    "CREATE INDEX by_held ON sandboxes(sequence) WHERE held;",
+};
+
+#define COLUMNS "SELECT sequence, id, state, version, held, fields FROM sandboxes "
+
+enum statement { INSERT, UPDATE, RELEASE, FIND_ID, FIND_NAME, FIND_PREFIX, LIST_HELD, COUNT };
+
+static const char *const statements[COUNT] = {
+    [INSERT] = "INSERT INTO sandboxes VALUES(NULL, ?1, ?2, ?3, ?4, ?5, ?6 + 1, ?7, ?8)",
+    [UPDATE] = "UPDATE sandboxes SET name = ?2, state = ?3, provider = ?4, owner = ?5,"
+               " version = ?6 + 1, held = ?7, fields = ?8 WHERE id = ?1 AND version = ?6",
+    [RELEASE] = "UPDATE sandboxes SET held = 0 WHERE id = ?1 AND version = ?2",
+    [FIND_ID] = COLUMNS "WHERE id = ?1",
+    [FIND_NAME] = COLUMNS "WHERE name = ?1 AND state != 'removed'",
+    [FIND_PREFIX] = COLUMNS "WHERE id > ?1 AND id < ?1 || 'g' AND state != 'removed' LIMIT 2",
+    [LIST_HELD] = COLUMNS "WHERE held AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2",
+};
+
+struct sqlite_store {
+    struct store store;
+    sqlite3 *db;
+    sqlite3_stmt *prepared[COUNT];
+    int durable; /* as last set, or -1 */
+    int log_pages;
+};
+
+static struct sqlite_store *self_of(struct store *store)
+{
+    return CONTAINER_OF(store, struct sqlite_store, store);
+}
+
+static void reset(sqlite3_stmt **statement)
+{
+    sqlite3_reset(*statement);
+}
+
+static sqlite3_stmt *prepare(struct sqlite_store *self, enum statement which)
+{
+    if (!self->prepared[which])
+        sqlite3_prepare_v2(self->db, statements[which], -1, &self->prepared[which], NULL);
+    return self->prepared[which];
+}
+
+static void bind_text(sqlite3_stmt *statement, int position, const char *text)
+{
+    sqlite3_bind_text(statement, position, text, -1, SQLITE_STATIC);
+}
+
+/* Without a sync, a commit can be lost to a power cut, but the database stays whole. */
+static int set_durable(struct sqlite_store *self, bool durable, struct cloche_error *err)
+{
+    if (self->durable == durable)
+        return 0;
+    self->durable = -1;
+    int r = database_run(self->db, durable ? "PRAGMA synchronous=FULL" : "PRAGMA synchronous=NORMAL",
+                         err);
+    if (r == 0)
+        self->durable = durable;
+    return r;
+}
+
+static int write_row(struct sqlite_store *self, enum statement which, struct record *record,
+                     bool durable, struct cloche_error *err)
+{
+    auto_buffer struct buffer fields = { 0 };
+    json_write(record->fields, &fields);
+    int r = buffer_text(&fields) ? set_durable(self, durable, err) : error_oom(err);
+    if (r < 0)
+        return r;
+    AUTO(reset) sqlite3_stmt *statement = prepare(self, which);
+    if (!statement)
+        return database_error(self->db, err);
+    const char *name = get_text(record->fields, "name");
+    bind_text(statement, 1, record->id);
+    bind_text(statement, 2, name);
+    bind_text(statement, 3, state_names[record->state]);
+    bind_text(statement, 4, get_text(record->fields, "provider"));
+    bind_text(statement, 5, get_text(record->fields, "owner"));
+    sqlite3_bind_int64(statement, 6, record->version);
+    sqlite3_bind_int(statement, 7, record->held);
+    bind_text(statement, 8, (char *)fields.data);
+    r = sqlite3_step(statement);
+    if (r == SQLITE_CONSTRAINT_UNIQUE && name) {
+        error_say(err, -EEXIST, "a sandbox called '%s' exists; remove it, or choose another name",
+                  name);
+        return negative(error_blame(err, "name"));
+    }
+    if (r != SQLITE_DONE)
+        return database_error(self->db, err);
+    if (sqlite3_changes(self->db) == 0)
+        return error_say(err, -ESTALE, "sandbox %s was changed by somebody else", record->id);
+    record->version++;
+    return 0;
+}
+
+static int insert(struct store *store, struct record *record, bool durable,
+                  struct cloche_error *err)
+{
+    record->version = 0;
+    int r = write_row(self_of(store), INSERT, record, durable, err);
+    if (r == 0)
+        record->sequence = sqlite3_last_insert_rowid(self_of(store)->db);
+    return r;
+}
+
+static int update(struct store *store, struct record *record, bool durable,
+                  struct cloche_error *err)
+{
+    return write_row(self_of(store), UPDATE, record, durable, err);
+}
+
+static int release(struct store *store, const struct record *record, struct cloche_error *err)
+{
+    struct sqlite_store *self = self_of(store);
+    int r = set_durable(self, false, err);
+    if (r < 0)
+        return r;
+    AUTO(reset) sqlite3_stmt *statement = prepare(self, RELEASE);
+    if (!statement)
+        return database_error(self->db, err);
+    bind_text(statement, 1, record->id);
+    sqlite3_bind_int64(statement, 2, record->version);
+    return sqlite3_step(statement) == SQLITE_DONE ? 0 : database_error(self->db, err);
+}
+
+static int read_row(sqlite3_stmt *row, struct record *out, struct cloche_error *err)
+{
+    const char *id = (const char *)sqlite3_column_text(row, 1);
+    int state = text_index(state_names, (const char *)sqlite3_column_text(row, 2));
+    const void *fields = sqlite3_column_blob(row, 5);
+    struct record record = { .sequence = sqlite3_column_int64(row, 0),
+                             .version = sqlite3_column_int64(row, 3),
+                             .held = sqlite3_column_int(row, 4) };
+    if (!id || state < 0 || text_format(record.id, sizeof(record.id), "%s", id) < 0 ||
+        !(record.fields = json_read(fields, (size_t)sqlite3_column_bytes(row, 5))))
+        return error_say(err, -EIO, "the record of sandbox %s is damaged", id ? id : "");
+    record.state = (enum state)state;
+    *out = record;
+    return 0;
+}
+
+static int read_rows(sqlite3_stmt *statement, size_t limit, struct record_list *out,
+                     struct cloche_error *err)
+{
+    AUTO(record_list_clear) struct record_list list = { calloc(limit, sizeof(struct record)), 0 };
+    if (!list.items)
+        return error_oom(err);
+    int step = SQLITE_DONE;
+    while (list.count < limit && (step = sqlite3_step(statement)) == SQLITE_ROW) {
+        int r = read_row(statement, &list.items[list.count], err);
+        if (r < 0)
+            return r;
+        list.count++;
+    }
+    if (step != SQLITE_DONE && step != SQLITE_ROW)
+        return database_error(sqlite3_db_handle(statement), err);
+    *out = list;
+    list = (struct record_list){ 0 };
+    return 0;
+}
+
+static int find(struct store *store, const char *key, struct record *out, struct cloche_error *err)
+{
+    struct sqlite_store *self = self_of(store);
+    size_t digits = strspn(key, "0123456789abcdef");
+    for (enum statement which = FIND_ID; which <= FIND_PREFIX; which++) {
+        if (which != FIND_NAME &&
+            (!digits || key[digits] || (which == FIND_ID) != (digits == SANDBOX_ID_LENGTH)))
+            continue;
+        AUTO(reset) sqlite3_stmt *statement = prepare(self, which);
+        if (!statement)
+            return database_error(self->db, err);
+        bind_text(statement, 1, key);
+        AUTO(record_list_clear) struct record_list found = { 0 };
+        int r = read_rows(statement, 2, &found, err);
+        if (r < 0)
+            return r;
+        if (found.count > 1)
+            return error_invalid(err, "sandbox", "several ids start with '%s'; give more of it",
+                                 key);
+        if (found.count == 1) {
+            *out = found.items[--found.count];
+            return 0;
+        }
+    }
+    return error_typed(err, -ENOENT, "sandbox_not_found",
+                       "there is no sandbox '%s'; 'cloche ls' lists them", key);
+}
+
+static int list(struct store *store, const struct query *query, struct record_list *out,
+                struct cloche_error *err)
+{
+    struct sqlite_store *self = self_of(store);
+    AUTO(reset) sqlite3_stmt *statement = prepare(self, LIST_HELD);
+    if (!statement)
+        return database_error(self->db, err);
+    sqlite3_bind_int64(statement, 1, query->before ? query->before : INT64_MAX);
+    sqlite3_bind_int64(statement, 2, (int64_t)query->limit);
+    return read_rows(statement, query->limit, out, err);
+}
+
+static int purge(struct store *store, struct cloche_error *err)
+{
+    sqlite3 *db = self_of(store)->db;
+    int r = database_run(db, "DELETE FROM sandboxes WHERE state = 'removed' AND NOT held", err);
+    return r < 0 ? r : sqlite3_changes(db);
+}
+
+static void checkpoint_at(struct sqlite_store *self, int pages)
+{
+    if (self->log_pages < pages)
+        return;
+    sqlite3_wal_checkpoint_v2(self->db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    self->log_pages = 0;
+}
+
+static int on_commit(void *self, sqlite3 *db, const char *name, int log_pages)
+{
+    (void)db;
+    (void)name;
+    ((struct sqlite_store *)self)->log_pages = log_pages;
+    checkpoint_at(self, CHECKPOINT_AT_PAGES);
+    return SQLITE_OK;
+}
+
+static void tidy(struct store *store)
+{
+    checkpoint_at(self_of(store), TIDY_AT_PAGES);
+}
+
+static void close_store(struct store *store)
+{
+    struct sqlite_store *self = self_of(store);
+    for (size_t i = 0; i < COUNT; i++)
+        sqlite3_finalize(self->prepared[i]);
+    sqlite3_close(self->db);
+    free(self);
+}
+
+int store_open_sqlite(const char *path, struct store **out, struct cloche_error *err)
+{
+    static const struct store_methods methods = { insert, update, release, find,
+                                                  list,   purge,  tidy,    close_store };
+    auto_free struct sqlite_store *self = calloc(1, sizeof(*self));
+    if (!self)
+        return error_oom(err);
+    int r = database_open(path, (struct migrations){ schema, ARRAY_SIZE(schema) }, &self->db, err);
+    if (r < 0)
+        return r;
+    self->store.methods = &methods;
+    self->durable = -1;
+    sqlite3_wal_hook(self->db, on_commit, self);
+    *out = &take_ptr(&self)->store;
+    return 0;
+}

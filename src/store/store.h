@@ -1,0 +1,66 @@
+/* The records of sandboxes. Every change is a compare-and-set on version. */
+#pragma once
+
+#include "base/error.h"
+#include "model/home.h"
+#include "model/json.h"
+#include "model/state.h"
+
+struct record {
+    char id[SANDBOX_ID_LENGTH + 1];
+    enum state state;
+    int64_t version;
+    int64_t sequence; /* grows with each new record */
+    /* The provider may still have more than a disk for it: somebody must look until it has not. */
+    bool held;
+    /* The rest of the Sandbox object. name, provider, owner and labels can be searched. */
+    json_t *fields;
+};
+
+void record_clear(struct record *record);
+#define auto_record AUTO(record_clear)
+
+struct record_list {
+    struct record *items;
+    size_t count;
+};
+
+void record_list_clear(struct record_list *list);
+
+struct query {
+    bool only_held;
+    unsigned states;      /* bits by enum state; 0 is all but removed */
+    const char *provider; /* NULL matches any, here and below */
+    const char *owner;
+    const json_t *labels;
+    int64_t before; /* only sequences below this, unless it is 0 */
+    size_t limit;
+};
+
+/* Not thread-safe: the manager serialises its calls. A durable change survives a power cut. */
+struct store {
+    const struct store_methods *methods;
+};
+
+struct store_methods {
+    /* Sets version and sequence. -EEXIST if a record that is not removed has the name. */
+    int (*insert)(struct store *store, struct record *record, bool durable,
+                  struct cloche_error *err);
+    /* Raises version, or returns -ESTALE if the stored one is not record's. */
+    int (*update)(struct store *store, struct record *record, bool durable,
+                  struct cloche_error *err);
+    /* Clears held if version is still record's. Callers cannot see it, so version stays. */
+    int (*release)(struct store *store, const struct record *record, struct cloche_error *err);
+    /* By id, else by name, else by a unique start of an id. */
+    int (*find)(struct store *store, const char *key, struct record *out, struct cloche_error *err);
+    /* Newest first. */
+    int (*list)(struct store *store, const struct query *query, struct record_list *out,
+                struct cloche_error *err);
+    /* Deletes the removed records that are not held, and returns how many. */
+    int (*purge)(struct store *store, struct cloche_error *err);
+    /* Housekeeping, for a moment when the caller is waiting for something else. */
+    void (*tidy)(struct store *store);
+    void (*close)(struct store *store);
+};
+
+MUST_CHECK int store_open_sqlite(const char *path, struct store **out, struct cloche_error *err);
