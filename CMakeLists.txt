@@ -5,7 +5,7 @@ option(CLOCHE_TESTS "Build the unit tests" OFF)
 option(CLOCHE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(CLOCHE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 option(CLOCHE_WERROR "Treat warnings as errors" OFF)
-option(CLOCHE_STATIC_DEPS "Link SQLite and jansson into the programs, which then start sooner" ON)
+option(CLOCHE_STATIC "Link cloche and the keeper statically, so that they start sooner" ON)
 
 include(GNUInstallDirs)
 include(cmake/flags.cmake)
@@ -38,7 +38,7 @@ cloche_folder(provider USES rpc)
 cloche_folder(provider/native USES provider)
 cloche_folder(manager USES provider_native image store)
 cloche_folder(ops USES manager)
-cloche_folder(cli USES ops EXCEPT main.c)
+cloche_folder(cli USES ops EXCEPT main.c no_dlopen.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
@@ -55,6 +55,12 @@ target_link_libraries(cloche PRIVATE cli)
 
 add_executable(cloche-keeper src/keeper/main.c)
 target_link_libraries(cloche-keeper PRIVATE keeper)
+if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND NOT CLOCHE_SANITIZE)
+  # SQLite would bring in dlopen() for extensions, which are never enabled.
+  target_link_options(cloche PRIVATE -static-pie LINKER:--wrap=dlopen)
+  target_sources(cloche PRIVATE src/cli/no_dlopen.c)
+  target_link_options(cloche-keeper PRIVATE -static-pie)
+endif()
 
 include(cmake/init.cmake)
 include(cmake/install.cmake)

@@ -44,20 +44,6 @@ static inline int sys_capset(uint64_t permitted, uint64_t inheritable)
     return (int)syscall(SYS_capset, &header, data);
 }
 
-/* fork() with clone flags, for single-threaded programs. The child starts in cgroup_fd, unless
- * that is -1: moving it later would take a machine-wide lock. */
-static inline pid_t sys_fork(uint64_t flags, int cgroup_fd)
-{
-    const uint64_t into_cgroup = UINT64_C(0x200000000);
-    struct {
-        uint64_t flags, pidfd, child_tid, parent_tid, exit_signal, stack, stack_size, tls;
-        uint64_t set_tid, set_tid_size, cgroup;
-    } args = { .flags = flags | (cgroup_fd >= 0 ? into_cgroup : 0),
-               .exit_signal = SIGCHLD,
-               .cgroup = cgroup_fd >= 0 ? (uint64_t)cgroup_fd : 0 };
-    return (pid_t)syscall(SYS_clone3, &args, sizeof(args));
-}
-
 /* Waits for a child and returns its wait status. */
 static inline int sys_reap(pid_t pid)
 {

@@ -19,7 +19,7 @@ static int connect_once(struct cli *cli, struct cloche_error *err)
     }
     snprintf(cli->caller, sizeof(cli->caller), "uid:%u", getuid());
     cli->call.caller = cli->caller;
-    return manager_open(NULL, &cli->call.manager, err);
+    return manager_open(NULL, true, &cli->call.manager, err);
 }
 
 int cli_call(struct cli *cli, const char *operation, json_t **out, struct cloche_error *err)

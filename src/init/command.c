@@ -27,9 +27,8 @@ static int spawn(struct command *command, const struct guest_setup *setup,
     if (pipe2(pipe_fds, O_CLOEXEC) < 0)
         return error_errno(&report->error, "cannot start the command");
     auto_close int report_fd = pipe_fds[0];
-    command->pid = confine_fork(setup);
-    if (command->pid == 0)
-        command_become(setup, exec, (int[]){ stdio[0], stdio[1], stdio[2], pipe_fds[1] });
+    struct command_plan plan = { setup, exec, { stdio[0], stdio[1], stdio[2], pipe_fds[1] } };
+    command->pid = confine_spawn(setup, command_become, &plan);
     close_fd(&pipe_fds[1]);
     if (command->pid < 0)
         return error_errno(&report->error, "cannot start the command");

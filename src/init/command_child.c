@@ -93,13 +93,13 @@ static enum guest_failure become(const struct guest_setup *setup, const struct g
     return program_execute(exec->argv, env, err);
 }
 
-void command_become(const struct guest_setup *setup, const struct guest_exec *exec,
-                    const int fds[4])
+void command_become(void *argument)
 {
-    if (fd_arrange(fds, 4) < 0 || fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC) < 0)
+    const struct command_plan *plan = argument;
+    if (fd_arrange(plan->fds, ARRAY_SIZE(plan->fds)) < 0 || fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC) < 0)
         _exit(125);
     struct guest_report report = { .type = GUEST_FAILED };
-    report.failure = become(setup, exec, &report.error);
+    report.failure = become(plan->setup, plan->exec, &report.error);
     BEST_EFFORT(write_all(REPORT_FD, &report, sizeof(report)));
     _exit(125);
 }

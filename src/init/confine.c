@@ -1,24 +1,37 @@
 /* From init's rights down to a command's. The sandbox's files are hostile. */
 #include <string.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "base/clone.h"
 #include "base/fd.h"
 #include "base/sys.h"
 #include "init/init.h"
 
-pid_t confine_fork(const struct guest_setup *setup)
+struct confined {
+    uint32_t join_count;
+    void (*body)(void *argument);
+    void *argument;
+};
+
+static void join_and_run(void *argument)
 {
-    /* At the process limit this fails, and the slower way below lets the caller in to mend it. */
-    pid_t pid = setup->has_cgroup ? sys_fork(0, GUEST_FD_CGROUP) : -1;
-    if (pid >= 0)
-        return pid;
-    pid = fork();
-    for (uint32_t i = 0; pid == 0 && i < setup->join_count; i++)
+    const struct confined *confined = argument;
+    for (uint32_t i = 0; i < confined->join_count; i++)
         if (write(GUEST_FD_FIRST_JOIN + (int)i, "0", 1) < 0)
             _exit(125);
-    return pid;
+    confined->body(confined->argument);
+}
+
+pid_t confine_spawn(const struct guest_setup *setup, void (*body)(void *argument), void *argument)
+{
+    struct child_stack stack;
+    /* At the process limit this fails, and the slower way below lets the caller in to mend it. */
+    pid_t pid = setup->has_cgroup ? clone_child(CLONE_VFORK, GUEST_FD_CGROUP, &stack, body, argument) : -1;
+    struct confined confined = { setup->join_count, body, argument };
+    return pid >= 0 ? pid : clone_child(CLONE_VFORK, -1, &stack, join_and_run, &confined);
 }
 
 int confine_find_user(const struct guest_setup *setup, const char *user, struct account *out,
@@ -77,7 +90,7 @@ void confine_welcome(const struct guest_setup *setup, const struct account *acco
 int confine_become(const struct guest_setup *setup, const struct account *account,
                    struct cloche_error *err)
 {
-    /* Raw calls: the C library's would try to bring along threads that sys_fork() left behind. */
+    /* Raw calls: the C library does not know that this is another process. */
     if (!setup->single_id &&
         (syscall(SYS_setgroups, account->group_count, account->groups) < 0 ||
          syscall(SYS_setresgid, account->gid, account->gid, account->gid) < 0 ||

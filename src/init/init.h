@@ -10,18 +10,23 @@
 /* command.c: runs one command and stays until its last descendant has gone. */
 _Noreturn void command_serve(const struct guest_setup *setup, const int fds[MAX_PASSED_FDS]);
 
-/* command_child.c: becomes the command, or writes a struct guest_report to report_fd.
- * fds are its stdin, stdout, stderr and report_fd. */
-_Noreturn void command_become(const struct guest_setup *setup, const struct guest_exec *exec,
-                              const int fds[4]);
+struct command_plan {
+    const struct guest_setup *setup;
+    const struct guest_exec *exec;
+    int fds[4]; /* stdin, stdout, stderr, and where to write a struct guest_report on failure */
+};
+
+/* command_child.c: becomes the command of a struct command_plan. */
+_Noreturn void command_become(void *plan);
 
 /* program.c: executes argv as a shell would find it. Returns only to say why it could not. */
 enum guest_failure program_execute(char *const *argv, char *const *env, struct cloche_error *err);
 
 /* confine.c */
 
-/* Forks a child that is under the sandbox's limits, which init and its workers are not. */
-pid_t confine_fork(const struct guest_setup *setup);
+/* Runs body in a child that is under the sandbox's limits, which init and its workers are not.
+ * Returns the child's pid once it has executed a program or exited. See clone_child(). */
+pid_t confine_spawn(const struct guest_setup *setup, void (*body)(void *argument), void *argument);
 /* Finds user in the sandbox's own accounts. */
 MUST_CHECK int confine_find_user(const struct guest_setup *setup, const char *user,
                                  struct account *out, struct cloche_error *err);

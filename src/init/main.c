@@ -104,20 +104,16 @@ static int limit_privileges(const struct guest_setup *setup, struct cloche_error
 }
 
 /* In a child, which holds none of init's descriptors for a symlink to lead to. */
-static void make_workdir(const struct guest_setup *setup)
+static void make_workdir(void *argument)
 {
-    pid_t pid = *setup->workdir ? confine_fork(setup) : -1;
-    if (pid == 0) {
-        struct cloche_error ignored;
-        struct account account;
-        if (sys_close_range(3, ~0U, 0) == 0 && access(setup->workdir, F_OK) < 0 &&
-            confine_find_user(setup, setup->user, &account, &ignored) == 0 &&
-            dir_make_all(AT_FDCWD, setup->workdir, 0755) == 0)
-            BEST_EFFORT(lchown(setup->workdir, account.uid, account.gid));
-        _exit(0);
-    }
-    if (pid > 0)
-        sys_reap(pid);
+    const struct guest_setup *setup = argument;
+    struct cloche_error ignored;
+    struct account account;
+    if (sys_close_range(3, ~0U, 0) == 0 && access(setup->workdir, F_OK) < 0 &&
+        confine_find_user(setup, setup->user, &account, &ignored) == 0 &&
+        dir_make_all(AT_FDCWD, setup->workdir, 0755) == 0)
+        BEST_EFFORT(lchown(setup->workdir, account.uid, account.gid));
+    _exit(0);
 }
 
 static int boot(struct init *init, struct channel *control, struct cloche_error *err)
@@ -133,7 +129,9 @@ static int boot(struct init *init, struct channel *control, struct cloche_error 
     r = limit_privileges(&init->setup, err);
     if (r < 0)
         return r;
-    make_workdir(&init->setup);
+    pid_t pid = *init->setup.workdir ? confine_spawn(&init->setup, make_workdir, &init->setup) : 0;
+    if (pid > 0)
+        sys_reap(pid);
 
     sigset_t signals;
     sigemptyset(&signals);

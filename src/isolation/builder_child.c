@@ -180,8 +180,9 @@ static int build(const struct plan *plan, int *report_fd, struct cloche_error *e
     return error_advise(err, "it must be executable by everybody");
 }
 
-void builder_run(const struct plan *plan)
+void builder_run(void *argument)
 {
+    const struct plan *plan = argument;
     struct guest_report report = { .type = GUEST_FAILED };
     int report_fd = plan->control_fd;
     build(plan, &report_fd, &report.error);

@@ -69,12 +69,17 @@ static const struct mounted *find_mount(const struct survey *survey, enum hierar
     return NULL;
 }
 
-/* The folder of this process's cgroup, or NULL. */
-static char *find_own(const struct mounted *mount, enum hierarchy hierarchy)
+static int read_own_cgroups(struct buffer *table)
 {
-    auto_buffer struct buffer table = { 0 };
-    char *rest =
-        file_read(AT_FDCWD, "/proc/self/cgroup", MIB, &table) < 0 ? NULL : buffer_text(&table);
+    int r = file_read(AT_FDCWD, "/proc/self/cgroup", MIB, table);
+    return r == 0 && !buffer_text(table) ? -ENOMEM : r;
+}
+
+/* The folder of this process's cgroup, or NULL. */
+static char *find_own(const struct buffer *table, const struct mounted *mount, enum hierarchy hierarchy)
+{
+    auto_free char *copy = strdup((const char *)table->data);
+    char *rest = copy;
     for (char *line = NULL; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
@@ -186,7 +191,8 @@ static int use_scope(const struct mounted *mount, const char *id, char **out,
         return r;
     struct backoff backoff = { .deadline = deadline_after(SCOPE_TIMEOUT_MS) };
     do {
-        auto_free char *own = find_own(mount, HIERARCHY_UNIFIED);
+        auto_buffer struct buffer table = { 0 };
+        auto_free char *own = read_own_cgroups(&table) < 0 ? NULL : find_own(&table, mount, HIERARCHY_UNIFIED);
         if (!own || !text_equal(path_last(own), unit))
             continue;
         r = enter(own, true);
@@ -202,16 +208,17 @@ static void use_default(const struct survey *survey, const char *id, struct cgro
 {
     const struct mounted *unified = find_mount(survey, HIERARCHY_UNIFIED);
     char **path = &out->path[HIERARCHY_UNIFIED];
+    auto_buffer struct buffer table = { 0 };
     if (out->v2 && geteuid() != 0) {
         BEST_EFFORT(use_scope(unified, id, path, &out->why_not));
     } else if (out->v2) {
         int r = make_parent(unified, ROOT_PARENT, true, path);
         if (r < 0)
             error_set(&out->why_not, r, "make %s" ROOT_PARENT, unified->point);
-    } else {
+    } else if (read_own_cgroups(&table) == 0) {
         for (enum hierarchy hierarchy = 0; hierarchy < HIERARCHY_COUNT; hierarchy++) {
             const struct mounted *mount = find_mount(survey, hierarchy);
-            out->path[hierarchy] = mount ? find_own(mount, hierarchy) : NULL;
+            out->path[hierarchy] = mount ? find_own(&table, mount, hierarchy) : NULL;
         }
     }
 }

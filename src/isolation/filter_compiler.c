@@ -1,8 +1,10 @@
 /* Runs at build time: prints the system call filters as C, since compiling one takes longer than
  * starting a sandbox.
  *
- * Each filter is two programs, joined. The first refuses certain arguments, compared as the
- * kernel will read them; what it passes goes on to the second, the allow-list. */
+ * Each filter is three programs, joined. The first is the allow-list, as a search over runs of
+ * call numbers: loading a filter takes time by its length, and libseccomp would spend an
+ * instruction on each call. Calls with rules on their arguments go on to the other two, which are
+ * libseccomp's: one refuses certain values, and the last allows only certain others. */
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -97,46 +99,67 @@ static void require(bool condition, const char *what)
     exit(EXIT_FAILURE);
 }
 
-static void add_rule(scmp_filter_ctx filter, uint32_t action, const char *name,
-                     const struct scmp_arg_cmp *conditions, size_t count)
-{
-    /* A call that this architecture or this libseccomp lacks is not on the allow-list either. */
-    int number = seccomp_syscall_resolve_name(name);
-    if (number >= 0)
-        require(seccomp_rule_add_array(filter, action, number, (unsigned)count, conditions) == 0,
-                name);
-}
+/* Stands for "see the rules on its arguments". */
+#define BY_ARGUMENTS SCMP_ACT_TRACE(0)
+enum { CALL_NUMBERS = 1024 };
 
-static void add_names(scmp_filter_ctx filter, uint32_t action, const char *names)
+struct compiler {
+    enum filter_kind kind;
+    uint32_t actions[CALL_NUMBERS]; /* the last also stands for all above it */
+    scmp_filter_ctx refusals;
+    scmp_filter_ctx permissions;
+    struct sock_filter code[BPF_MAXINSNS];
+    size_t length;
+};
+
+/* A call that this architecture or this libseccomp lacks gets a negative number, and ENOSYS. */
+static void set_actions(struct compiler *filter, uint32_t action, const char *names)
 {
     auto_free char *copy = strdup(names);
     require(copy != NULL, "out of memory");
     char *rest = copy;
-    for (const char *name = NULL; (name = strsep(&rest, " "));)
-        add_rule(filter, action, name, NULL, 0);
+    for (const char *name = NULL; (name = strsep(&rest, " "));) {
+        int number = seccomp_syscall_resolve_name(name);
+        require(number < CALL_NUMBERS - 1, name);
+        if (number >= 0)
+            filter->actions[number] = action;
+    }
 }
 
-static void refuse_arguments(scmp_filter_ctx filter, enum filter_kind kind)
+static void add_rule(struct compiler *filter, uint32_t action, const char *name,
+                     const struct scmp_arg_cmp *conditions, size_t count)
+{
+    int number = seccomp_syscall_resolve_name(name);
+    if (number < 0)
+        return;
+    if (filter->actions[number] == SCMP_ACT_ALLOW)
+        require(seccomp_rule_add(filter->permissions, SCMP_ACT_ALLOW, number, 0) == 0, name);
+    filter->actions[number] = BY_ARGUMENTS;
+    scmp_filter_ctx program = action == SCMP_ACT_ALLOW ? filter->permissions : filter->refusals;
+    require(seccomp_rule_add_array(program, action, number, (unsigned)count, conditions) == 0, name);
+}
+
+static void refuse_arguments(struct compiler *filter)
 {
     RULE(filter, REFUSE, "ioctl", INT_IS(1, TIOCSTI));
     RULE(filter, REFUSE, "ioctl", INT_IS(1, TIOCLINUX));
     RULE(filter, REFUSE, "prlimit64", INT_IS(0, 1));
     RULE(filter, REFUSE, "socket", INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_NETFILTER));
-    if (kind != FILTER_NESTED) {
+    if (filter->kind != FILTER_NESTED) {
         RULE(filter, REFUSE, "clone", HAS(0, CLONE_NEWUSER));
         RULE(filter, REFUSE, "unshare", HAS(0, CLONE_NEWUSER));
     }
-    if (kind != FILTER_WRITABLE_BIND)
+    if (filter->kind != FILTER_WRITABLE_BIND)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(mode_setters); i++) {
         RULE(filter, REFUSE, mode_setters[i].name, HAS(mode_setters[i].argument, S_ISUID));
         RULE(filter, REFUSE, mode_setters[i].name, HAS(mode_setters[i].argument, S_ISGID));
     }
     /* Its mode is behind a pointer. */
-    add_names(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2");
+    set_actions(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2");
 }
 
-static void allow_sockets(scmp_filter_ctx filter)
+static void allow_sockets(struct compiler *filter)
 {
     static const unsigned internet[] = { AF_INET, AF_INET6 };
     static const unsigned netlink[] = { NETLINK_ROUTE, NETLINK_SOCK_DIAG, NETLINK_AUDIT,
@@ -158,43 +181,85 @@ static void allow_sockets(scmp_filter_ctx filter)
     }
 }
 
-static void allow_calls(scmp_filter_ctx filter, enum filter_kind kind)
+static void allow_calls(struct compiler *filter)
 {
     static const unsigned personalities[] = { PER_LINUX, PER_LINUX32, ADDR_NO_RANDOMIZE,
                                               0xffffffff };
-    add_names(filter, SCMP_ACT_ALLOW, allowed);
-    add_names(filter, kind == FILTER_NESTED ? SCMP_ACT_ALLOW : REFUSE, for_nesting);
-    add_names(filter, REFUSE, forbidden);
+    for (size_t number = 0; number < CALL_NUMBERS; number++)
+        filter->actions[number] = SCMP_ACT_ERRNO(ENOSYS);
+    set_actions(filter, SCMP_ACT_ALLOW, allowed);
+    set_actions(filter, filter->kind == FILTER_NESTED ? SCMP_ACT_ALLOW : REFUSE, for_nesting);
+    set_actions(filter, REFUSE, forbidden);
     allow_sockets(filter);
     for (size_t i = 0; i < ARRAY_SIZE(personalities); i++)
         RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, personalities[i]));
 }
 
-static size_t compile(uint32_t otherwise, void (*fill)(scmp_filter_ctx, enum filter_kind),
-                      enum filter_kind kind, struct sock_filter *out, size_t room)
+static size_t emit(struct compiler *filter, uint16_t operation, uint32_t operand)
 {
-    scmp_filter_ctx filter = seccomp_init(otherwise);
-    require(filter != NULL, "seccomp_init");
-    require(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0, "arch");
-    require(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2) == 0, "binary tree");
-    fill(filter, kind);
+    require(filter->length < ARRAY_SIZE(filter->code), "too long");
+    filter->code[filter->length] = (struct sock_filter)BPF_STMT(operation, operand);
+    return filter->length++;
+}
+
+/* Emits a binary search over the runs that start at the given numbers. */
+// NOLINTNEXTLINE(misc-no-recursion): halves count
+static void emit_search(struct compiler *filter, const uint32_t *starts, size_t count)
+{
+    if (count == 1) {
+        emit(filter, BPF_RET | BPF_K, filter->actions[starts[0]]);
+        return;
+    }
+    size_t branch = emit(filter, BPF_JMP | BPF_JGE | BPF_K, starts[count / 2]);
+    emit_search(filter, starts, count / 2);
+    require(filter->length - branch <= UINT8_MAX, "a jump is too long");
+    filter->code[branch].jt = (uint8_t)(filter->length - branch - 1);
+    emit_search(filter, starts + count / 2, count - count / 2);
+}
+
+static void emit_allow_list(struct compiler *filter)
+{
+    emit(filter, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch));
+    filter->code[emit(filter, BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native())].jt = 1;
+    emit(filter, BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+    emit(filter, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
+    uint32_t starts[CALL_NUMBERS];
+    size_t count = 0;
+    for (uint32_t number = 0; number < CALL_NUMBERS; number++)
+        if (number == 0 || filter->actions[number] != filter->actions[number - 1])
+            starts[count++] = number;
+    emit_search(filter, starts, count);
+}
+
+/* Appends program, and sends to it what the code from first on would have answered with action. */
+static size_t continue_in(struct compiler *filter, size_t first, uint32_t action, scmp_filter_ctx program)
+{
+    size_t start = filter->length;
+    for (size_t i = first; i < start; i++)
+        if (filter->code[i].code == (BPF_RET | BPF_K) && filter->code[i].k == action)
+            filter->code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(start - i - 1));
     auto_close int fd = memfd_create("filter", MFD_CLOEXEC);
-    require(fd >= 0 && seccomp_export_bpf(filter, fd) == 0, "export");
-    seccomp_release(filter);
-    ssize_t size = pread(fd, out, room * sizeof(*out), 0);
-    require(size > 0 && (size_t)size < room * sizeof(*out), "too long");
-    return (size_t)size / sizeof(*out);
+    require(fd >= 0 && seccomp_export_bpf(program, fd) == 0, "export");
+    seccomp_release(program);
+    size_t room = sizeof(filter->code) - start * sizeof(filter->code[0]);
+    ssize_t size = pread(fd, filter->code + start, room, 0);
+    require(size > 0 && (size_t)size < room, "too long");
+    filter->length += (size_t)size / sizeof(filter->code[0]);
+    return start;
 }
 
 static size_t print_filter(enum filter_kind kind)
 {
-    struct sock_filter code[BPF_MAXINSNS];
-    size_t first = compile(SCMP_ACT_ALLOW, refuse_arguments, kind, code, ARRAY_SIZE(code));
-    for (size_t i = 0; i < first; i++)
-        if (code[i].code == (BPF_RET | BPF_K) && code[i].k == SECCOMP_RET_ALLOW)
-            code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(first - i - 1));
-    size_t count = first + compile(SCMP_ACT_ERRNO(ENOSYS), allow_calls, kind, code + first,
-                                   ARRAY_SIZE(code) - first);
+    struct compiler filter = { .kind = kind, .refusals = seccomp_init(SCMP_ACT_ALLOW),
+                               .permissions = seccomp_init(REFUSE) };
+    require(filter.refusals && filter.permissions, "seccomp_init");
+    allow_calls(&filter);
+    refuse_arguments(&filter);
+    emit_allow_list(&filter);
+    size_t refusals = continue_in(&filter, 0, BY_ARGUMENTS, filter.refusals);
+    continue_in(&filter, refusals, SCMP_ACT_ALLOW, filter.permissions);
+    const struct sock_filter *code = filter.code;
+    size_t count = filter.length;
     printf("static const struct sock_filter code_%d[] = {\n", kind);
     for (size_t i = 0; i < count; i++)
         printf("    { %#x, %u, %u, %#x },\n", code[i].code, code[i].jt, code[i].jf, code[i].k);

@@ -1,12 +1,12 @@
 /* Which ids on the host stand for a sandbox's users and groups. Trusts the host's /etc. */
 #include "isolation/ids.h"
 
-#include <pwd.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 
 #include "base/accounts.h"
+#include "base/clone.h"
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/random.h"
@@ -39,15 +39,26 @@ static bool find_subordinate(const char *path, const char *name, uint32_t *base)
     return false;
 }
 
-enum id_mode ids_mode(struct id_pair *base)
+/* The keeper is static, so it cannot ask a directory service. newuidmap does, and checks. */
+static void find_own_name(char name[MAX_ACCOUNT_NAME])
+{
+    AUTO(accounts_clear) struct accounts accounts = { 0 };
+    accounts_load(&accounts);
+    accounts_name_of(&accounts.passwd, getuid(), name);
+    const char *login = getenv("LOGNAME");
+    if (login && !name[strspn(name, "0123456789")])
+        snprintf(name, MAX_ACCOUNT_NAME, "%s", login);
+}
+
+static enum id_mode ids_mode(struct id_pair *base)
 {
     if (geteuid() == 0)
         return IDS_OWN_RANGE;
     if (text_equal(getenv("CLOCHE_IDS"), "single"))
         return IDS_SINGLE;
-    const struct passwd *account = getpwuid(getuid());
-    return account && find_subordinate("/etc/subuid", account->pw_name, &base->uid) &&
-                   find_subordinate("/etc/subgid", account->pw_name, &base->gid)
+    char name[MAX_ACCOUNT_NAME];
+    find_own_name(name);
+    return find_subordinate("/etc/subuid", name, &base->uid) && find_subordinate("/etc/subgid", name, &base->gid)
                ? IDS_SUBORDINATE
                : IDS_SINGLE;
 }
@@ -165,17 +176,20 @@ struct id_pair ids_for_builder(const struct ids *ids, struct id_pair inside)
     return (struct id_pair){ ids->base.uid + inside.uid, ids->base.gid + inside.gid };
 }
 
+static void wait_to_be_killed(void *parent)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 && getppid() == *(pid_t *)parent)
+        pause();
+    _exit(0);
+}
+
 int ids_open_bind_map(struct id_pair owner, struct id_pair shown_as, struct cloche_error *err)
 {
     pid_t parent = getpid();
-    pid_t pid = sys_fork(CLONE_NEWUSER, -1);
+    auto_free struct child_stack *stack = malloc(sizeof(*stack));
+    pid_t pid = stack ? clone_child(CLONE_NEWUSER, -1, stack, wait_to_be_killed, &parent) : -1;
     if (pid < 0)
         return error_errno(err, "make a user namespace");
-    if (pid == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 && getppid() == parent)
-            pause();
-        _exit(0);
-    }
     char path[64];
     snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
     int r = write_maps(pid, owner, shown_as, 1);

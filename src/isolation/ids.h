@@ -25,9 +25,6 @@ struct ids {
     int lease_fd;          /* keeps an own range from other sandboxes */
 };
 
-/* The mode that this process would get, with the range if it is a subordinate one. */
-enum id_mode ids_mode(struct id_pair *base);
-
 /* Files in bind mounts belong to the caller, so if there are any, the caller becomes user. */
 MUST_CHECK int ids_choose(struct id_pair user, bool has_binds, struct ids *out,
                           struct cloche_error *err);

@@ -9,6 +9,7 @@
 
 #include "base/accounts.h"
 #include "base/clock.h"
+#include "base/clone.h"
 #include "base/fd.h"
 #include "base/tree.h"
 #include "image/image.h"
@@ -88,8 +89,8 @@ static int inspect_image(struct plan *plan, struct cloche_error *err)
     return r;
 }
 
-/* The network namespace is the slowest part, so the v1 cgroups are made while it is. The v2 ones
- * must wait until the maker has left their parent. */
+/* The v1 cgroups are the roots of the cgroup namespace, so they come before it. On v2 its root is
+ * their parent, which the maker must have left before they can have controllers. */
 static int make_namespaces_and_cgroups(struct isolation *isolation,
                                        const struct isolation_request *request, json_t *warnings,
                                        struct cloche_error *err)
@@ -152,11 +153,10 @@ static int spawn_builder(struct isolation *isolation, struct plan *plan, struct 
     int r = send_setup(isolation, plan);
     if (r < 0)
         return error_set(err, r, "set up init");
-    pid_t pid = sys_fork(CLONE_NEWNS | CLONE_NEWPID, isolation->cgroup.init_fd);
-    if (pid == 0) {
-        close(pair[0]);
-        builder_run(plan);
-    }
+    auto_free struct child_stack *stack = malloc(sizeof(*stack));
+    if (!stack)
+        return error_oom(err);
+    pid_t pid = clone_child(CLONE_NEWNS | CLONE_NEWPID | CLONE_VFORK, isolation->cgroup.init_fd, stack, builder_run, plan);
     if (pid < 0) {
         error_errno(err, "make the mount and pid namespaces");
         return negative(namespaces_advise(err));

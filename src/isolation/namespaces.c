@@ -10,12 +10,19 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include "base/clone.h"
 #include "base/fd.h"
 #include "base/sys.h"
 #include "base/text.h"
 
+#define FURNISHED (CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+
 /* Shared with the maker, as is the descriptor table. */
 struct maker_page {
+    struct child_stack stack;
+    struct namespace_plan plan;
+    pid_t keeper;
+    int go_fd;
     int join_fds[HIERARCHY_COUNT];
     size_t join_count;
     int fd[NS_COUNT];
@@ -43,9 +50,9 @@ static int raise_loopback(struct cloche_error *err)
 }
 
 /* The settings written here belong to the new namespaces, not to the machine. */
-static int furnish(const struct namespace_plan *plan, struct cloche_error *err)
+static int furnish(const struct namespace_plan *plan, bool unshared, struct cloche_error *err)
 {
-    if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+    if (!unshared && unshare(FURNISHED) < 0)
         return error_errno(err, "make the network, IPC and UTS namespaces");
     if (sethostname(plan->hostname, strlen(plan->hostname)) < 0 || setdomainname("(none)", 6) < 0)
         return error_errno(err, "set the host name");
@@ -58,14 +65,12 @@ static int furnish(const struct namespace_plan *plan, struct cloche_error *err)
     return raise_loopback(err);
 }
 
-static int make(const struct namespace_plan *plan, int go_fd, struct maker_page *page)
+static int make(struct maker_page *page, bool unshared)
 {
+    const struct namespace_plan *plan = &page->plan;
     struct cloche_error *err = &page->error;
-    int r = plan->hostname ? furnish(plan, err) : 0;
-    /* Even after a failure: the keeper may be writing this process's maps. */
-    eventfd_t go = 0;
-    if (eventfd_read(go_fd, &go) < 0 || r < 0)
-        return r < 0 ? r : error_errno(err, "wait for the keeper");
+    if (plan->hostname && furnish(plan, unshared, err) < 0)
+        return negative(err->code);
     for (size_t i = 0; i < page->join_count; i++)
         if (write(page->join_fds[i], "0", 1) < 0)
             return error_errno(err, "join the sandbox's cgroup");
@@ -79,10 +84,22 @@ static int make(const struct namespace_plan *plan, int go_fd, struct maker_page 
     return 0;
 }
 
+/* Only the slowest step overlaps with the keeper's work. The two may share errno, so if that step
+ * fails, it is tried again for the cause once the keeper is waiting. */
+static void run_maker(void *argument)
+{
+    struct maker_page *page = argument;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != page->keeper)
+        _exit(EXIT_FAILURE);
+    bool unshared = page->plan.hostname && unshare(FURNISHED) == 0;
+    eventfd_t go = 0;
+    _exit(eventfd_read(page->go_fd, &go) == 0 && make(page, unshared) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
 int namespaces_begin(struct namespaces *namespaces, const struct namespace_plan *plan,
                      const struct ids *ids, struct cloche_error *err)
 {
-    void *page = mmap(NULL, sizeof(*namespaces->page), PROT_READ | PROT_WRITE,
+    struct maker_page *page = mmap(NULL, sizeof(*namespaces->page), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         return error_oom(err);
@@ -90,13 +107,10 @@ int namespaces_begin(struct namespaces *namespaces, const struct namespace_plan 
     namespaces->go_fd = eventfd(0, EFD_CLOEXEC);
     if (namespaces->go_fd < 0)
         return error_errno(err, "make an eventfd");
-    pid_t keeper = getpid();
-    pid_t pid = sys_fork(CLONE_NEWUSER | CLONE_FILES, plan->cgroup_fd);
-    if (pid == 0) {
-        if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != keeper)
-            _exit(EXIT_FAILURE);
-        _exit(make(plan, namespaces->go_fd, page) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
-    }
+    page->plan = *plan;
+    page->keeper = getpid();
+    page->go_fd = namespaces->go_fd;
+    pid_t pid = clone_child(CLONE_NEWUSER | CLONE_FILES, plan->cgroup_fd, &page->stack, run_maker, page);
     if (pid < 0) {
         error_errno(err, "make a user namespace");
         return negative(namespaces_advise(err));

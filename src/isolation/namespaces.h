@@ -8,7 +8,7 @@ enum namespace { NS_USER, NS_NET, NS_IPC, NS_UTS, NS_CGROUP, NS_COUNT };
 
 struct namespaces {
     int fd[NS_COUNT];
-    /* The short-lived process that makes them, while the keeper gets on with other things. */
+    /* The short-lived process that makes them. */
     pid_t maker;
     int go_fd;
     struct maker_page *page;

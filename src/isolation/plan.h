@@ -26,7 +26,7 @@ struct plan {
 
 /* builder_child.c: builds the sandbox around itself and executes init, or reports why not. Its
  * working directory is the sandbox's folder. */
-_Noreturn void builder_run(const struct plan *plan);
+_Noreturn void builder_run(void *plan);
 
 /* root.c: mounts the copy-on-write root and makes it the working directory. */
 MUST_CHECK int root_assemble(const struct plan *plan, struct cloche_error *err);

@@ -74,23 +74,30 @@ static void on_client(struct watch *watch, uint32_t events)
         client_rewatch(client);
 }
 
+struct client *client_take(struct keeper *keeper, struct channel *channel)
+{
+    struct client *client = calloc(1, sizeof(*client));
+    if (!client)
+        return NULL;
+    *client = (struct client){ .keeper = keeper, .channel = *channel, .watch.ready = on_client };
+    *channel = channel_take(-1, 0);
+    LIST_INSERT_HEAD(&keeper->clients, client, link);
+    return client;
+}
+
 static void on_connection(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct keeper *keeper = CONTAINER_OF(watch, struct keeper, listen_watch);
-    auto_close int fd = accept4(keeper->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    struct client *client = fd < 0 ? NULL : calloc(1, sizeof(*client));
-    if (!client) {
-        /* Out of descriptors, the socket stays ready: this keeps the loop from spinning. */
-        if (errno != EAGAIN)
-            usleep(1000);
-        return;
-    }
-    *client = (struct client){ .keeper = keeper,
-                               .channel = channel_take(take_fd(&fd), RPC_MAX_BYTES),
-                               .watch.ready = on_client };
-    LIST_INSERT_HEAD(&keeper->clients, client, link);
-    on_client(&client->watch, EPOLLIN);
+    int fd = accept4(keeper->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    struct channel channel = channel_take(fd, RPC_MAX_BYTES);
+    struct client *client = channel.fd < 0 ? NULL : client_take(keeper, &channel);
+    channel_close(&channel);
+    if (client)
+        on_client(&client->watch, EPOLLIN);
+    /* Out of descriptors, the socket stays ready: this keeps the loop from spinning. */
+    else if (errno != EAGAIN)
+        usleep(1000);
 }
 
 int clients_listen(struct keeper *keeper, struct cloche_error *err)

@@ -41,6 +41,8 @@ static void rewatch(struct command *command)
     LIST_FOREACH(client, &keeper->clients, link)
         if (client->command == command)
             return;
+    if (keeper->only_command == command)
+        keeper->only_command = NULL;
     TAILQ_REMOVE(&keeper->commands, command, link);
     output_clear(&command->output);
     json_decref(command->info);
@@ -56,7 +58,9 @@ static void feed(struct client *client)
         BEST_EFFORT(rpc_send_chunk(&client->channel, &chunk));
         client->offset += chunk.size;
     }
-    if (command->finished && client->offset >= command->output.end)
+    /* The result of a run waits until nothing in the sandbox can touch a bind mount any more. */
+    bool held_back = command == command->keeper->only_command && state_is_live(command->keeper->state);
+    if (command->finished && client->offset >= command->output.end && !held_back)
         client_reply(client, command->info);
     else
         client_rewatch(client);
@@ -117,6 +121,8 @@ static void finish(struct command *command)
     loop_set_timer(&keeper->loop, &command->backstop, NO_DEADLINE);
     announce(command, NULL);
     feed_all(command);
+    if (command == keeper->only_command)
+        lifecycle_stop(keeper, CAUSE_FINISHED, NULL, 0);
 }
 
 static void on_refusal(struct command *command, const struct guest_report *report)
@@ -341,6 +347,14 @@ void commands_hurry(struct keeper *keeper)
     TAILQ_FOREACH(command, &keeper->commands, link)
         if (command->stream.fd >= 0)
             rewatch(command);
+}
+
+void commands_release_result(struct keeper *keeper)
+{
+    if (!keeper->only_command)
+        return;
+    json_object_set(keeper->only_command->info, "status", keeper->status);
+    feed_all(keeper->only_command);
 }
 
 void commands_finish(struct keeper *keeper)

@@ -41,9 +41,12 @@ void command_kill(struct command *command);
 void command_feed(struct client *client);
 void command_forget_client(struct client *client);
 
-/* Call when the sandbox starts to stop, and when init has gone. */
+/* Call when the sandbox starts to stop. */
 void commands_hurry(struct keeper *keeper);
+/* Call when init has gone. */
 void commands_finish(struct keeper *keeper);
+/* Call once the status is final. */
+void commands_release_result(struct keeper *keeper);
 
 /* invocation.c: encodes a command for init, with the defaults of its sandbox and image. */
 MUST_CHECK int invocation_encode(const struct keeper *keeper, const json_t *args,

@@ -43,6 +43,7 @@ struct keeper {
     struct loop loop;
     json_t *launch; /* the arguments that it was started with */
     const char *id;
+    bool brief_creator;
     struct spec spec;
     const json_t *image;
     char hostname[65];
@@ -55,6 +56,7 @@ struct keeper {
     enum state state;
     json_t *status; /* what the record should say; see status_publish() */
     char status_name[32];
+    struct command *only_command; /* the one that it was made for, while that is in the table */
     enum cause cause;
     bool remove_at_end;
     bool killed;
@@ -69,6 +71,8 @@ struct keeper {
 
 MUST_CHECK int clients_listen(struct keeper *keeper, struct cloche_error *err);
 void clients_stop_listening(struct keeper *keeper);
+/* Takes over channel, unless there is no memory. */
+struct client *client_take(struct keeper *keeper, struct channel *channel);
 /* Sends the last frame: value, or else error. Neither frees the client at once. */
 void client_reply(struct client *client, const json_t *value);
 void client_refuse(struct client *client, const struct cloche_error *error);

@@ -1,6 +1,7 @@
 /* cloche-keeper: builds one sandbox, serves it until it ends, and leaves nothing of it behind.
  * Trusts the library that starts it. */
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -14,7 +15,7 @@
 #include "keeper/keeper.h"
 #include "model/home.h"
 
-enum { SHORT_ID_LENGTH = 12 };
+enum { SHORT_ID_LENGTH = 12, CREATOR_EXIT_MS = 20 };
 
 static void prepare_process(void)
 {
@@ -103,6 +104,25 @@ static void answer(struct channel *launcher, const json_t *reply, const struct c
     channel_close(launcher);
 }
 
+static void begin_serving(struct keeper *keeper, struct channel *launcher, json_t *warnings)
+{
+    auto_json json_t *reply = json_pack("{s:O,s:o}", "status", keeper->status, "warnings", warnings);
+    const json_t *command = get_member(keeper->launch, "command");
+    struct client *client = reply ? client_take(keeper, launcher) : NULL;
+    if (!client) {
+        lifecycle_stop(keeper, CAUSE_KILLED, NULL, 0);
+    } else if (!command) {
+        client_reply(client, reply);
+    } else {
+        BEST_EFFORT(rpc_send_json(&client->channel, RPC_ITEM, reply));
+        request_dispatch(client, "exec", command);
+        client_rewatch(client);
+        keeper->only_command = client->command;
+        if (!client->command)
+            lifecycle_stop(keeper, CAUSE_FINISHED, NULL, 0);
+    }
+}
+
 static int keep(struct keeper *keeper, const char *home, struct channel *launcher)
 {
     struct cloche_error error;
@@ -113,12 +133,12 @@ static int keep(struct keeper *keeper, const char *home, struct channel *launche
         answer(launcher, NULL, &error);
         return EXIT_FAILURE;
     }
-    json_t *reply = json_pack("{s:O,s:o}", "status", keeper->status, "warnings", warnings);
-    answer(launcher, reply ? reply : json_null(), NULL);
-    json_decref(reply);
-
+    begin_serving(keeper, launcher, warnings);
     while (state_is_live(keeper->state))
         loop_run_once(&keeper->loop);
+    /* Somebody is waiting for the creator to exit, and nobody for what follows. */
+    if (keeper->brief_creator && keeper->cause == CAUSE_FINISHED)
+        BEST_EFFORT(fd_wait(KEEPER_FD_CREATOR, POLLIN, -1, deadline_after(CREATOR_EXIT_MS)));
     BEST_EFFORT(tear_down(keeper, &ignored));
     close(KEEPER_FD_LOCK);
     /* A slow reader still gets all of its output. */
@@ -151,7 +171,7 @@ static int serve(struct keeper *keeper, struct channel *launcher, const json_t *
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     int type = 0;
     if (getsockopt(KEEPER_FD_LAUNCHER, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) })) {
@@ -159,12 +179,13 @@ int main(void)
         return EXIT_FAILURE;
     }
     prepare_process();
-    /* The launcher may live long and cannot wait for its sandboxes, so none is its child. */
-    pid_t child = fork();
+    /* A creator that lives on cannot wait for its keepers, so none is its child. */
+    bool brief = argc > 2 && text_equal(argv[2], KEEPER_BRIEF);
+    pid_t child = brief ? 0 : fork();
     if (child != 0)
         _exit(child < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 
-    struct keeper keeper = { .folder_fd = -1, .listen_fd = -1, .signal_fd = -1 };
+    struct keeper keeper = { .brief_creator = brief, .folder_fd = -1, .listen_fd = -1, .signal_fd = -1 };
     isolation_init(&keeper.isolation);
     LIST_INIT(&keeper.clients);
     TAILQ_INIT(&keeper.commands);

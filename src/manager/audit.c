@@ -32,7 +32,7 @@ static int audit_entry(struct manager *manager, const char *name, bool collect, 
     if (lock_fd < 0 || faccessat(manager->site.sandboxes_fd, name, F_OK, 0) < 0)
         return 0;
     auto_record struct record record = { 0 };
-    int r = WITH_STORE(manager, find, id, &record, err);
+    int r = WITH_STORE(manager, err, find, id, &record);
     if (r < 0 && r != -ENOENT)
         return r;
     if (r == 0 && (record.held || record.state != STATE_REMOVED))
@@ -69,7 +69,7 @@ static void audit_cgroups(struct manager *manager, json_t *leaks)
             continue;
         auto_record struct record record = { 0 };
         auto_close int lock_fd = lock_take(manager, id);
-        if (lock_fd >= 0 && WITH_STORE(manager, find, id, &record, &ignored) == 0 && !record.held &&
+        if (lock_fd >= 0 && WITH_STORE(manager, &ignored, find, id, &record) == 0 && !record.held &&
             access(entry->fts_path, F_OK) == 0)
             add_leak(leaks, "cgroup", entry->fts_path, "its sandbox has ended; rmdir it");
     }
@@ -90,7 +90,7 @@ int manager_audit(struct manager *manager, bool collect, json_t **out, struct cl
     if (r < 0)
         return r;
     audit_cgroups(manager, leaks);
-    int purged = collect ? WITH_STORE(manager, purge, err) : 0;
+    int purged = collect ? WITH_STORE(manager, err, purge) : 0;
     if (purged < 0)
         return purged;
     if (collect)

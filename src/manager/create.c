@@ -83,9 +83,24 @@ static json_t *build_fields(const json_t *args, json_t *spec)
     return json_object_update(fields, identity) < 0 ? NULL : take_ptr(&fields);
 }
 
+/* A start in progress. */
+struct attempt {
+    struct manager *manager;
+    struct record *record;
+    bool recorded;
+};
+
+static int insert_record(void *context, struct cloche_error *err)
+{
+    struct attempt *attempt = context;
+    int r = WITH_STORE(attempt->manager, err, insert, attempt->record, !record_is_ephemeral(attempt->record));
+    attempt->recorded = r == 0;
+    return r;
+}
+
 static void do_housekeeping(void *context)
 {
-    struct manager *manager = context;
+    struct manager *manager = ((struct attempt *)context)->manager;
     manager_sweep(manager);
     pthread_mutex_lock(&manager->store_mutex);
     manager->store->methods->tidy(manager->store);
@@ -113,21 +128,23 @@ static int launch(const struct call *call, struct record *record, struct launch 
     auto_json json_t *started = NULL;
     plan->spec = get_member(record->fields, "spec");
     plan->meanwhile = do_housekeeping;
-    plan->context = call->manager;
+    struct attempt attempt = { call->manager, record, !plan->record };
+    plan->context = &attempt;
     if (provider_of(record, &provider, err) < 0 ||
         provider->start(&target, plan, &started, err) < 0) {
         /* One that never ran is of no use, and should not keep its name. */
-        record_failure(call->manager, record, plan->first ? STATE_REMOVED : STATE_FAILED, err);
+        if (attempt.recorded)
+            record_failure(call->manager, record, plan->first ? STATE_REMOVED : STATE_FAILED, err);
         return negative(err->code);
     }
     json_array_extend(warnings, get_member(started, "warnings"));
     return record_reconcile(call->manager, record, get_member(started, "status"), err);
 }
 
-int manager_create(const struct call *call, const json_t *args, struct record *out,
-                   json_t *warnings, struct cloche_error *err)
+int manager_create(const struct call *call, const struct creation *creation, struct record *out, struct cloche_error *err)
 {
     struct manager *manager = call->manager;
+    const json_t *args = creation->args;
     auto_json json_t *spec = NULL;
     auto_json json_t *image = NULL;
     int r = build_spec(manager, args, &spec, &image, err);
@@ -139,9 +156,6 @@ int manager_create(const struct call *call, const json_t *args, struct record *o
     auto_close int lock_fd = r < 0 ? r : lock_take(manager, out->id);
     if (lock_fd < 0)
         return error_set(err, lock_fd, "prepare a sandbox");
-    r = WITH_STORE(manager, insert, out, !record_is_ephemeral(out), err);
-    if (r < 0)
-        return r;
-    return launch(call, out, &(struct launch){ .image = image, .first = true, .lock_fd = lock_fd },
-                  warnings, err);
+    struct launch plan = { .image = image, .first = true, .lock_fd = lock_fd, .command = creation->command, .stream = creation->stream, .record = insert_record };
+    return launch(call, out, &plan, creation->warnings, err);
 }

@@ -1,6 +1,5 @@
 /* Opening CLOCHE_HOME, and the locks in it. Trusts a home that only the caller can write. */
 #include <limits.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -75,19 +74,26 @@ static int open_home(struct manager *manager, const char *chosen, struct cloche_
     return r < 0 ? error_set(err, r, "cannot keep state in %s", path) : 0;
 }
 
-int manager_open(const char *home, struct manager **out, struct cloche_error *err)
+int store_ensure(struct manager *manager, struct cloche_error *err)
+{
+    if (manager->store)
+        return 0;
+    char path[PATH_MAX];
+    int r = text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home);
+    return r < 0 ? error_set(err, r, "open the store") : store_open_sqlite(path, &manager->store, err);
+}
+
+int manager_open(const char *home, bool brief, struct manager **out, struct cloche_error *err)
 {
     AUTO(manager_close_at) struct manager *manager = calloc(1, sizeof(*manager));
     if (!manager)
         return error_oom(err);
     manager->home_fd = manager->locks_fd = manager->site.sandboxes_fd = -1;
+    manager->site.brief = brief;
     pthread_mutex_init(&manager->store_mutex, NULL);
     int r = open_home(manager, home, err);
-    if (r < 0)
-        return r;
-    char path[PATH_MAX];
-    r = text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home);
-    r = r < 0 ? error_set(err, r, "open the store") : store_open_sqlite(path, &manager->store, err);
+    if (r == 0 && !brief)
+        r = store_ensure(manager, err);
     if (r == 0)
         *out = take_ptr(&manager);
     return r;

@@ -19,15 +19,20 @@ struct manager {
 };
 
 /* Calls a method of the store, one thread at a time. */
-#define WITH_STORE(manager, method, ...)                                          \
-    ({                                                                            \
-        pthread_mutex_lock(&(manager)->store_mutex);                              \
-        int result_ = (manager)->store->methods->method((manager)->store, __VA_ARGS__); \
-        pthread_mutex_unlock(&(manager)->store_mutex);                            \
-        result_;                                                                  \
+#define WITH_STORE(manager, err, method, ...) \
+    ({ \
+        pthread_mutex_lock(&(manager)->store_mutex); \
+        int result_ = store_ensure(manager, err); \
+        if (result_ == 0) \
+            result_ = (manager)->store->methods->method((manager)->store, ##__VA_ARGS__, err); \
+        pthread_mutex_unlock(&(manager)->store_mutex); \
+        result_; \
     })
 
 /* home.c */
+
+/* The store opens at its first use, which a run overlaps with the start of its keeper. */
+MUST_CHECK int store_ensure(struct manager *manager, struct cloche_error *err);
 
 /* Returns a descriptor that holds the lock, or -EAGAIN if somebody else does. */
 MUST_CHECK int lock_take(const struct manager *manager, const char *id);
@@ -46,10 +51,6 @@ MUST_CHECK int record_reload(struct manager *manager, struct record *record,
 /* Stores a move to state, with changes (or NULL) to the other fields. After -ESTALE, reload. */
 MUST_CHECK int record_move(struct manager *manager, struct record *record, enum state state,
                            const json_t *changes, struct cloche_error *err);
-/* Brings a record up to date. heard is a status that the provider has just answered with, or
- * NULL. */
-MUST_CHECK int record_reconcile(struct manager *manager, struct record *record, const json_t *heard,
-                                struct cloche_error *err);
 /* Reconciles up to limit held records below *before, and moves that on; to 0 after the last. */
 MUST_CHECK int records_sweep_page(struct manager *manager, int64_t *before, size_t limit,
                                   json_t *failures, struct cloche_error *err);

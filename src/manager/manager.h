@@ -13,8 +13,9 @@ struct call {
     int cancel_fd;      /* ends a wait once it is readable; -1 for none */
 };
 
-/* home is NULL for CLOCHE_HOME or its default. It is made if need be. */
-MUST_CHECK int manager_open(const char *home, struct manager **out, struct cloche_error *err);
+/* home is NULL for CLOCHE_HOME or its default. It is made if need be. For brief, see struct
+ * site. */
+MUST_CHECK int manager_open(const char *home, bool brief, struct manager **out, struct cloche_error *err);
 void manager_close(struct manager *manager);
 DEFINE_AUTO(struct manager, manager_close)
 const char *manager_home(const struct manager *manager);
@@ -28,9 +29,21 @@ json_t *record_to_json(const struct record *record);
 /* Clears up after sandboxes that ended unwatched, at a cost that is bounded however many run. */
 void manager_sweep(struct manager *manager);
 
-/* args has passed spec_fields and identity_fields. Returns once commands can run. */
-MUST_CHECK int manager_create(const struct call *call, const json_t *args, struct record *out,
-                              json_t *warnings, struct cloche_error *err);
+struct creation {
+    const json_t *args;    /* has passed spec_fields and identity_fields */
+    const json_t *command; /* see struct launch */
+    struct stream **stream;
+    json_t *warnings; /* is added to */
+};
+
+/* Returns once commands can run. Clear out even after a failure. */
+MUST_CHECK int manager_create(const struct call *call, const struct creation *creation,
+                              struct record *out, struct cloche_error *err);
+
+/* Brings a record up to date. heard is a status that the provider has just answered with, or
+ * NULL. */
+MUST_CHECK int record_reconcile(struct manager *manager, struct record *record, const json_t *heard,
+                                struct cloche_error *err);
 
 /* Ends a live sandbox: SIGTERM, and SIGKILL after grace_ms. reason goes into the record. */
 MUST_CHECK int manager_stop(const struct call *call, struct record *record, const char *reason,

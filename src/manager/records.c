@@ -50,7 +50,7 @@ json_t *record_to_json(const struct record *record)
 int record_reload(struct manager *manager, struct record *record, struct cloche_error *err)
 {
     struct record fresh;
-    int r = WITH_STORE(manager, find, record->id, &fresh, err);
+    int r = WITH_STORE(manager, err, find, record->id, &fresh);
     if (r == 0) {
         record_clear(record);
         *record = fresh;
@@ -80,7 +80,7 @@ int record_move(struct manager *manager, struct record *record, enum state state
         (state == STATE_REMOVED && forget_environment(next.fields) < 0))
         return error_oom(err);
     json_object_del(next.fields, "state");
-    int r = WITH_STORE(manager, update, &next, !record_is_ephemeral(record), err);
+    int r = WITH_STORE(manager, err, update, &next, !record_is_ephemeral(record));
     if (r == 0) {
         json_decref(record->fields);
         *record = next;
@@ -131,7 +131,7 @@ static int clear_up(struct manager *manager, const struct provider *provider,
         return error_wrap(err, r, "clear up after sandbox %s", record->id);
     record->held = false;
     return record->state == STATE_REMOVING ? record_move(manager, record, STATE_REMOVED, NULL, err)
-                                           : WITH_STORE(manager, release, record, err);
+                                           : WITH_STORE(manager, err, release, record);
 }
 
 static int reconcile_once(struct manager *manager, struct record *record, const json_t *heard,
@@ -172,7 +172,7 @@ int record_reconcile(struct manager *manager, struct record *record, const json_
 int manager_find(const struct call *call, const char *key, struct record *out,
                  struct cloche_error *err)
 {
-    int r = WITH_STORE(call->manager, find, key, out, err);
+    int r = WITH_STORE(call->manager, err, find, key, out);
     return r < 0 ? r : record_reconcile(call->manager, out, NULL, err);
 }
 
@@ -181,7 +181,7 @@ int records_sweep_page(struct manager *manager, int64_t *before, size_t limit, j
 {
     AUTO(record_list_clear) struct record_list held = { 0 };
     struct query query = { .only_held = true, .before = *before, .limit = limit };
-    int r = WITH_STORE(manager, list, &query, &held, err);
+    int r = WITH_STORE(manager, err, list, &query, &held);
     if (r < 0)
         return r;
     *before = held.count == limit ? held.items[limit - 1].sequence : 0;

@@ -1,34 +1,45 @@
 /* Text files as editors save them. Trusts no input. */
 #include "model/encoding.h"
 
-#include <iconv.h>
-#include <string.h>
+#include "base/text.h"
 
 static bool starts_with(const struct buffer *text, const char *mark)
 {
     return text->size >= strlen(mark) && memcmp(text->data, mark, strlen(mark)) == 0;
 }
 
-/* Windows PowerShell writes this unless it is told otherwise. */
+static void add_character(struct buffer *out, uint32_t point)
+{
+    size_t extra = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    uint8_t bytes[4] = { (uint8_t)(extra ? 0xff80U >> extra | point >> (6 * extra) : point) };
+    for (size_t i = 1; i <= extra; i++)
+        bytes[i] = (uint8_t)(0x80 | (point >> (6 * (extra - i)) & 0x3f));
+    buffer_add(out, bytes, extra + 1);
+}
+
+static uint32_t unit_at(const struct buffer *text, size_t at)
+{
+    size_t high = text->data[0] == 0xff;
+    return at + 1 < text->size ? (uint32_t)text->data[at + high] << 8 | text->data[at + !high] : 0;
+}
+
+/* Windows PowerShell writes this unless it is told otherwise. iconv() needs a dynamic loader. */
 static int convert_utf16(struct buffer *text, struct cloche_error *err)
 {
     auto_buffer struct buffer converted = { 0 };
-    size_t capacity = 2 * text->size;
-    size_t room = capacity;
-    char *to = (char *)buffer_reserve(&converted, capacity);
-    if (!to)
-        return error_oom(err);
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return error_say(err, -EINVAL, "it is UTF-16; save it as UTF-8");
-    char *from = (char *)text->data;
-    size_t left = text->size;
-    size_t r = iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-    if (r == (size_t)-1)
+    for (size_t at = 0; at < text->size; at += 2) {
+        uint32_t point = unit_at(text, at);
+        if (point >> 10 == 0x36 && unit_at(text, at + 2) >> 10 == 0x37) {
+            at += 2;
+            point = 0x10000 + ((point & 0x3ff) << 10) + (unit_at(text, at) & 0x3ff);
+        }
+        add_character(&converted, point);
+    }
+    if (text->size % 2 != 0 || !utf8_is_valid(converted.data, converted.size))
         return error_say(err, -EINVAL, "it is damaged UTF-16; save it as UTF-8");
     text->size = 0;
-    buffer_add(text, converted.data, capacity - room);
+    text->failed = converted.failed;
+    buffer_add(text, converted.data, converted.size);
     return 0;
 }
 

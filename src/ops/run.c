@@ -23,19 +23,26 @@ static struct run *self_of(struct stream *stream)
 
 static int end_sandbox(struct run *self, struct cloche_error *err)
 {
-    return self->record.fields ? manager_stop(&self->call, &self->record, "finished", 0, err) : 0;
+    return self->filter.inner ? manager_stop(&self->call, &self->record, "finished", 0, err) : 0;
 }
 
-/* The result is held back until nothing of the sandbox can touch a bind mount any more. */
+static void conclude(struct run *self, json_t *result)
+{
+    struct cloche_error error;
+    if (record_reconcile(self->call.manager, &self->record, get_member(result, "status"), &error) < 0 ||
+        end_sandbox(self, &error) < 0)
+        add_item(self->warnings, json_string(error.message));
+    json_object_del(result, "status");
+}
+
 static int read_event(struct stream *stream, struct event *event, struct cloche_error *err)
 {
     struct run *self = self_of(stream);
     int r = stream_read(self->filter.inner, event, err);
     if (r <= 0 || event->kind == EVENT_DATA)
         return r;
-    struct cloche_error error;
-    if (event->kind == EVENT_END && end_sandbox(self, &error) < 0)
-        add_item(self->warnings, json_string(error.message));
+    if (event->kind == EVENT_END)
+        conclude(self, event->json);
     if (json_array_size(self->warnings) && json_object_set(event->json, "warnings", self->warnings))
         return error_oom(err);
     return 1;
@@ -45,8 +52,8 @@ static void close_stream(struct stream *stream)
 {
     struct run *self = self_of(stream);
     struct cloche_error ignored;
-    stream_close(self->filter.inner);
     BEST_EFFORT(end_sandbox(self, &ignored));
+    stream_close(self->filter.inner);
     record_clear(&self->record);
     json_decref(self->warnings);
     free(self);
@@ -70,13 +77,8 @@ int op_run(const struct request *request, struct stream **out, struct cloche_err
     if (!command || set_member(args, "ephemeral", json_boolean(ephemeral)) < 0)
         return error_oom(err);
 
-    auto_record struct record record = { 0 };
-    int r = manager_create(request->call, args, &record, self->warnings, err);
-    if (r < 0)
-        return r;
-    self->record = record;
-    record.fields = NULL;
-    r = manager_open_stream(request->call, &self->record, "exec", command, &self->filter.inner, err);
+    struct creation creation = { args, command, &self->filter.inner, self->warnings };
+    int r = manager_create(request->call, &creation, &self->record, err);
     if (r == 0)
         r = capture_wrap(request, &self->filter.inner, err);
     if (r == 0)

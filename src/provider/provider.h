@@ -11,6 +11,7 @@
 struct site {
     char *home;
     int sandboxes_fd;
+    bool brief; /* this process exits as soon as its one call is done, and so need not reap */
 };
 
 struct target {
@@ -24,7 +25,13 @@ struct launch {
     const json_t *image;
     bool first;  /* nothing is worth keeping if this start fails */
     int lock_fd; /* to be kept open for as long as the sandbox runs */
-    /* Called once while the provider is waiting anyway. */
+    /* If set, the sandbox runs this command at once and ends with it. The stream is that of "exec",
+     * with the last status under "status" in its result. */
+    const json_t *command;
+    struct stream **stream;
+    /* Writes the record, and must succeed before anything is made that could be left behind. */
+    int (*record)(void *context, struct cloche_error *err);
+    /* For a moment when the provider is waiting anyway. */
     void (*meanwhile)(void *context);
     void *context;
 };

@@ -19,6 +19,9 @@ enum {
     KEEPER_FD_COUNT,
 };
 
+/* Follows the id in a keeper's arguments if its creator is about to exit. */
+#define KEEPER_BRIEF "--brief"
+
 enum rpc_frame { RPC_REQUEST = 1, RPC_REPLY = 2, RPC_ERROR = 3, RPC_ITEM = 4, RPC_OUTPUT = 5 };
 
 enum { RPC_MAX_BYTES = 32 << 20 };

@@ -128,7 +128,7 @@ static void close_stream(struct stream *stream)
     free(self);
 }
 
-int command_stream_open(const struct target *target, const json_t *args, struct stream **out,
+int command_stream_take(const struct target *target, struct channel *channel, struct stream **out,
                         struct cloche_error *err)
 {
     static const struct stream_methods methods = { read_event, readiness, write_input,
@@ -138,13 +138,12 @@ int command_stream_open(const struct target *target, const json_t *args, struct 
         return error_oom(err);
     *self = (struct command_stream){ .stream.methods = &methods,
                                      .target = *target,
-                                     .channel.fd = -1,
+                                     .channel = *channel,
                                      .started_ms = clock_now_ms(),
                                      .stdin_fd = -1 };
     auto_stream struct stream *stream = &self->stream;
-    int r = keeper_ask(target, "exec", args, &self->channel, err);
-    if (r == 0)
-        r = keeper_await_reply(&self->channel, target->cancel_fd, &self->command, err);
+    *channel = channel_take(-1, 0);
+    int r = keeper_await_reply(&self->channel, target->cancel_fd, &self->command, err);
     if (r == 0)
         *out = take_ptr(&stream);
     return r;

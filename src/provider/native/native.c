@@ -15,7 +15,7 @@
 #define MAX_STATUS_BYTES (8 * MIB)
 
 /* A keeper lives long, and needs none of its creator's other variables. */
-static const char *const passed_on[] = { "PATH=", "CLOCHE_CGROUP_PARENT=", "CLOCHE_IDS=",
+static const char *const passed_on[] = { "PATH=", "LOGNAME=", "CLOCHE_CGROUP_PARENT=", "CLOCHE_IDS=",
                                          "XDG_RUNTIME_DIR=", "DBUS_SESSION_BUS_ADDRESS=" };
 
 static void select_environment(char *selected[ARRAY_SIZE(passed_on) + 1])
@@ -47,7 +47,7 @@ static int spawn_keeper(const struct target *target, int lock_fd, struct channel
     int r = program_find("cloche-keeper", path);
     /* The id is there for people who read ps. */
     if (r == 0)
-        r = process_spawn((const char *const[]){ path, target->id, NULL }, env, fds,
+        r = process_spawn((const char *const[]){ path, target->id, target->site->brief ? KEEPER_BRIEF : NULL, NULL }, env, fds,
                           ARRAY_SIZE(fds), pid);
     if (r == 0)
         return 0;
@@ -67,19 +67,27 @@ static int run_keeper(const struct target *target, const char *verb, json_t *arg
     int r = spawn_keeper(target, launch->lock_fd, &channel, &pid, err);
     if (r < 0)
         return r;
-    r = rpc_send_request(&channel, verb, args);
+    /* While the keeper is loading. It does nothing until it gets the request. */
+    if (launch->record)
+        r = launch->record(launch->context, err);
+    if (r == 0 && (r = rpc_send_request(&channel, verb, args)) < 0)
+        r = keeper_lost(r, err);
     if (r == 0 && launch->meanwhile)
         launch->meanwhile(launch->context);
-    sys_reap(pid); /* it forks at once */
-    r = r < 0 ? keeper_lost(r, err) : keeper_await_reply(&channel, -1, out, err);
+    if (!target->site->brief)
+        sys_reap(pid); /* it forks at once */
+    if (r == 0)
+        r = keeper_await_reply(&channel, -1, out, err);
+    if (r == 0 && launch->command)
+        r = command_stream_take(target, &channel, launch->stream, err);
     return r == -ESRCH ? error_say(err, -EIO, "the sandbox's keeper died while it was at work") : r;
 }
 
 static int start(const struct target *target, const struct launch *launch, json_t **out,
                  struct cloche_error *err)
 {
-    auto_json json_t *args = json_pack("{s:O,s:O,s:b}", "spec", launch->spec, "image",
-                                       launch->image, "first", launch->first);
+    auto_json json_t *args = json_pack("{s:O,s:O,s:b,s:O*}", "spec", launch->spec, "image",
+                                       launch->image, "first", launch->first, "command", launch->command);
     return run_keeper(target, "launch", args, launch, out, err);
 }
 
@@ -117,9 +125,9 @@ static json_t *observe(const struct target *target, bool unlocked)
 static int open_stream(const struct target *target, const char *verb, const json_t *args,
                        struct stream **out, struct cloche_error *err)
 {
-    if (text_equal(verb, "exec"))
-        return command_stream_open(target, args, out, err);
-    return error_say(err, -EOPNOTSUPP, "the native provider cannot %s", verb);
+    auto_channel struct channel channel = channel_take(-1, 0);
+    int r = keeper_ask(target, verb, args, &channel, err);
+    return r < 0 ? r : command_stream_take(target, &channel, out, err);
 }
 
 static int release(const struct target *target, bool with_disk, int lock_fd,

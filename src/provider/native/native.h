@@ -26,5 +26,6 @@ MUST_CHECK int program_find(const char *name, char path[PATH_MAX]);
 
 /* command_stream.c */
 
-MUST_CHECK int command_stream_open(const struct target *target, const json_t *args,
+/* Takes over a channel on which a command has been asked for. */
+MUST_CHECK int command_stream_take(const struct target *target, struct channel *channel,
                                    struct stream **out, struct cloche_error *err);
