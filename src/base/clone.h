@@ -14,7 +14,7 @@ struct child_stack {
  * moving it later would take a machine-wide lock. Returns its pid, or -1 and sets errno.
  *
  * Copying and then discarding an address space is most of what a short-lived child costs, so the
- * child may share this process's memory, errno included, or may not. Only one of the two may use
- * the C library at a time, which CLONE_VFORK in flags ensures. */
+ * child may share this process's memory, errno included, or may not. Without CLONE_VFORK in flags,
+ * it must keep to system calls. */
 pid_t clone_child(uint64_t flags, int cgroup_fd, struct child_stack *stack, void (*body)(void *),
                   void *argument);

@@ -54,8 +54,9 @@ void options_name_flag(const struct cli *cli, struct cloche_error *err);
 
 /* values.c: the ways that options are applied. */
 
-#define OPTION_SETTER(name) \
-    int name(struct cli *cli, const struct option *option, const char *value, struct cloche_error *err)
+#define OPTION_SETTER(name)                                                   \
+    int name(struct cli *cli, const struct option *option, const char *value, \
+             struct cloche_error *err)
 OPTION_SETTER(set_flag_option);
 OPTION_SETTER(set_local_flag);
 OPTION_SETTER(set_text_option);

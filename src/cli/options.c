@@ -128,7 +128,8 @@ int options_parse(struct cli *cli, int count, char **all, struct cloche_error *e
             return r;
     }
     json_t *from_files = get_member(cli->local, "env");
-    if (from_files && json_object_update_missing(member_or_new(cli->args, "env", json_object), from_files))
+    if (from_files &&
+        json_object_update_missing(member_or_new(cli->args, "env", json_object), from_files))
         return error_oom(err);
     return cli->help ? 0 : check_operands(cli, err);
 }
@@ -137,7 +138,8 @@ void options_name_flag(const struct cli *cli, struct cloche_error *err)
 {
     const char *rest = *err->field ? text_after(err->message, err->field) : NULL;
     const struct option *option = NULL;
-    for (struct place place = { 0 }; rest && *rest == ':' && (option = next_option(cli->verb, &place));) {
+    for (struct place place = { 0 };
+         rest && *rest == ':' && (option = next_option(cli->verb, &place));) {
         if (text_equal(option->key, err->field)) {
             error_say(err, err->code, "--%s%s", option->name, rest);
             return;

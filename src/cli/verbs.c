@@ -44,9 +44,14 @@ static const struct option doctor_options[] = {
 };
 
 const struct verb verbs[] = {
-    { "run", "IMAGE [CMD...]", "Run a command in a new sandbox, and remove it",
+    { "run",
+      "IMAGE [CMD...]",
+      "Run a command in a new sandbox, and remove it",
       "cloche run --memory 256m --timeout 5s -v \"$PWD:/src:ro\" host python3 /src/main.py",
-      verb_run, 1, ANY_NUMBER, true,
+      verb_run,
+      1,
+      ANY_NUMBER,
+      true,
       { spec_options, process_options, command_options, run_options } },
     { "doctor", "", "Say what this machine supports, and how to mend what it lacks",
       "cloche doctor", verb_doctor, .groups = { doctor_options } },

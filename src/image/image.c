@@ -9,7 +9,9 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-const char *const host_folders[] = { "usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", NULL };
+const char *const host_folders[] = {
+    "usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", NULL
+};
 
 static int resolve_host(const char *home, json_t **out, struct cloche_error *err)
 {
@@ -37,9 +39,8 @@ static int resolve_rootfs(const char *home, const char *folder, json_t **out,
                              "root file system",
                              folder, strerror(errno));
     if (!S_ISDIR(status.st_mode))
-        return error_invalid(err, "image",
-                             "cannot use 'rootfs:%s': it is not a folder; unpack it into one",
-                             folder);
+        return error_invalid(
+            err, "image", "cannot use 'rootfs:%s': it is not a folder; unpack it into one", folder);
     if (path_below(home, path) || path_below(path, home))
         return error_invalid(err, "image",
                              "cannot use 'rootfs:%s': it overlaps Cloche's own state in %s; choose "

@@ -72,8 +72,8 @@ static int start(struct command *command, const struct guest_setup *setup,
 
 static void reap(struct command *command)
 {
-    BEST_EFFORT(read(command->signal_fd, &(struct signalfd_siginfo){ 0 },
-                     sizeof(struct signalfd_siginfo)));
+    BEST_EFFORT(
+        read(command->signal_fd, &(struct signalfd_siginfo){ 0 }, sizeof(struct signalfd_siginfo)));
     int status = 0;
     for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (pid == command->pid && !command->exited) {

@@ -96,7 +96,8 @@ static enum guest_failure become(const struct guest_setup *setup, const struct g
 void command_become(void *argument)
 {
     const struct command_plan *plan = argument;
-    if (fd_arrange(plan->fds, ARRAY_SIZE(plan->fds)) < 0 || fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC) < 0)
+    if (fd_arrange(plan->fds, ARRAY_SIZE(plan->fds)) < 0 ||
+        fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC) < 0)
         _exit(125);
     struct guest_report report = { .type = GUEST_FAILED };
     report.failure = become(plan->setup, plan->exec, &report.error);

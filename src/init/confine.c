@@ -1,7 +1,7 @@
 /* From init's rights down to a command's. The sandbox's files are hostile. */
-#include <string.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -29,7 +29,8 @@ pid_t confine_spawn(const struct guest_setup *setup, void (*body)(void *argument
 {
     struct child_stack stack;
     /* At the process limit this fails, and the slower way below lets the caller in to mend it. */
-    pid_t pid = setup->has_cgroup ? clone_child(CLONE_VFORK, GUEST_FD_CGROUP, &stack, body, argument) : -1;
+    pid_t pid =
+        setup->has_cgroup ? clone_child(CLONE_VFORK, GUEST_FD_CGROUP, &stack, body, argument) : -1;
     struct confined confined = { setup->join_count, body, argument };
     return pid >= 0 ? pid : clone_child(CLONE_VFORK, -1, &stack, join_and_run, &confined);
 }

@@ -92,12 +92,17 @@ static void obey(struct init *init)
 
 static int limit_privileges(const struct guest_setup *setup, struct cloche_error *err)
 {
-    for (unsigned long number = 0; number < 64; number++)
-        if (!(setup->capabilities & CAPABILITY(number)) &&
-            prctl(PR_CAPBSET_DROP, number, 0, 0, 0) < 0 && errno != EINVAL)
-            return error_errno(err, "drop capability %lu", number);
-    if (prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) < 0)
-        return error_errno(err, "clear the ambient capabilities");
+    for (unsigned long number = 0; number < 64; number++) {
+        if (setup->capabilities & CAPABILITY(number) ||
+            prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0)
+            continue;
+        if (errno == EINVAL) /* past the last one that this kernel knows */
+            break;
+        return error_errno(err, "drop capability %lu", number);
+    }
+    /* With none inheritable, none is ambient. */
+    if (sys_capset(setup->own_capabilities, 0) < 0)
+        return error_errno(err, "drop capabilities");
     if (setup->no_new_privileges && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, "set no_new_privs");
     return 0;
@@ -162,8 +167,8 @@ int main(void)
         if (poll(fds, ARRAY_SIZE(fds), -1) < 0 && errno != EINTR)
             return EXIT_FAILURE;
         if (fds[1].revents)
-            BEST_EFFORT(read(signal_fd, &(struct signalfd_siginfo){ 0 },
-                             sizeof(struct signalfd_siginfo)));
+            BEST_EFFORT(
+                read(signal_fd, &(struct signalfd_siginfo){ 0 }, sizeof(struct signalfd_siginfo)));
         if (fds[0].revents)
             obey(&init);
     }

@@ -70,8 +70,8 @@ enum guest_failure program_execute(char *const *argv, char *const *env, struct c
     for (const char *folder = search_path(env); *name && *folder; folder += *folder == ':') {
         int length = (int)strcspn(folder, ":");
         char path[PATH_MAX];
-        int r = text_format(path, sizeof(path), "%.*s%s%s", length, folder, length ? "/" : "./",
-                            name);
+        int r =
+            text_format(path, sizeof(path), "%.*s%s%s", length, folder, length ? "/" : "./", name);
         folder += length;
         if (r < 0 || access(path, F_OK) < 0)
             continue;

@@ -108,7 +108,7 @@ static int build_mounts(const struct plan *plan, struct cloche_error *err)
     int bind_fds[MAX_MOUNTS];
     struct kernel_mounts kernel;
     mount_act_as(plan, ids_of_init(plan->ids));
-    if (binds_open(plan, bind_fds, err) < 0 || kernel_mounts_open(&kernel, err) < 0 ||
+    if (binds_open(plan, bind_fds, err) < 0 || kernel_mounts_open(plan, &kernel, err) < 0 ||
         root_assemble(plan, err) < 0)
         return negative(err->code);
     /* Not chroot(): that keeps the host's tree, and breaks sandboxes that programs make inside. */
@@ -136,18 +136,15 @@ static int drop_privileges(const struct plan *plan, struct cloche_error *err)
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &syscall_filters[kind]) < 0)
         return error_errno(err, "load the system call filter");
 
-    /* Ambient, so that init keeps them even where it is not uid 0. */
+    /* Init gives up the rest. Where it is not uid 0, it keeps only ambient ones through exec. */
+    if (ids_of_init(plan->ids).uid == 0)
+        return 0;
     if (sys_capset(INIT_CAPABILITIES, INIT_CAPABILITIES) < 0)
         return error_errno(err, "drop capabilities");
-    for (unsigned long number = 0; number < 64; number++) {
-        int r = INIT_CAPABILITIES & CAPABILITY(number)
-                    ? prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0)
-                    : prctl(PR_CAPBSET_DROP, number, 0, 0, 0);
-        if (r < 0 && errno == EINVAL) /* past the last one that this kernel knows */
-            break;
-        if (r < 0)
-            return error_errno(err, "set capability %lu", number);
-    }
+    for (unsigned long number = 0; number < 64; number++)
+        if (INIT_CAPABILITIES & CAPABILITY(number) &&
+            prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0) < 0)
+            return error_errno(err, "pass capability %lu to init", number);
     return 0;
 }
 

@@ -40,18 +40,23 @@ static void make_in(struct cgroup *cgroup, enum hierarchy hierarchy)
         error_set(&cgroup->parents.why_not, r, "cannot make a cgroup in %s", parent);
 }
 
-int cgroup_begin(struct cgroup *cgroup, const char *id, int folder_fd, struct cloche_error *err)
+int cgroup_locate(struct cgroup *cgroup, const char *id, struct cloche_error *err)
 {
     snprintf(cgroup->name, sizeof(cgroup->name), NAME_PREFIX "%s", id);
     int r = cgroup_parents_find(id, &cgroup->parents, err);
-    if (r < 0)
-        return r;
     cgroup->v2 = cgroup->parents.v2;
+    cgroup->by_root = geteuid() == 0;
+    return r;
+}
+
+int cgroup_begin(struct cgroup *cgroup, int folder_fd, struct cloche_error *err)
+{
     auto_buffer struct buffer list = { 0 };
     for (size_t i = 0; i < HIERARCHY_COUNT; i++)
         if (cgroup->parents.path[i])
             buffer_add_format(&list, "%s/%s\n", cgroup->parents.path[i], cgroup->name);
-    r = list.failed ? -ENOMEM : file_create(folder_fd, SANDBOX_CGROUPS, 0600, list.data, list.size);
+    int r =
+        list.failed ? -ENOMEM : file_create(folder_fd, SANDBOX_CGROUPS, 0600, list.data, list.size);
     if (r < 0)
         return error_set(err, r, "record the sandbox's cgroups");
     make_in(cgroup, HIERARCHY_UNIFIED);
@@ -98,7 +103,7 @@ static int make_v2(struct cgroup *cgroup, struct id_pair init)
         if (text_has_word(controllers, " ", hierarchy_names[controller]))
             r = cgroup->fd[controller] = dir_open(work_fd, ".");
     /* To start a child in work, init must be allowed to write both of these. */
-    if (r >= 0 && geteuid() == 0 &&
+    if (r >= 0 && cgroup->by_root &&
         (fchownat(top_fd, "cgroup.procs", init.uid, init.gid, 0) < 0 ||
          fchownat(work_fd, "cgroup.procs", init.uid, init.gid, 0) < 0))
         r = -errno;
@@ -146,11 +151,11 @@ static int explain_missing(const struct cgroup *cgroup, const char *what, struct
 {
     const struct cloche_error *why = &cgroup->parents.why_not;
     const char *remedy =
-        geteuid() == 0 ? "mount the controller writable, or set CLOCHE_CGROUP_PARENT to a cgroup "
-                         "that has it and holds no process"
-        : cgroup->v2   ? "log in through systemd with Delegate=cpu memory pids for user@.service, "
-                         "or set CLOCHE_CGROUP_PARENT to a cgroup that is delegated to you"
-                       : "have root delegate a cgroup to you and start Cloche in it, or run as root";
+        cgroup->by_root ? "mount the controller writable, or set CLOCHE_CGROUP_PARENT to a cgroup "
+                          "that has it and holds no process"
+        : cgroup->v2    ? "log in through systemd with Delegate=cpu memory pids for user@.service, "
+                          "or set CLOCHE_CGROUP_PARENT to a cgroup that is delegated to you"
+                     : "have root delegate a cgroup to you and start Cloche in it, or run as root";
     return error_say(err, -EOPNOTSUPP, "%s: there is no delegated cgroup for it (%s); %s", what,
                      why->code ? why->message : "the controller is not available", remedy);
 }

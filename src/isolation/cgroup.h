@@ -11,6 +11,7 @@
 
 struct cgroup {
     bool v2;
+    bool by_root;
     struct cgroup_parents parents;
     char name[40];
     /* Where each hierarchy's files are, or -1. On v2 the controllers' are those of work. */
@@ -32,9 +33,11 @@ struct limit_counts {
 
 void cgroup_init(struct cgroup *cgroup);
 
+/* Finds where they go, and makes nothing that is this sandbox's alone. */
+MUST_CHECK int cgroup_locate(struct cgroup *cgroup, const char *id, struct cloche_error *err);
+
 /* Lists the cgroups in a file in folder_fd, for cgroup_destroy(), and makes the unified one. */
-MUST_CHECK int cgroup_begin(struct cgroup *cgroup, const char *id, int folder_fd,
-                            struct cloche_error *err);
+MUST_CHECK int cgroup_begin(struct cgroup *cgroup, int folder_fd, struct cloche_error *err);
 
 /* Makes the rest and sets the limits. One that cannot be had is an error if spec asks for it, and
  * else is added to warnings. On v2 the cgroup that cgroup_begin() made must be empty. */

@@ -76,15 +76,17 @@ static int read_own_cgroups(struct buffer *table)
 }
 
 /* The folder of this process's cgroup, or NULL. */
-static char *find_own(const struct buffer *table, const struct mounted *mount, enum hierarchy hierarchy)
+static char *find_own(const struct buffer *table, const struct mounted *mount,
+                      enum hierarchy hierarchy)
 {
     auto_free char *copy = strdup((const char *)table->data);
     char *rest = copy;
     for (char *line = NULL; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
-        if (!line || (mount->unified ? *controllers != '\0'
-                                     : !text_has_word(controllers, ",", hierarchy_names[hierarchy])))
+        if (!line ||
+            (mount->unified ? *controllers != '\0'
+                            : !text_has_word(controllers, ",", hierarchy_names[hierarchy])))
             continue;
         const char *below = text_after(line, "/..") ? NULL : path_below(line, mount->root);
         char *path = NULL;
@@ -179,20 +181,42 @@ static int use_scope(const struct mounted *mount, const char *id, char **out,
     snprintf(pid, sizeof(pid), "%d", getpid());
     if (!getenv("XDG_RUNTIME_DIR") && !getenv("DBUS_SESSION_BUS_ADDRESS"))
         return error_say(err, -ENOENT, "you have no systemd user session");
-    int r = process_run(
-        (const char *const[]){ "busctl", "--user", "--quiet", "--timeout=5", "call",
-                               "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
-                               "org.freedesktop.systemd1.Manager", "StartTransientUnit",
-                               "ssa(sv)a(sa(sv))", unit, "fail", "4", "PIDs", "au", "1", pid,
-                               "Delegate", "b", "true", "TasksMax", "t", "18446744073709551615",
-                               "CollectMode", "s", "inactive-or-failed", "0", NULL },
-        err);
+    int r = process_run((const char *const[]){ "busctl",
+                                               "--user",
+                                               "--quiet",
+                                               "--timeout=5",
+                                               "call",
+                                               "org.freedesktop.systemd1",
+                                               "/org/freedesktop/systemd1",
+                                               "org.freedesktop.systemd1.Manager",
+                                               "StartTransientUnit",
+                                               "ssa(sv)a(sa(sv))",
+                                               unit,
+                                               "fail",
+                                               "4",
+                                               "PIDs",
+                                               "au",
+                                               "1",
+                                               pid,
+                                               "Delegate",
+                                               "b",
+                                               "true",
+                                               "TasksMax",
+                                               "t",
+                                               "18446744073709551615",
+                                               "CollectMode",
+                                               "s",
+                                               "inactive-or-failed",
+                                               "0",
+                                               NULL },
+                        err);
     if (r < 0)
         return r;
     struct backoff backoff = { .deadline = deadline_after(SCOPE_TIMEOUT_MS) };
     do {
         auto_buffer struct buffer table = { 0 };
-        auto_free char *own = read_own_cgroups(&table) < 0 ? NULL : find_own(&table, mount, HIERARCHY_UNIFIED);
+        auto_free char *own =
+            read_own_cgroups(&table) < 0 ? NULL : find_own(&table, mount, HIERARCHY_UNIFIED);
         if (!own || !text_equal(path_last(own), unit))
             continue;
         r = enter(own, true);

@@ -30,7 +30,8 @@ static const char allowed[] =
     "ftruncate futimesat getcwd getdents getdents64 getxattr inotify_add_watch inotify_init "
     "inotify_init1 inotify_rm_watch ioctl lchown lgetxattr link linkat listxattr llistxattr "
     "lremovexattr lseek lsetxattr lstat mkdir mkdirat mknod mknodat newfstatat open openat openat2 "
-    "pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink readlinkat "
+    "pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink "
+    "readlinkat "
     "readv removexattr rename renameat renameat2 rmdir sendfile setxattr splice stat statfs statx "
     "symlink symlinkat sync sync_file_range syncfs tee truncate umask unlink unlinkat utime "
     "utimensat utimes write writev io_cancel io_destroy io_getevents io_pgetevents io_setup "
@@ -87,7 +88,7 @@ static const struct {
 /* The kernel ignores the upper half of an int, so a refusal must too. */
 #define INT_IS(argument, value) MASKED(argument, 0xffffffff, value)
 #define HAS(argument, bit) MASKED(argument, bit, bit)
-#define RULE(filter, action, name, ...)                                \
+#define RULE(filter, action, name, ...)                                    \
     add_rule(filter, action, name, (struct scmp_arg_cmp[]){ __VA_ARGS__ }, \
              sizeof((struct scmp_arg_cmp[]){ __VA_ARGS__ }) / sizeof(struct scmp_arg_cmp))
 
@@ -136,7 +137,8 @@ static void add_rule(struct compiler *filter, uint32_t action, const char *name,
         require(seccomp_rule_add(filter->permissions, SCMP_ACT_ALLOW, number, 0) == 0, name);
     filter->actions[number] = BY_ARGUMENTS;
     scmp_filter_ctx program = action == SCMP_ACT_ALLOW ? filter->permissions : filter->refusals;
-    require(seccomp_rule_add_array(program, action, number, (unsigned)count, conditions) == 0, name);
+    require(seccomp_rule_add_array(program, action, number, (unsigned)count, conditions) == 0,
+            name);
 }
 
 static void refuse_arguments(struct compiler *filter)
@@ -232,12 +234,14 @@ static void emit_allow_list(struct compiler *filter)
 }
 
 /* Appends program, and sends to it what the code from first on would have answered with action. */
-static size_t continue_in(struct compiler *filter, size_t first, uint32_t action, scmp_filter_ctx program)
+static size_t continue_in(struct compiler *filter, size_t first, uint32_t action,
+                          scmp_filter_ctx program)
 {
     size_t start = filter->length;
     for (size_t i = first; i < start; i++)
         if (filter->code[i].code == (BPF_RET | BPF_K) && filter->code[i].k == action)
-            filter->code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(start - i - 1));
+            filter->code[i] =
+                (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, (uint32_t)(start - i - 1));
     auto_close int fd = memfd_create("filter", MFD_CLOEXEC);
     require(fd >= 0 && seccomp_export_bpf(program, fd) == 0, "export");
     seccomp_release(program);
@@ -250,7 +254,8 @@ static size_t continue_in(struct compiler *filter, size_t first, uint32_t action
 
 static size_t print_filter(enum filter_kind kind)
 {
-    struct compiler filter = { .kind = kind, .refusals = seccomp_init(SCMP_ACT_ALLOW),
+    struct compiler filter = { .kind = kind,
+                               .refusals = seccomp_init(SCMP_ACT_ALLOW),
                                .permissions = seccomp_init(REFUSE) };
     require(filter.refusals && filter.permissions, "seccomp_init");
     allow_calls(&filter);

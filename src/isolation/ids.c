@@ -13,7 +13,8 @@
 #include "base/sys.h"
 #include "base/text.h"
 
-/* Above the ids that useradd and systemd hand out, and below 2^31, which some programs mishandle. */
+/* Above the ids that useradd and systemd hand out, and below 2^31, which some programs mishandle.
+ */
 #define FIRST_OWN_ID UINT32_C(0x70000000)
 enum { OWN_RANGE_COUNT = 4094 };
 /* One byte for each range, locked by the keeper that has it, whatever its CLOCHE_HOME. */
@@ -58,7 +59,8 @@ static enum id_mode ids_mode(struct id_pair *base)
         return IDS_SINGLE;
     char name[MAX_ACCOUNT_NAME];
     find_own_name(name);
-    return find_subordinate("/etc/subuid", name, &base->uid) && find_subordinate("/etc/subgid", name, &base->gid)
+    return find_subordinate("/etc/subuid", name, &base->uid) &&
+                   find_subordinate("/etc/subgid", name, &base->gid)
                ? IDS_SUBORDINATE
                : IDS_SINGLE;
 }
@@ -146,9 +148,9 @@ int ids_write_maps(const struct ids *ids, pid_t pid, struct cloche_error *err)
     struct id_pair own = { geteuid(), getegid() };
     if (ids->mode == IDS_SUBORDINATE) {
         int r = run_map_helper("newuidmap", pid, own.uid, ids->base.uid, ids->caller.uid, err);
-        return r < 0 ? r
-                     : run_map_helper("newgidmap", pid, own.gid, ids->base.gid, ids->caller.gid,
-                                      err);
+        return r < 0
+                   ? r
+                   : run_map_helper("newgidmap", pid, own.gid, ids->base.gid, ids->caller.gid, err);
     }
     if (ids->mode == IDS_SINGLE) {
         int r = write_proc(pid, "setgroups", "deny");

@@ -37,7 +37,6 @@ static int find_layers(struct isolation *isolation, const struct isolation_reque
         return error_say(err, -E2BIG, "the image has more than %d layers", MAX_LAYERS - 1);
     for (size_t i = 0; i < json_array_size(layers); i++)
         plan->layers[plan->layer_count++] = pool_text(pool, json_array_get(layers, i));
-    plan->host = get_flag(request->image, "host");
     if (plan->host) {
         char path[MAX_PATH_BYTES + 1];
         int fd = host_layer_open(request->home, request->folder_fd, path, sizeof(path), err);
@@ -77,6 +76,8 @@ static int inspect_image(struct plan *plan, struct cloche_error *err)
 {
     auto_close int workspace = find_in_layers(plan, DEFAULT_WORKDIR, O_NOFOLLOW);
     plan->has_workspace = workspace >= 0;
+    auto_close int root_home = find_in_layers(plan, "/root", O_NOFOLLOW);
+    plan->has_root_home = root_home >= 0;
     if (!*plan->spec->user)
         return 0;
     AUTO(accounts_clear) struct accounts accounts = { 0 };
@@ -89,31 +90,6 @@ static int inspect_image(struct plan *plan, struct cloche_error *err)
     return r;
 }
 
-/* The v1 cgroups are the roots of the cgroup namespace, so they come before it. On v2 its root is
- * their parent, which the maker must have left before they can have controllers. */
-static int make_namespaces_and_cgroups(struct isolation *isolation,
-                                       const struct isolation_request *request, json_t *warnings,
-                                       struct cloche_error *err)
-{
-    struct cgroup *cgroup = &isolation->cgroup;
-    int r = cgroup_begin(cgroup, request->id, request->folder_fd, err);
-    struct namespace_plan plan = { .hostname = request->hostname,
-                                   .nested_userns = request->spec->nested_userns,
-                                   .cgroup_fd = cgroup->fd[HIERARCHY_UNIFIED] };
-    struct id_pair init = ids_for_builder(&isolation->ids, ids_of_init(&isolation->ids));
-    if (r == 0)
-        r = namespaces_begin(&isolation->namespaces, &plan, &isolation->ids, err);
-    if (r == 0 && !cgroup->v2)
-        r = cgroup_limit(cgroup, request->spec, init, warnings, err);
-    if (r == 0 && (r = dir_make(request->folder_fd, SANDBOX_DISK, 0755)) < 0)
-        error_set(err, r, "make the sandbox's disk in %s", request->home);
-    if (r == 0)
-        r = namespaces_finish(&isolation->namespaces, cgroup->join_fds, cgroup->join_count, err);
-    if (r == 0 && cgroup->v2)
-        r = cgroup_limit(cgroup, request->spec, init, warnings, err);
-    return r;
-}
-
 /* An ordinary user gains there the right to make mounts, and to remove the sandbox's files. */
 static int join_user_namespace(const struct namespaces *namespaces, struct cloche_error *err)
 {
@@ -123,6 +99,31 @@ static int join_user_namespace(const struct namespaces *namespaces, struct cloch
     return negative(namespaces_advise(err));
 }
 
+/* On v1 the cgroups with the limits are the roots of the cgroup namespace. On v2 its root is their
+ * parent, which must be empty again before they can have controllers. */
+static int enclose(struct isolation *isolation, const struct isolation_request *request,
+                   struct plan *plan, json_t *warnings, struct cloche_error *err)
+{
+    struct cgroup *cgroup = &isolation->cgroup;
+    struct id_pair init = ids_for_builder(&isolation->ids, ids_of_init(&isolation->ids));
+    bool by_root = isolation->ids.mode == IDS_OWN_RANGE;
+    int r = cgroup_begin(cgroup, request->folder_fd, err);
+    if (r == 0 && !cgroup->v2)
+        r = cgroup_limit(cgroup, request->spec, init, warnings, err);
+    if (r == 0 && (r = dir_make(request->folder_fd, SANDBOX_DISK, 0755)) < 0)
+        error_set(err, r, "make the sandbox's disk in %s", request->home);
+    if (r == 0)
+        r = namespaces_finish(&isolation->namespaces, err);
+    if (r == 0)
+        r = by_root ? binds_prepare_maps(plan, err)
+                    : join_user_namespace(&isolation->namespaces, err);
+    if (r == 0)
+        r = namespaces_root_at(&isolation->namespaces, cgroup, err);
+    if (r == 0 && cgroup->v2)
+        r = cgroup_limit(cgroup, request->spec, init, warnings, err);
+    return r;
+}
+
 static int send_setup(struct isolation *isolation, const struct plan *plan)
 {
     const struct spec *spec = plan->spec;
@@ -130,6 +131,7 @@ static int send_setup(struct isolation *isolation, const struct plan *plan)
     uint64_t withheld = spec->has_writable_bind ? CAPABILITY(CAP_SETFCAP) : 0;
     struct guest_setup setup = {
         .capabilities = spec->restricted ? 0 : DEFAULT_CAPABILITIES & ~withheld,
+        .own_capabilities = INIT_CAPABILITIES,
         .no_new_privileges = spec->restricted,
         .single_id = isolation->ids.mode == IDS_SINGLE,
         .add_accounts = plan->host,
@@ -156,7 +158,8 @@ static int spawn_builder(struct isolation *isolation, struct plan *plan, struct 
     auto_free struct child_stack *stack = malloc(sizeof(*stack));
     if (!stack)
         return error_oom(err);
-    pid_t pid = clone_child(CLONE_NEWNS | CLONE_NEWPID | CLONE_VFORK, isolation->cgroup.init_fd, stack, builder_run, plan);
+    pid_t pid = clone_child(CLONE_NEWNS | CLONE_NEWPID | CLONE_VFORK, isolation->cgroup.init_fd,
+                            stack, builder_run, plan);
     if (pid < 0) {
         error_errno(err, "make the mount and pid namespaces");
         return negative(namespaces_advise(err));
@@ -166,7 +169,7 @@ static int spawn_builder(struct isolation *isolation, struct plan *plan, struct 
     return isolation->init_fd < 0 ? error_errno(err, "hold init") : 0;
 }
 
-static int await_init(struct isolation *isolation, int cancel_fd, struct cloche_error *err)
+int isolation_await_init(struct isolation *isolation, int cancel_fd, struct cloche_error *err)
 {
     struct frame frame;
     struct guest_report report;
@@ -187,7 +190,7 @@ static int await_init(struct isolation *isolation, int cancel_fd, struct cloche_
     return 0;
 }
 
-int isolation_start(struct isolation *isolation, const struct isolation_request *request,
+int isolation_start(struct isolation *isolation, struct isolation_request *request,
                     json_t *warnings, struct cloche_error *err)
 {
     auto_pool struct pool pool = { 0 };
@@ -202,21 +205,29 @@ int isolation_start(struct isolation *isolation, const struct isolation_request 
     };
     for (size_t i = 0; i < MAX_MOUNTS; i++)
         plan.bind_map_fds[i] = -1;
-    int r = find_layers(isolation, request, &plan, &pool, err);
+    /* The host image's layer is built in the sandbox's folder, so that must come first. */
+    plan.host = get_flag(request->image, "host");
+    int r = plan.host ? request->make_folder(request, err) : 0;
+    if (r == 0)
+        r = find_layers(isolation, request, &plan, &pool, err);
     if (r == 0)
         r = inspect_image(&plan, err);
     if (r == 0)
         r = ids_choose(plan.user, request->spec->mount_count > 0, &isolation->ids, err);
     if (r == 0)
-        r = make_namespaces_and_cgroups(isolation, request, warnings, err);
+        r = namespaces_begin(&isolation->namespaces, &isolation->ids, request->hostname,
+                             request->spec->nested_userns, err);
     if (r == 0)
-        r = isolation->ids.mode == IDS_OWN_RANGE ? binds_prepare_maps(&plan, err)
-                                                 : join_user_namespace(&isolation->namespaces, err);
+        r = cgroup_locate(&isolation->cgroup, request->id, err);
+    if (r == 0 && !plan.host)
+        r = request->make_folder(request, err);
+    if (r == 0)
+        r = enclose(isolation, request, &plan, warnings, err);
     if (r == 0)
         r = spawn_builder(isolation, &plan, err);
     for (size_t i = 0; i < MAX_MOUNTS; i++)
         close_fd(&plan.bind_map_fds[i]);
-    return r < 0 ? r : await_init(isolation, request->cancel_fd, err);
+    return r;
 }
 
 void isolation_kill(struct isolation *isolation)
@@ -251,9 +262,9 @@ static int gain_rights_over_files(struct cloche_error *err)
     namespaces_init(&namespaces);
     int r = ids_choose((struct id_pair){ 0, 0 }, false, &ids, err);
     if (r == 0)
-        r = namespaces_begin(&namespaces, &(struct namespace_plan){ .cgroup_fd = -1 }, &ids, err);
+        r = namespaces_begin(&namespaces, &ids, NULL, false, err);
     if (r == 0)
-        r = namespaces_finish(&namespaces, NULL, 0, err);
+        r = namespaces_finish(&namespaces, err);
     return r < 0 ? r : join_user_namespace(&namespaces, err);
 }
 

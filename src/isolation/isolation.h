@@ -12,8 +12,10 @@ struct isolation_request {
     const char *hostname;
     const struct spec *spec;
     const json_t *image; /* from image_resolve() */
-    int folder_fd;       /* the sandbox's folder, which is also the working directory */
-    int cancel_fd;
+    /* Called as late as can be, before anything is made that could be left behind. It sets
+     * folder_fd to the sandbox's folder, and makes that the working directory. */
+    int (*make_folder)(struct isolation_request *request, struct cloche_error *err);
+    int folder_fd;
 };
 
 struct isolation {
@@ -30,9 +32,13 @@ struct isolation {
 
 void isolation_init(struct isolation *isolation);
 
-/* Returns once init takes orders. Whether it fails or not, isolation_close() must follow. */
-MUST_CHECK int isolation_start(struct isolation *isolation, const struct isolation_request *request,
+/* Whether it fails or not, isolation_close() must follow. */
+MUST_CHECK int isolation_start(struct isolation *isolation, struct isolation_request *request,
                                json_t *warnings, struct cloche_error *err);
+
+/* Must follow isolation_start(): only this says whether the sandbox was built. */
+MUST_CHECK int isolation_await_init(struct isolation *isolation, int cancel_fd,
+                                    struct cloche_error *err);
 
 /* Kills init, and with it every process inside. */
 void isolation_kill(struct isolation *isolation);

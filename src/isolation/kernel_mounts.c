@@ -1,16 +1,24 @@
 /* A minimal /dev, and /proc and /sys with what tells of the host masked. Runs in the builder. */
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/fd.h"
 #include "isolation/plan.h"
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
-static const char *const devices[DEVICE_COUNT] = {
-    "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty",
+static const struct {
+    const char *path;
+    unsigned major;
+    unsigned minor;
+} devices[DEVICE_COUNT] = {
+    { "/dev/null", 1, 3 },   { "/dev/zero", 1, 5 },    { "/dev/full", 1, 7 },
+    { "/dev/random", 1, 8 }, { "/dev/urandom", 1, 9 }, { "/dev/tty", 5, 0 },
 };
 
 static const char *const links[][2] = {
@@ -19,23 +27,32 @@ static const char *const links[][2] = {
     { "/dev/ptmx", "pts/ptmx" },
 };
 
-/* Most of the rest belongs to the host's root, who is nobody inside. */
-static const char *const read_only[] = { "/proc/sys", "/proc/sysrq-trigger", "/proc/irq",
-                                         "/proc/bus", "/proc/fs" };
+/* Whatever else can be written there belongs to the host's root, who is nobody inside. */
+static const char *const read_only[] = { "/proc/sys", "/proc/sysrq-trigger" };
 
 static const char *const masked_files[] = {
-    "/proc/kcore",      "/proc/keys",        "/proc/key-users",     "/proc/cmdline",
-    "/proc/kallsyms",   "/proc/timer_list",  "/proc/latency_stats", "/proc/sched_debug",
-    "/proc/interrupts",
+    "/proc/kcore",         "/proc/keys",        "/proc/key-users",
+    "/proc/cmdline",       "/proc/kallsyms",    "/proc/timer_list",
+    "/proc/latency_stats", "/proc/sched_debug", "/proc/interrupts",
 };
 
 static const char *const masked_folders[] = {
-    "/proc/acpi",    "/proc/asound", "/proc/scsi",
-    "/sys/firmware", "/sys/fs",      "/sys/devices/virtual/dmi",
+    "/proc/acpi",
+    "/proc/asound",
+    "/proc/scsi",
+    "/sys/firmware",
+    "/sys/fs",
+    "/sys/devices/virtual/dmi",
     "/sys/devices/virtual/powercap",
 };
 
-int kernel_mounts_open(struct kernel_mounts *mounts, struct cloche_error *err)
+static bool may_make_devices(void)
+{
+    return prctl(PR_CAPBSET_READ, CAP_MKNOD, 0, 0, 0) == 1;
+}
+
+int kernel_mounts_open(const struct plan *plan, struct kernel_mounts *mounts,
+                       struct cloche_error *err)
 {
     /* An ordinary user may mount these two only while the host's own are in view. */
     mounts->proc_fd = mount_new("proc", INERT, NULL);
@@ -45,11 +62,13 @@ int kernel_mounts_open(struct kernel_mounts *mounts, struct cloche_error *err)
                   mounts->proc_fd < 0 ? "/proc" : "/sys");
         return negative(namespaces_advise(err));
     }
-    for (size_t i = 0; i < DEVICE_COUNT; i++) {
+    /* Root makes the nodes anew, which is quicker. */
+    mounts->bound_devices = plan->ids->mode != IDS_OWN_RANGE || !may_make_devices();
+    for (size_t i = 0; mounts->bound_devices && i < DEVICE_COUNT; i++) {
         /* Read-only still lets the device be written, but not its node be changed. */
-        mounts->device_fds[i] = mount_clone(devices[i], false, MOUNT_ATTR_RDONLY, -1);
+        mounts->device_fds[i] = mount_clone(devices[i].path, false, MOUNT_ATTR_RDONLY, -1);
         if (mounts->device_fds[i] < 0)
-            return error_set(err, mounts->device_fds[i], "mount %s", devices[i]);
+            return error_set(err, mounts->device_fds[i], "mount %s", devices[i].path);
     }
     return 0;
 }
@@ -63,15 +82,18 @@ static int mount_folder(const char *path, const char *type, unsigned long flags,
 
 static int make_dev(const struct kernel_mounts *mounts, const struct spec *spec)
 {
-    auto_close int dev = mount_new(
-        "tmpfs", INERT,
-        (const char *const[]){ "mode", "755", "size", "1m", "nr_inodes", "1024", NULL });
+    auto_close int dev =
+        mount_new("tmpfs", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
+                  (const char *const[]){ "mode", "755", "size", "1m", "nr_inodes", "1024", NULL });
     int r = mount_attach(dev, "/dev");
+    mode_t mask = umask(0);
     for (size_t i = 0; r == 0 && i < DEVICE_COUNT; i++) {
-        r = or_errno(mknod(devices[i], S_IFREG, 0));
-        if (r == 0)
-            r = mount_attach(mounts->device_fds[i], devices[i]);
+        mode_t mode = mounts->bound_devices ? S_IFREG : S_IFCHR | 0666;
+        r = or_errno(mknod(devices[i].path, mode, makedev(devices[i].major, devices[i].minor)));
+        if (r == 0 && mounts->bound_devices)
+            r = mount_attach(mounts->device_fds[i], devices[i].path);
     }
+    umask(mask);
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(links); i++)
         r = or_errno(symlink(links[i][1], links[i][0]));
     /* Terminals come from a pool that the whole machine shares. */

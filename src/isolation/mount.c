@@ -22,7 +22,8 @@ int mount_clone(const char *path, bool recursive, uint64_t attributes, int map_f
         change.attr_set |= MOUNT_ATTR_IDMAP;
         change.userns_fd = (unsigned)map_fd;
     }
-    if (tree < 0 || (change.attr_set && mount_setattr(tree, "", flags, &change, sizeof(change)) < 0))
+    if (tree < 0 ||
+        (change.attr_set && mount_setattr(tree, "", flags, &change, sizeof(change)) < 0))
         return negative(-errno);
     return take_fd(&tree);
 }

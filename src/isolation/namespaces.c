@@ -15,16 +15,15 @@
 #include "base/sys.h"
 #include "base/text.h"
 
-#define FURNISHED (CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
-
-/* Shared with the maker, as is the descriptor table. */
-struct maker_page {
+/* Shared with the child, as is the descriptor table. */
+struct maker {
     struct child_stack stack;
-    struct namespace_plan plan;
     pid_t keeper;
-    int go_fd;
-    int join_fds[HIERARCHY_COUNT];
-    size_t join_count;
+    pid_t pid;
+    const char *hostname;
+    bool nested_userns;
+    const struct cgroup *cgroup;
+    int mapped_fd; /* says that its maps have been written */
     int fd[NS_COUNT];
     struct cloche_error error;
 };
@@ -36,7 +35,7 @@ static const char *const paths[NS_COUNT] = {
 
 void namespaces_init(struct namespaces *namespaces)
 {
-    *namespaces = (struct namespaces){ .go_fd = -1 };
+    *namespaces = (struct namespaces){ 0 };
     for (size_t i = 0; i < NS_COUNT; i++)
         namespaces->fd[i] = -1;
 }
@@ -50,104 +49,138 @@ static int raise_loopback(struct cloche_error *err)
 }
 
 /* The settings written here belong to the new namespaces, not to the machine. */
-static int furnish(const struct namespace_plan *plan, bool unshared, struct cloche_error *err)
+static int furnish(const struct maker *maker, struct cloche_error *err)
 {
-    if (!unshared && unshare(FURNISHED) < 0)
+    if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
         return error_errno(err, "make the network, IPC and UTS namespaces");
-    if (sethostname(plan->hostname, strlen(plan->hostname)) < 0 || setdomainname("(none)", 6) < 0)
+    if (sethostname(maker->hostname, strlen(maker->hostname)) < 0 || setdomainname("(none)", 6) < 0)
         return error_errno(err, "set the host name");
     /* The filter cannot see the flags of clone3(), so this is what refuses it. */
     int r = file_set(AT_FDCWD, "/proc/sys/user/max_user_namespaces",
-                     plan->nested_userns ? "1024" : "0");
-    if (r < 0)
-        return error_set(err, r, "limit nested user namespaces through /proc/sys");
-    BEST_EFFORT(file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"));
-    return raise_loopback(err);
+                     maker->nested_userns ? "1024" : "0");
+    if (r == 0)
+        r = file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    return r < 0 ? error_set(err, r, "set up the namespaces through /proc/sys")
+                 : raise_loopback(err);
 }
 
-static int make(struct maker_page *page, bool unshared)
+static int hold(struct maker *maker, enum namespace first, enum namespace last)
 {
-    const struct namespace_plan *plan = &page->plan;
-    struct cloche_error *err = &page->error;
-    if (plan->hostname && furnish(plan, unshared, err) < 0)
-        return negative(err->code);
-    for (size_t i = 0; i < page->join_count; i++)
-        if (write(page->join_fds[i], "0", 1) < 0)
-            return error_errno(err, "join the sandbox's cgroup");
-    if (plan->hostname && unshare(CLONE_NEWCGROUP) < 0)
-        return error_errno(err, "make the cgroup namespace");
-    for (size_t i = 0; i < NS_COUNT; i++) {
-        page->fd[i] = open(paths[i], O_RDONLY | O_CLOEXEC);
-        if (page->fd[i] < 0)
-            return error_errno(err, "open %s", paths[i]);
+    for (enum namespace i = first; i <= last; i++) {
+        maker->fd[i] = open(paths[i], O_RDONLY | O_CLOEXEC);
+        if (maker->fd[i] < 0)
+            return error_errno(&maker->error, "open %s", paths[i]);
     }
     return 0;
 }
 
-/* Only the slowest step overlaps with the keeper's work. The two may share errno, so if that step
- * fails, it is tried again for the cause once the keeper is waiting. */
-static void run_maker(void *argument)
+/* Runs beside the keeper and may share its errno, which no call that succeeds touches. */
+static void make_most(void *argument)
 {
-    struct maker_page *page = argument;
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != page->keeper)
+    struct maker *maker = argument;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != maker->keeper)
         _exit(EXIT_FAILURE);
-    bool unshared = page->plan.hostname && unshare(FURNISHED) == 0;
-    eventfd_t go = 0;
-    _exit(eventfd_read(page->go_fd, &go) == 0 && make(page, unshared) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    bool made = (!maker->hostname || furnish(maker, &maker->error) == 0) &&
+                hold(maker, NS_USER, maker->hostname ? NS_UTS : NS_USER) == 0;
+    eventfd_t mapped = 0;
+    _exit(eventfd_read(maker->mapped_fd, &mapped) == 0 && made ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-int namespaces_begin(struct namespaces *namespaces, const struct namespace_plan *plan,
-                     const struct ids *ids, struct cloche_error *err)
+static void make_cgroup_namespace(void *argument)
 {
-    struct maker_page *page = mmap(NULL, sizeof(*namespaces->page), PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED)
-        return error_oom(err);
-    namespaces->page = page;
-    namespaces->go_fd = eventfd(0, EFD_CLOEXEC);
-    if (namespaces->go_fd < 0)
-        return error_errno(err, "make an eventfd");
-    page->plan = *plan;
-    page->keeper = getpid();
-    page->go_fd = namespaces->go_fd;
-    pid_t pid = clone_child(CLONE_NEWUSER | CLONE_FILES, plan->cgroup_fd, &page->stack, run_maker, page);
-    if (pid < 0) {
-        error_errno(err, "make a user namespace");
-        return negative(namespaces_advise(err));
-    }
-    namespaces->maker = pid;
-    return ids_write_maps(ids, pid, err) < 0 ? negative(namespaces_advise(err)) : 0;
+    struct maker *maker = argument;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < maker->cgroup->join_count; i++)
+        if (write(maker->cgroup->join_fds[i], "0", 1) < 0)
+            r = error_errno(&maker->error, "join the sandbox's cgroup");
+    if (r == 0 && unshare(CLONE_NEWCGROUP) < 0)
+        r = error_errno(&maker->error, "make the cgroup namespace");
+    _exit(r == 0 && hold(maker, NS_CGROUP, NS_CGROUP) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-int namespaces_finish(struct namespaces *namespaces, const int *join_fds, size_t join_count,
-                      struct cloche_error *err)
+static int start(struct maker *maker, uint64_t flags, int cgroup_fd, void (*body)(void *),
+                 struct cloche_error *err)
 {
-    struct maker_page *page = namespaces->page;
-    for (page->join_count = 0; page->join_count < join_count; page->join_count++)
-        page->join_fds[page->join_count] = join_fds[page->join_count];
-    if (eventfd_write(namespaces->go_fd, 1) < 0)
-        return error_errno(err, "make the namespaces");
-    int status = sys_reap(namespaces->maker);
-    namespaces->maker = 0;
-    if (status == 0) {
-        memcpy(namespaces->fd, page->fd, sizeof(page->fd));
+    maker->pid = clone_child(flags | CLONE_FILES, cgroup_fd, &maker->stack, body, maker);
+    if (maker->pid > 0)
         return 0;
-    }
-    if (page->error.code == 0)
-        return error_say(err, -EIO, "the process that makes the namespaces was killed");
-    *err = page->error;
+    error_errno(err, flags & CLONE_NEWUSER ? "make a user namespace"
+                                           : "start a process in the sandbox's cgroup");
     return negative(namespaces_advise(err));
+}
+
+static int await(struct namespaces *namespaces, struct cloche_error *err)
+{
+    struct maker *maker = namespaces->maker;
+    int status = sys_reap(maker->pid);
+    maker->pid = 0;
+    memcpy(namespaces->fd, maker->fd, sizeof(maker->fd));
+    if (status == 0)
+        return 0;
+    if (maker->error.code == 0)
+        return error_say(err, -EIO, "the process that makes the namespaces was killed");
+    *err = maker->error;
+    return negative(namespaces_advise(err));
+}
+
+int namespaces_begin(struct namespaces *namespaces, const struct ids *ids, const char *hostname,
+                     bool nested_userns, struct cloche_error *err)
+{
+    struct maker *maker =
+        mmap(NULL, sizeof(*maker), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (maker == MAP_FAILED)
+        return error_oom(err);
+    namespaces->maker = maker;
+    maker->keeper = getpid();
+    maker->hostname = hostname;
+    maker->nested_userns = nested_userns;
+    memcpy(maker->fd, namespaces->fd, sizeof(maker->fd));
+    maker->mapped_fd = eventfd(0, EFD_CLOEXEC);
+    if (maker->mapped_fd < 0)
+        return error_errno(err, "make an eventfd");
+    int r = start(maker, CLONE_NEWUSER, -1, make_most, err);
+    if (r < 0)
+        return r;
+    if (ids_write_maps(ids, maker->pid, err) < 0)
+        return negative(namespaces_advise(err));
+    return eventfd_write(maker->mapped_fd, 1) < 0 ? error_errno(err, "make the namespaces") : 0;
+}
+
+int namespaces_finish(struct namespaces *namespaces, struct cloche_error *err)
+{
+    if (await(namespaces, err) == 0)
+        return 0;
+    /* The keeper may have overwritten the cause, so the child fails once more, this time alone. */
+    struct maker *maker = namespaces->maker;
+    struct cloche_error first = *err;
+    if (eventfd_write(maker->mapped_fd, 1) < 0 ||
+        start(maker, CLONE_NEWUSER | CLONE_VFORK, -1, make_most, err) < 0 ||
+        await(namespaces, err) == 0)
+        *err = first;
+    return negative(err->code);
+}
+
+int namespaces_root_at(struct namespaces *namespaces, const struct cgroup *cgroup,
+                       struct cloche_error *err)
+{
+    namespaces->maker->cgroup = cgroup;
+    int r = start(namespaces->maker, CLONE_VFORK, cgroup->fd[HIERARCHY_UNIFIED],
+                  make_cgroup_namespace, err);
+    return r < 0 ? r : await(namespaces, err);
 }
 
 void namespaces_close(struct namespaces *namespaces)
 {
-    if (namespaces->maker > 0) {
-        kill(namespaces->maker, SIGKILL);
-        sys_reap(namespaces->maker);
+    struct maker *maker = namespaces->maker;
+    if (maker && maker->pid > 0) {
+        struct cloche_error ignored;
+        kill(maker->pid, SIGKILL);
+        await(namespaces, &ignored);
     }
-    if (namespaces->page)
-        munmap(namespaces->page, sizeof(*namespaces->page));
-    close_fd(&namespaces->go_fd);
+    if (maker) {
+        close_fd(&maker->mapped_fd);
+        munmap(maker, sizeof(*maker));
+    }
     for (size_t i = 0; i < NS_COUNT; i++)
         close_fd(&namespaces->fd[i]);
     namespaces_init(namespaces);

@@ -16,6 +16,7 @@ struct plan {
     size_t layer_count;
     bool host;          /* the machine's system folders go over the layers */
     bool has_workspace; /* the image has its own /workspace */
+    bool has_root_home;
     struct id_pair user;
     const struct ids *ids;
     const struct namespaces *namespaces;
@@ -43,10 +44,12 @@ enum { DEVICE_COUNT = 6 };
 struct kernel_mounts {
     int proc_fd;
     int sys_fd;
+    bool bound_devices;
     int device_fds[DEVICE_COUNT];
 };
 
-MUST_CHECK int kernel_mounts_open(struct kernel_mounts *mounts, struct cloche_error *err);
+MUST_CHECK int kernel_mounts_open(const struct plan *plan, struct kernel_mounts *mounts,
+                                  struct cloche_error *err);
 MUST_CHECK int kernel_mounts_attach(const struct kernel_mounts *mounts, const struct spec *spec,
                                     struct cloche_error *err);
 

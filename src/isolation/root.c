@@ -65,6 +65,8 @@ static int write_setup(const struct plan *plan)
              plan->hostname);
     if (r == 0)
         r = file_create(AT_FDCWD, SETUP "/etc/hosts", 0644, text, strlen(text));
+    if (r == 0 && !plan->has_root_home)
+        r = dir_make(AT_FDCWD, SETUP "/root", 0700);
     if (r < 0 || plan->has_workspace)
         return r;
     struct id_pair owner = ids_for_builder(plan->ids, plan->user);

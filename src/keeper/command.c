@@ -59,7 +59,8 @@ static void feed(struct client *client)
         client->offset += chunk.size;
     }
     /* The result of a run waits until nothing in the sandbox can touch a bind mount any more. */
-    bool held_back = command == command->keeper->only_command && state_is_live(command->keeper->state);
+    bool held_back =
+        command == command->keeper->only_command && state_is_live(command->keeper->state);
     if (command->finished && client->offset >= command->output.end && !held_back)
         client_reply(client, command->info);
     else

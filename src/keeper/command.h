@@ -17,7 +17,8 @@ struct command {
     bool terminal;
     bool finished;
     struct output output;
-    struct client *foreground; /* loses none of the output, and takes the command along on leaving */
+    struct client
+        *foreground; /* loses none of the output, and takes the command along on leaving */
 
     int64_t started_ms;
     int64_t timeout_ms;

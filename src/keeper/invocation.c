@@ -72,7 +72,8 @@ int invocation_encode(const struct keeper *keeper, const json_t *args, struct bu
     auto_pool struct pool pool = { 0 };
     auto_json json_t *env = merge_env(keeper, args);
     const char *user = get_text(args, "user");
-    auto_json json_t *argv = get_member(args, "argv") ? json_incref(get_member(args, "argv"))
+    auto_json json_t *argv = get_member(args, "argv")
+                                 ? json_incref(get_member(args, "argv"))
                                  : json_pack("[O]", get_member(keeper->image, "shell"));
     struct guest_exec exec = {
         .argv = build_argv(&pool, argv),

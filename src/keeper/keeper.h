@@ -21,10 +21,10 @@ enum cause {
 };
 
 enum client_role {
-    CLIENT_ASKING,     /* has yet to send its request */
-    CLIENT_STARTING,   /* waits for a command to start */
-    CLIENT_READING,    /* gets a command's output and result */
-    CLIENT_WAITING,    /* for the sandbox to stop */
+    CLIENT_ASKING,   /* has yet to send its request */
+    CLIENT_STARTING, /* waits for a command to start */
+    CLIENT_READING,  /* gets a command's output and result */
+    CLIENT_WAITING,  /* for the sandbox to stop */
     CLIENT_ANSWERED,
 };
 
@@ -97,4 +97,3 @@ const char *lifecycle_stop_message(const struct keeper *keeper);
 
 /* Writes the status where the manager looks for it. */
 void status_publish(struct keeper *keeper);
-

@@ -111,7 +111,8 @@ static void on_init_exit(struct watch *watch, uint32_t events)
     set_integer(keeper->status, "exit_code", keeper->killed ? 128 + SIGKILL : 0);
     set_member(keeper->status, "signal", keeper->killed ? json_integer(SIGKILL) : json_null());
     /* A sandbox that is removed leaves a last word only where nobody could work it out. */
-    if (!keeper->remove_at_end || !(has_waiter(keeper) || keeper->cause == CAUSE_CREATOR_EXITED || keeper->cause == CAUSE_FINISHED))
+    if (!keeper->remove_at_end || !(has_waiter(keeper) || keeper->cause == CAUSE_CREATOR_EXITED ||
+                                    keeper->cause == CAUSE_FINISHED))
         status_publish(keeper);
     else
         unlinkat(keeper->sandboxes_fd, keeper->status_name, 0);

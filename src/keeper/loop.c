@@ -17,7 +17,8 @@ void loop_watch(struct loop *loop, struct watch *watch, int fd, uint32_t events)
     int change = !events ? EPOLL_CTL_DEL : watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
     watch->events = events;
     /* A keeper that cannot see an event cannot enforce anything; its sandbox dies with it. */
-    if (epoll_ctl(loop->epoll_fd, change, fd, &(struct epoll_event){ events, { .ptr = watch } }) < 0)
+    if (epoll_ctl(loop->epoll_fd, change, fd, &(struct epoll_event){ events, { .ptr = watch } }) <
+        0)
         _exit(EXIT_FAILURE);
 }
 

@@ -45,18 +45,30 @@ static int find_init(char path[PATH_MAX], struct cloche_error *err)
     return r < 0 ? error_set(err, r, "find cloche-init") : 0;
 }
 
-static int open_folder(struct keeper *keeper, const char *home, struct cloche_error *err)
+struct start {
+    struct isolation_request request;
+    struct keeper *keeper;
+    struct channel *launcher;
+};
+
+/* Only once the record is written: that is how anybody would find the folder again. */
+static int make_folder(struct isolation_request *request, struct cloche_error *err)
 {
-    int r = dir_make(keeper->sandboxes_fd, keeper->id, 0700);
+    struct start *start = CONTAINER_OF(request, struct start, request);
+    struct keeper *keeper = start->keeper;
+    struct frame recorded;
+    int r = channel_wait_receive(start->launcher, &recorded, KEEPER_FD_CREATOR, NO_DEADLINE);
     if (r == 0)
-        r = keeper->folder_fd = dir_open(keeper->sandboxes_fd, keeper->id);
+        r = dir_make(keeper->sandboxes_fd, keeper->id, 0700);
+    if (r == 0)
+        r = request->folder_fd = keeper->folder_fd = dir_open(keeper->sandboxes_fd, keeper->id);
     if (r >= 0)
         r = or_errno(fchdir(keeper->folder_fd));
-    return r < 0 ? error_set(err, r, "make the sandbox's folder in %s", home) : 0;
+    return r < 0 ? error_set(err, r, "make the sandbox's folder in %s", request->home) : 0;
 }
 
-static int launch(struct keeper *keeper, const char *home, json_t *warnings,
-                  struct cloche_error *err)
+static int launch(struct keeper *keeper, const char *home, struct channel *launcher,
+                  json_t *warnings, struct cloche_error *err)
 {
     int r = spec_read(get_member(keeper->launch, "spec"), &keeper->spec, err);
     if (r < 0)
@@ -67,23 +79,24 @@ static int launch(struct keeper *keeper, const char *home, json_t *warnings,
     snprintf(keeper->hostname, hostname ? sizeof(keeper->hostname) : SHORT_ID_LENGTH + 1, "%s",
              hostname ? hostname : keeper->id);
     char init_path[PATH_MAX];
-    if (find_init(init_path, err) < 0 || open_folder(keeper, home, err) < 0)
+    if (find_init(init_path, err) < 0)
         return negative(err->code);
-    struct isolation_request request = {
+    struct start start = { .keeper = keeper, .launcher = launcher };
+    start.request = (struct isolation_request){
         .id = keeper->id,
         .home = home,
         .init_path = init_path,
         .hostname = keeper->hostname,
         .spec = &keeper->spec,
         .image = keeper->image,
-        .folder_fd = keeper->folder_fd,
-        .cancel_fd = KEEPER_FD_CREATOR,
+        .make_folder = make_folder,
     };
     r = loop_open(&keeper->loop);
     if (r < 0)
         return error_set(err, r, "make the keeper's event loop");
-    if (isolation_start(&keeper->isolation, &request, warnings, err) < 0 ||
-        clients_listen(keeper, err) < 0 || lifecycle_begin(keeper, true, err) < 0)
+    if (isolation_start(&keeper->isolation, &start.request, warnings, err) < 0 ||
+        clients_listen(keeper, err) < 0 || lifecycle_begin(keeper, true, err) < 0 ||
+        isolation_await_init(&keeper->isolation, KEEPER_FD_CREATOR, err) < 0)
         return negative(err->code);
     keeper->remove_at_end = keeper->spec.ephemeral;
     return 0;
@@ -106,7 +119,8 @@ static void answer(struct channel *launcher, const json_t *reply, const struct c
 
 static void begin_serving(struct keeper *keeper, struct channel *launcher, json_t *warnings)
 {
-    auto_json json_t *reply = json_pack("{s:O,s:o}", "status", keeper->status, "warnings", warnings);
+    auto_json json_t *reply =
+        json_pack("{s:O,s:o}", "status", keeper->status, "warnings", warnings);
     const json_t *command = get_member(keeper->launch, "command");
     struct client *client = reply ? client_take(keeper, launcher) : NULL;
     if (!client) {
@@ -128,7 +142,7 @@ static int keep(struct keeper *keeper, const char *home, struct channel *launche
     struct cloche_error error;
     struct cloche_error ignored; /* what cannot be removed now is tried again by a later call */
     json_t *warnings = json_array();
-    if (launch(keeper, home, warnings, &error) < 0) {
+    if (launch(keeper, home, launcher, warnings, &error) < 0) {
         BEST_EFFORT(tear_down(keeper, &ignored));
         answer(launcher, NULL, &error);
         return EXIT_FAILURE;
@@ -185,7 +199,9 @@ int main(int argc, char **argv)
     if (child != 0)
         _exit(child < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 
-    struct keeper keeper = { .brief_creator = brief, .folder_fd = -1, .listen_fd = -1, .signal_fd = -1 };
+    struct keeper keeper = {
+        .brief_creator = brief, .folder_fd = -1, .listen_fd = -1, .signal_fd = -1
+    };
     isolation_init(&keeper.isolation);
     LIST_INIT(&keeper.clients);
     TAILQ_INIT(&keeper.commands);

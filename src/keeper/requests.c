@@ -84,10 +84,8 @@ static const struct request {
     unsigned states;
     bool hands_over;
 } requests[] = {
-    { "exec", exec, IN(RUNNING), false },
-    { "signal", signal_command, UNTIL_STOPPED, false },
-    { "resize", resize, UNTIL_STOPPED, false },
-    { "stdin", open_stdin, UNTIL_STOPPED, true },
+    { "exec", exec, IN(RUNNING), false },       { "signal", signal_command, UNTIL_STOPPED, false },
+    { "resize", resize, UNTIL_STOPPED, false }, { "stdin", open_stdin, UNTIL_STOPPED, true },
     { "stop", stop, UNTIL_STOPPED, false },
 };
 

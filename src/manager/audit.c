@@ -19,7 +19,8 @@ static int add_leak(json_t *leaks, const char *kind, const char *name, const cha
 {
     char shown[1024];
     text_printable(shown, sizeof(shown), name, strlen(name));
-    return add_item(leaks, json_pack("{s:s,s:s,s:s}", "kind", kind, "name", shown, "message", message));
+    return add_item(leaks,
+                    json_pack("{s:s,s:s,s:s}", "kind", kind, "name", shown, "message", message));
 }
 
 static int audit_entry(struct manager *manager, const char *name, bool collect, json_t *leaks,

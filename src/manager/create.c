@@ -75,11 +75,11 @@ static json_t *build_fields(const json_t *args, json_t *spec)
 {
     auto_json json_t *now = time_to_json(clock_wall_ms());
     auto_json json_t *identity = schema_select(identity_fields, args);
-    auto_json json_t *fields = json_pack(
-        "{s:n,s:n,s:n,s:O,s:n,s:{},s:{},s:O,s:O,s:O,s:n,s:n,s:n,s:n,s:n,s:n,s:n}", "name", "reason",
-        "message", "provider", get_member(spec, "provider"), "owner", "labels", "metadata", "spec",
-        spec, "created_at", now, "updated_at", now, "started_at", "expires_at", "stopped_at",
-        "stopped_by", "exit_code", "signal", "main");
+    auto_json json_t *fields =
+        json_pack("{s:n,s:n,s:n,s:O,s:n,s:{},s:{},s:O,s:O,s:O,s:n,s:n,s:n,s:n,s:n,s:n,s:n}", "name",
+                  "reason", "message", "provider", get_member(spec, "provider"), "owner", "labels",
+                  "metadata", "spec", spec, "created_at", now, "updated_at", now, "started_at",
+                  "expires_at", "stopped_at", "stopped_by", "exit_code", "signal", "main");
     return json_object_update(fields, identity) < 0 ? NULL : take_ptr(&fields);
 }
 
@@ -93,7 +93,8 @@ struct attempt {
 static int insert_record(void *context, struct cloche_error *err)
 {
     struct attempt *attempt = context;
-    int r = WITH_STORE(attempt->manager, err, insert, attempt->record, !record_is_ephemeral(attempt->record));
+    int r = WITH_STORE(attempt->manager, err, insert, attempt->record,
+                       !record_is_ephemeral(attempt->record));
     attempt->recorded = r == 0;
     return r;
 }
@@ -141,7 +142,8 @@ static int launch(const struct call *call, struct record *record, struct launch 
     return record_reconcile(call->manager, record, get_member(started, "status"), err);
 }
 
-int manager_create(const struct call *call, const struct creation *creation, struct record *out, struct cloche_error *err)
+int manager_create(const struct call *call, const struct creation *creation, struct record *out,
+                   struct cloche_error *err)
 {
     struct manager *manager = call->manager;
     const json_t *args = creation->args;
@@ -156,6 +158,11 @@ int manager_create(const struct call *call, const struct creation *creation, str
     auto_close int lock_fd = r < 0 ? r : lock_take(manager, out->id);
     if (lock_fd < 0)
         return error_set(err, lock_fd, "prepare a sandbox");
-    struct launch plan = { .image = image, .first = true, .lock_fd = lock_fd, .command = creation->command, .stream = creation->stream, .record = insert_record };
+    struct launch plan = { .image = image,
+                           .first = true,
+                           .lock_fd = lock_fd,
+                           .command = creation->command,
+                           .stream = creation->stream,
+                           .record = insert_record };
     return launch(call, out, &plan, creation->warnings, err);
 }

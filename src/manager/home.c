@@ -37,9 +37,10 @@ static int make_private(int home_fd, const char *path, struct cloche_error *err)
         return error_errno(err, "read CLOCHE_HOME, %s", path);
     if (status.st_uid != geteuid())
         return error_say(err, -EACCES,
-                         "CLOCHE_HOME, %s, belongs to user %u; set it to a folder of your own", path,
-                         status.st_uid);
-    if ((status.st_mode & 07777) == 0700 || (is_ours_to_close(home_fd) && fchmod(home_fd, 0700) == 0))
+                         "CLOCHE_HOME, %s, belongs to user %u; set it to a folder of your own",
+                         path, status.st_uid);
+    if ((status.st_mode & 07777) == 0700 ||
+        (is_ours_to_close(home_fd) && fchmod(home_fd, 0700) == 0))
         return 0;
     return error_say(err, -EACCES,
                      "CLOCHE_HOME, %s, has mode %04o and holds other files; set it to a new "
@@ -80,7 +81,8 @@ int store_ensure(struct manager *manager, struct cloche_error *err)
         return 0;
     char path[PATH_MAX];
     int r = text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home);
-    return r < 0 ? error_set(err, r, "open the store") : store_open_sqlite(path, &manager->store, err);
+    return r < 0 ? error_set(err, r, "open the store")
+                 : store_open_sqlite(path, &manager->store, err);
 }
 
 int manager_open(const char *home, bool brief, struct manager **out, struct cloche_error *err)

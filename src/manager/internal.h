@@ -19,14 +19,14 @@ struct manager {
 };
 
 /* Calls a method of the store, one thread at a time. */
-#define WITH_STORE(manager, err, method, ...) \
-    ({ \
-        pthread_mutex_lock(&(manager)->store_mutex); \
-        int result_ = store_ensure(manager, err); \
-        if (result_ == 0) \
+#define WITH_STORE(manager, err, method, ...)                                                  \
+    ({                                                                                         \
+        pthread_mutex_lock(&(manager)->store_mutex);                                           \
+        int result_ = store_ensure(manager, err);                                              \
+        if (result_ == 0)                                                                      \
             result_ = (manager)->store->methods->method((manager)->store, ##__VA_ARGS__, err); \
-        pthread_mutex_unlock(&(manager)->store_mutex); \
-        result_; \
+        pthread_mutex_unlock(&(manager)->store_mutex);                                         \
+        result_;                                                                               \
     })
 
 /* home.c */

@@ -18,7 +18,8 @@ int manager_stop(const struct call *call, struct record *record, const char *rea
         r = provider->call(&target, "stop", args, &status, err);
         if (r == 0)
             return record_reconcile(call->manager, record, status, err);
-        if (r == -ESRCH && backoff_pause(&backoff) && record_reload(call->manager, record, err) == 0)
+        if (r == -ESRCH && backoff_pause(&backoff) &&
+            record_reload(call->manager, record, err) == 0)
             r = record_reconcile(call->manager, record, NULL, err);
     }
     return r;

@@ -15,7 +15,8 @@ struct call {
 
 /* home is NULL for CLOCHE_HOME or its default. It is made if need be. For brief, see struct
  * site. */
-MUST_CHECK int manager_open(const char *home, bool brief, struct manager **out, struct cloche_error *err);
+MUST_CHECK int manager_open(const char *home, bool brief, struct manager **out,
+                            struct cloche_error *err);
 void manager_close(struct manager *manager);
 DEFINE_AUTO(struct manager, manager_close)
 const char *manager_home(const struct manager *manager);

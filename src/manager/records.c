@@ -122,7 +122,8 @@ static int clear_up(struct manager *manager, const struct provider *provider,
     int r = record_reload(manager, record, err);
     if (r < 0 || !record->held)
         return r;
-    auto_json json_t *status = state_is_live(record->state) ? provider->observe(target, true) : NULL;
+    auto_json json_t *status =
+        state_is_live(record->state) ? provider->observe(target, true) : NULL;
     r = apply_status(manager, record, status, err);
     if (r < 0 || state_is_live(record->state))
         return r;
@@ -143,8 +144,8 @@ static int reconcile_once(struct manager *manager, struct record *record, const 
     struct target target = target_of(&(struct call){ manager, NULL, -1 }, record->id);
     if (get_member(heard, "stopped_at"))
         return apply_status(manager, record, heard, err);
-    auto_close int lock_fd = lock_is_taken(manager, record->id) ? -EAGAIN
-                                                                : lock_take(manager, record->id);
+    auto_close int lock_fd =
+        lock_is_taken(manager, record->id) ? -EAGAIN : lock_take(manager, record->id);
     if (lock_fd >= 0)
         return clear_up(manager, provider, &target, lock_fd, record, err);
     if (lock_fd != -EAGAIN)

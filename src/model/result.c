@@ -72,9 +72,10 @@ static void explain(const struct outcome *outcome, enum reason reason, char out[
 {
     const char *meaning = sigdescr_np(outcome->signal);
     if (reason == REASON_TIMEOUT)
-        snprintf(out, MESSAGE_BYTES,
-                 "timeout: killed after %s, with all its descendants; raise --timeout to allow more",
-                 duration_format(outcome->fired_timeout_ms).text);
+        snprintf(
+            out, MESSAGE_BYTES,
+            "timeout: killed after %s, with all its descendants; raise --timeout to allow more",
+            duration_format(outcome->fired_timeout_ms).text);
     else if (reason == REASON_OUT_OF_MEMORY)
         explain_memory(outcome, out);
     else if (reason == REASON_SANDBOX_STOPPED)
@@ -124,7 +125,8 @@ int result_describe(const struct outcome *outcome, json_t *result)
     explain(outcome, reason, message);
     int fixed = reasons[reason].exit_code;
     int r = set_integer(result, "exit_code", fixed ? fixed : exit_status(outcome));
-    r |= set_member(result, "signal", outcome->signal ? json_integer(outcome->signal) : json_null());
+    r |=
+        set_member(result, "signal", outcome->signal ? json_integer(outcome->signal) : json_null());
     r |= set_text(result, "reason", reasons[reason].name);
     r |= set_text(result, "message", *message ? message : NULL);
     r |= set_integer(result, "duration_ms", outcome->duration_ms);

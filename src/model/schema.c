@@ -42,10 +42,9 @@ static int check_amount(const struct field *field, const json_t *value, struct c
     int64_t amount = fractional ? (int64_t)(thousandths + 0.5) : json_integer_value(value);
     if (amount >= field->min && amount <= field->max)
         return 0;
-    return error_say(err, -EINVAL, "%s is out of range; use %s to %s",
-                     amount_format(field->type, amount).text,
-                     amount_format(field->type, field->min).text,
-                     amount_format(field->type, field->max).text);
+    return error_say(
+        err, -EINVAL, "%s is out of range; use %s to %s", amount_format(field->type, amount).text,
+        amount_format(field->type, field->min).text, amount_format(field->type, field->max).text);
 }
 
 static int check_choice(const char *const *choices, const char *word, struct cloche_error *err)

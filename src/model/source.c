@@ -3,4 +3,6 @@
 
 #include <stddef.h>
 
-const char *const source_names[] = { "stdout", "stderr", "output", "system", "network", "all", NULL };
+const char *const source_names[] = {
+    "stdout", "stderr", "output", "system", "network", "all", NULL
+};

@@ -29,7 +29,8 @@ static int end_sandbox(struct run *self, struct cloche_error *err)
 static void conclude(struct run *self, json_t *result)
 {
     struct cloche_error error;
-    if (record_reconcile(self->call.manager, &self->record, get_member(result, "status"), &error) < 0 ||
+    if (record_reconcile(self->call.manager, &self->record, get_member(result, "status"), &error) <
+            0 ||
         end_sandbox(self, &error) < 0)
         add_item(self->warnings, json_string(error.message));
     json_object_del(result, "status");
@@ -72,8 +73,8 @@ int op_run(const struct request *request, struct stream **out, struct cloche_err
     auto_stream struct stream *stream = &self->filter.stream;
     auto_json json_t *args = json_copy((json_t *)request->args);
     auto_json json_t *command = schema_select(command_fields, args);
-    bool ephemeral = get_member(args, "ephemeral") ? get_flag(args, "ephemeral")
-                                                   : !get_member(args, "name");
+    bool ephemeral =
+        get_member(args, "ephemeral") ? get_flag(args, "ephemeral") : !get_member(args, "name");
     if (!command || set_member(args, "ephemeral", json_boolean(ephemeral)) < 0)
         return error_oom(err);
 

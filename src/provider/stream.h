@@ -65,5 +65,7 @@ ssize_t filter_write(struct stream *stream, const void *data, size_t size,
 int filter_end_input(struct stream *stream, struct cloche_error *err);
 int filter_control(struct stream *stream, const char *verb, const json_t *args,
                    struct cloche_error *err);
-#define FILTER_METHODS(read, close) \
-    { read, filter_readiness, filter_write, filter_end_input, filter_control, close }
+#define FILTER_METHODS(read, close)                                                   \
+    {                                                                                 \
+        read, filter_readiness, filter_write, filter_end_input, filter_control, close \
+    }

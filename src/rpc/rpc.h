@@ -22,7 +22,14 @@ enum {
 /* Follows the id in a keeper's arguments if its creator is about to exit. */
 #define KEEPER_BRIEF "--brief"
 
-enum rpc_frame { RPC_REQUEST = 1, RPC_REPLY = 2, RPC_ERROR = 3, RPC_ITEM = 4, RPC_OUTPUT = 5 };
+enum rpc_frame {
+    RPC_REQUEST = 1,
+    RPC_REPLY = 2,
+    RPC_ERROR = 3,
+    RPC_ITEM = 4,
+    RPC_OUTPUT = 5,
+    RPC_RECORDED = 6, /* follows the launch request, once the record has been written */
+};
 
 enum { RPC_MAX_BYTES = 32 << 20 };
 

@@ -38,10 +38,11 @@ static int wait_while_busy(void *unused, int attempts)
 static int read_version(sqlite3 *db, struct cloche_error *err)
 {
     sqlite3_stmt *statement = NULL;
-    int version = sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &statement, NULL) == SQLITE_OK &&
-                          sqlite3_step(statement) == SQLITE_ROW
-                      ? sqlite3_column_int(statement, 0)
-                      : database_error(db, err);
+    int version =
+        sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &statement, NULL) == SQLITE_OK &&
+                sqlite3_step(statement) == SQLITE_ROW
+            ? sqlite3_column_int(statement, 0)
+            : database_error(db, err);
     sqlite3_finalize(statement);
     return version;
 }

@@ -68,8 +68,8 @@ static int set_durable(struct sqlite_store *self, bool durable, struct cloche_er
     if (self->durable == durable)
         return 0;
     self->durable = -1;
-    int r = database_run(self->db, durable ? "PRAGMA synchronous=FULL" : "PRAGMA synchronous=NORMAL",
-                         err);
+    int r = database_run(self->db,
+                         durable ? "PRAGMA synchronous=FULL" : "PRAGMA synchronous=NORMAL", err);
     if (r == 0)
         self->durable = durable;
     return r;

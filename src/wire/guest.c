@@ -10,6 +10,7 @@ enum { MAX_ERRNO = 4096, MAX_SIGNAL = 65, MAX_PID = 1 << 22, SMALLEST_TEXT_BYTES
 void guest_setup_encode(const struct guest_setup *setup, struct buffer *out)
 {
     put_u64(out, setup->capabilities);
+    put_u64(out, setup->own_capabilities);
     put_u8(out, setup->no_new_privileges);
     put_u8(out, setup->single_id);
     put_u8(out, setup->add_accounts);
@@ -22,6 +23,7 @@ void guest_setup_encode(const struct guest_setup *setup, struct buffer *out)
 int guest_setup_decode(struct reader *reader, struct guest_setup *out)
 {
     out->capabilities = read_u64(reader);
+    out->own_capabilities = read_u64(reader);
     out->no_new_privileges = read_u8(reader);
     out->single_id = read_u8(reader);
     out->add_accounts = read_u8(reader);
@@ -130,12 +132,9 @@ static const struct {
     enum guest_frame type;
     enum guest_phase next;
 } permitted[] = {
-    { PHASE_BOOTING, GUEST_READY, PHASE_OVER },
-    { PHASE_BOOTING, GUEST_FAILED, PHASE_OVER },
-    { PHASE_STARTING, GUEST_STARTED, PHASE_RUNNING },
-    { PHASE_STARTING, GUEST_FAILED, PHASE_OVER },
-    { PHASE_RUNNING, GUEST_OUTPUT, PHASE_RUNNING },
-    { PHASE_RUNNING, GUEST_EXITED, PHASE_EXITED },
+    { PHASE_BOOTING, GUEST_READY, PHASE_OVER },       { PHASE_BOOTING, GUEST_FAILED, PHASE_OVER },
+    { PHASE_STARTING, GUEST_STARTED, PHASE_RUNNING }, { PHASE_STARTING, GUEST_FAILED, PHASE_OVER },
+    { PHASE_RUNNING, GUEST_OUTPUT, PHASE_RUNNING },   { PHASE_RUNNING, GUEST_EXITED, PHASE_EXITED },
     { PHASE_EXITED, GUEST_OUTPUT, PHASE_EXITED },
 };
 

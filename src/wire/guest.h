@@ -52,7 +52,8 @@ enum {
 };
 
 struct guest_setup {
-    uint64_t capabilities; /* all that a command may ever hold */
+    uint64_t capabilities;     /* all that a command may ever hold */
+    uint64_t own_capabilities; /* init's */
     bool no_new_privileges;
     bool single_id;    /* only init's own user and group exist */
     bool add_accounts; /* list a user that is given by number in /etc/passwd */
@@ -96,7 +97,7 @@ struct guest_report {
     uint32_t pid;       /* STARTED */
     uint32_t exit_code; /* EXITED */
     uint32_t signal;
-    uint32_t full;              /* FULL_* bits */
+    uint32_t full;  /* FULL_* bits */
     bool is_stderr; /* OUTPUT */
     const uint8_t *data;
     size_t size;

@@ -15,8 +15,10 @@
 #define MAX_STATUS_BYTES (8 * MIB)
 
 /* A keeper lives long, and needs none of its creator's other variables. */
-static const char *const passed_on[] = { "PATH=", "LOGNAME=", "CLOCHE_CGROUP_PARENT=", "CLOCHE_IDS=",
-                                         "XDG_RUNTIME_DIR=", "DBUS_SESSION_BUS_ADDRESS=" };
+static const char *const passed_on[] = {
+    "PATH=",       "LOGNAME=",         "CLOCHE_CGROUP_PARENT=",
+    "CLOCHE_IDS=", "XDG_RUNTIME_DIR=", "DBUS_SESSION_BUS_ADDRESS="
+};
 
 static void select_environment(char *selected[ARRAY_SIZE(passed_on) + 1])
 {
@@ -47,8 +49,9 @@ static int spawn_keeper(const struct target *target, int lock_fd, struct channel
     int r = program_find("cloche-keeper", path);
     /* The id is there for people who read ps. */
     if (r == 0)
-        r = process_spawn((const char *const[]){ path, target->id, target->site->brief ? KEEPER_BRIEF : NULL, NULL }, env, fds,
-                          ARRAY_SIZE(fds), pid);
+        r = process_spawn((const char *const[]){ path, target->id,
+                                                 target->site->brief ? KEEPER_BRIEF : NULL, NULL },
+                          env, fds, ARRAY_SIZE(fds), pid);
     if (r == 0)
         return 0;
     error_set(err, r, "start %s", path);
@@ -67,11 +70,14 @@ static int run_keeper(const struct target *target, const char *verb, json_t *arg
     int r = spawn_keeper(target, launch->lock_fd, &channel, &pid, err);
     if (r < 0)
         return r;
-    /* While the keeper is loading. It does nothing until it gets the request. */
-    if (launch->record)
-        r = launch->record(launch->context, err);
-    if (r == 0 && (r = rpc_send_request(&channel, verb, args)) < 0)
+    r = rpc_send_request(&channel, verb, args);
+    if (r < 0)
         r = keeper_lost(r, err);
+    if (r == 0 && launch->record)
+        r = launch->record(launch->context, err);
+    /* A keeper that has failed already says why below. */
+    if (r == 0)
+        BEST_EFFORT(channel_send(&channel, RPC_RECORDED, NULL, 0));
     if (r == 0 && launch->meanwhile)
         launch->meanwhile(launch->context);
     if (!target->site->brief)
@@ -86,8 +92,9 @@ static int run_keeper(const struct target *target, const char *verb, json_t *arg
 static int start(const struct target *target, const struct launch *launch, json_t **out,
                  struct cloche_error *err)
 {
-    auto_json json_t *args = json_pack("{s:O,s:O,s:b,s:O*}", "spec", launch->spec, "image",
-                                       launch->image, "first", launch->first, "command", launch->command);
+    auto_json json_t *args =
+        json_pack("{s:O,s:O,s:b,s:O*}", "spec", launch->spec, "image", launch->image, "first",
+                  launch->first, "command", launch->command);
     return run_keeper(target, "launch", args, launch, out, err);
 }
 

@@ -13,7 +13,8 @@ int program_find(const char *name, char path[PATH_MAX])
 {
     Dl_info symbol;
     struct link_map *object = NULL;
-    bool shared = dladdr1(places, &symbol, (void **)&object, RTLD_DL_LINKMAP) && object && *object->l_name;
+    bool shared =
+        dladdr1(places, &symbol, (void **)&object, RTLD_DL_LINKMAP) && object && *object->l_name;
     char self[PATH_MAX];
     if (realpath(shared ? object->l_name : "/proc/self/exe", self)) {
         int folder = (int)(path_last(self) - self);
