@@ -1,8 +1,10 @@
 /* The 16 resource limits, by the names that Docker's --ulimit gives them. */
 #pragma once
 
+#include <stdint.h>
+
 enum { RLIMIT_NAME_COUNT = 16 };
 
 /* NULL-terminated, and parallel to rlimit_resources. */
 extern const char *const rlimit_names[RLIMIT_NAME_COUNT + 1];
-extern const int rlimit_resources[RLIMIT_NAME_COUNT];
+extern const uint8_t rlimit_resources[RLIMIT_NAME_COUNT];

@@ -75,7 +75,7 @@ static int attach(const struct plan *plan, const char *target, int tree_fd,
     if (r == -EOVERFLOW) { /* inside another bind, where only the sandbox's user can create */
         mount_act_as(plan, plan->user);
         r = make_target(target, S_ISDIR(source.st_mode));
-        mount_act_as(plan, ids_of_init(plan->ids));
+        mount_act_as(plan, ids_of_root(plan->ids));
     }
     auto_close int fd = r < 0 ? r : or_errno(open(target, O_PATH | O_CLOEXEC));
     struct stat point;
@@ -107,7 +107,7 @@ static int hide_home(const struct plan *plan, const struct bind_mount *bind,
     mount_act_as(plan, plan->user);
     if (r == 0)
         r = mount_cover(path);
-    mount_act_as(plan, ids_of_init(plan->ids));
+    mount_act_as(plan, ids_of_root(plan->ids));
     if (r == 0)
         return 0;
     error_set(err, r, "hide CLOCHE_HOME in it");

@@ -26,7 +26,7 @@ static void prepare_rlimits(const struct plan *plan)
     struct rlimit limit;
     for (size_t i = 0; i < RLIMIT_NAME_COUNT; i++) {
         const json_t *asked = get_member(get_member(plan->spec->json, "ulimits"), rlimit_names[i]);
-        int resource = rlimit_resources[i];
+        uint8_t resource = rlimit_resources[i];
         if (getrlimit(resource, &limit) < 0)
             continue;
         const struct rlimit held = limit;
@@ -107,7 +107,7 @@ static int build_mounts(const struct plan *plan, struct cloche_error *err)
 {
     int bind_fds[MAX_MOUNTS];
     struct kernel_mounts kernel;
-    mount_act_as(plan, ids_of_init(plan->ids));
+    mount_act_as(plan, ids_of_root(plan->ids));
     if (binds_open(plan, bind_fds, err) < 0 || kernel_mounts_open(plan, &kernel, err) < 0 ||
         root_assemble(plan, err) < 0)
         return negative(err->code);
@@ -123,9 +123,11 @@ static int drop_privileges(const struct plan *plan, struct cloche_error *err)
     /* Without root, the keeper has joined already. */
     if (plan->ids->mode == IDS_OWN_RANGE && setns(plan->namespaces->fd[NS_USER], CLONE_NEWUSER) < 0)
         return error_errno(err, "join the sandbox's user namespace");
-    if (plan->ids->mode != IDS_SINGLE &&
-        (syscall(SYS_setgroups, 0, NULL) < 0 || syscall(SYS_setresgid, 0, 0, 0) < 0 ||
-         syscall(SYS_setresuid, 0, 0, 0) < 0))
+    /* Init keeps an ordinary caller's ids, which are what lets it join that user's v1 cgroups. */
+    struct id_pair init = plan->ids->caller;
+    if ((plan->ids->mode != IDS_SINGLE && syscall(SYS_setgroups, 0, NULL) < 0) ||
+        syscall(SYS_setresgid, init.gid, init.gid, init.gid) < 0 ||
+        syscall(SYS_setresuid, init.uid, init.uid, init.uid) < 0)
         return error_errno(err, "become the sandbox's root");
     if (prctl(PR_SET_SECUREBITS, 0, 0, 0, 0) < 0)
         return error_errno(err, "reset the secure bits");
@@ -137,7 +139,7 @@ static int drop_privileges(const struct plan *plan, struct cloche_error *err)
         return error_errno(err, "load the system call filter");
 
     /* Init gives up the rest. Where it is not uid 0, it keeps only ambient ones through exec. */
-    if (ids_of_init(plan->ids).uid == 0)
+    if (plan->ids->caller.uid == 0)
         return 0;
     if (sys_capset(INIT_CAPABILITIES, INIT_CAPABILITIES) < 0)
         return error_errno(err, "drop capabilities");
@@ -146,6 +148,14 @@ static int drop_privileges(const struct plan *plan, struct cloche_error *err)
             prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0) < 0)
             return error_errno(err, "pass capability %lu to init", number);
     return 0;
+}
+
+/* By the raw call, which also reaches the two that posix_spawn() leaves ignored. */
+static void reset_signals(void)
+{
+    const uint64_t by_default[4] = { 0 };
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, by_default, NULL, sizeof(uint64_t));
 }
 
 static int build(const struct plan *plan, int *report_fd, struct cloche_error *err)
@@ -169,8 +179,7 @@ static int build(const struct plan *plan, int *report_fd, struct cloche_error *e
     if (r < 0)
         return error_set(err, r, "pass descriptors to init");
     *report_fd = GUEST_FD_CONTROL;
-    signal(SIGPIPE, SIG_DFL);
-    signal(SIGXFSZ, SIG_DFL);
+    reset_signals();
     if (fcntl(GUEST_FD_PROGRAM, F_SETFD, FD_CLOEXEC) == 0)
         fexecve(GUEST_FD_PROGRAM, (char *[]){ "cloche-init", NULL }, (char *[]){ NULL });
     error_errno(err, "execute %s", plan->init_path);

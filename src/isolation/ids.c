@@ -132,7 +132,7 @@ static int run_map_helper(const char *helper, pid_t pid, uint32_t own, uint32_t 
         }
     }
     int r = process_run(argv, err);
-    if (r == -ENOENT)
+    if (r == -ENOENT || r == -EACCES)
         return error_say(err, -EOPNOTSUPP,
                          "you have subordinate ids, but %s is missing; install the uidmap package, "
                          "or set CLOCHE_IDS=single to run with one id",
@@ -166,7 +166,7 @@ int ids_write_maps(const struct ids *ids, pid_t pid, struct cloche_error *err)
                              "ordinary user there");
 }
 
-struct id_pair ids_of_init(const struct ids *ids)
+struct id_pair ids_of_root(const struct ids *ids)
 {
     return ids->mode == IDS_SINGLE ? ids->caller : (struct id_pair){ 0, 0 };
 }

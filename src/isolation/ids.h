@@ -21,7 +21,7 @@ struct id_pair {
 struct ids {
     enum id_mode mode;
     struct id_pair base;   /* where the range starts on the host */
-    struct id_pair caller; /* who the calling user is inside, if not root on the host */
+    struct id_pair caller; /* who the calling user is inside, and so init; 0 for root's sandboxes */
     int lease_fd;          /* keeps an own range from other sandboxes */
 };
 
@@ -32,8 +32,8 @@ MUST_CHECK int ids_choose(struct id_pair user, bool has_binds, struct ids *out,
 /* Writes the maps of a process that has just made a user namespace. */
 MUST_CHECK int ids_write_maps(const struct ids *ids, pid_t pid, struct cloche_error *err);
 
-/* Init's ids inside: root's, unless there is only the one id. */
-struct id_pair ids_of_init(const struct ids *ids);
+/* Who owns what the builder makes: root, unless there is only the one id. */
+struct id_pair ids_of_root(const struct ids *ids);
 
 /* A sandbox's ids as the process that builds it must spell them. */
 struct id_pair ids_for_builder(const struct ids *ids, struct id_pair inside);

@@ -105,7 +105,7 @@ static int enclose(struct isolation *isolation, const struct isolation_request *
                    struct plan *plan, json_t *warnings, struct cloche_error *err)
 {
     struct cgroup *cgroup = &isolation->cgroup;
-    struct id_pair init = ids_for_builder(&isolation->ids, ids_of_init(&isolation->ids));
+    struct id_pair init = ids_for_builder(&isolation->ids, isolation->ids.caller);
     bool by_root = isolation->ids.mode == IDS_OWN_RANGE;
     int r = cgroup_begin(cgroup, request->folder_fd, err);
     if (r == 0 && !cgroup->v2)

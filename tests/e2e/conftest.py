@@ -1,0 +1,120 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import (
+    HYBRID,
+    ROOT,
+    USER_ID,
+    V2,
+    Cloche,
+    own_cgroups,
+    remove_cgroup,
+    user_setup,
+)
+
+MODES = ["root", "user", "single-id user"]
+
+
+def pytest_sessionstart():
+    if os.geteuid() != 0:
+        pytest.exit("these tests make users and cgroups, so they need root", 2)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"in CI a skip is a failure: {report.longrepr}"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """A folder that the ordinary user can reach, on a disk."""
+    folder = Path(tempfile.mkdtemp(prefix="cloche-test-", dir="/var/tmp"))
+    folder.chmod(0o755)
+    yield folder
+    subprocess.run(["rm", "-rf", folder], check=True)
+
+
+@pytest.fixture(scope="session")
+def programs(shared):
+    return Path(
+        shutil.copytree(os.environ.get("CLOCHE_TEST_BIN", ROOT / "build/bin"), shared / "bin")
+    )
+
+
+@pytest.fixture(scope="session")
+def busybox(shared):
+    folder = shared / "busybox"
+    (folder / "bin").mkdir(parents=True)
+    shutil.copy("/bin/busybox", folder / "bin")
+    applets = subprocess.check_output(["/bin/busybox", "--list"], text=True).split()
+    for applet in set(applets) - {"busybox"}:
+        (folder / "bin" / applet).symlink_to("busybox")
+    return f"rootfs:{folder}"
+
+
+@pytest.fixture(scope="session")
+def probe(shared):
+    """Flags that show probe.c's program at /probe."""
+    source = Path(__file__).with_name("probe.c")
+    subprocess.run(["gcc", "-D_GNU_SOURCE", "-static", source, "-o", shared / "probe"], check=True)
+    return ["-v", f"{shared}/probe:/probe:ro"]
+
+
+@pytest.fixture(scope="session")
+def delegated(shared):
+    """Setup lines and variables that give the ordinary user cgroups, under the tests' own."""
+    folders = [parent / shared.name for parent in own_cgroups()]
+    for folder in folders:
+        if V2:
+            (folder.parent / "cgroup.subtree_control").write_text("+memory +pids +cpu")
+        (folder / "shell").mkdir(parents=True)
+        subprocess.run(["chown", "-R", f"{USER_ID}:{USER_ID}", folder], check=True)
+    setup = [f"echo $$ >{folder}/shell/cgroup.procs" for folder in folders]
+    yield setup, {"CLOCHE_CGROUP_PARENT": f"/{shared.name}"} if V2 else {}
+    for folder in folders:
+        remove_cgroup(folder)
+
+
+@pytest.fixture
+def make_cloche(shared, programs, delegated):
+    made = []
+
+    def make(mode="root"):
+        folder = Path(tempfile.mkdtemp(dir=shared))
+        folder.chmod(0o755)
+        options = {}
+        if mode == "root on v1":
+            options = {"setup": ["umount /sys/fs/cgroup/unified"]}
+        elif mode != "root":
+            setup, env = ([], {}) if mode == "user without cgroups" else delegated
+            setup = user_setup(folder, subordinate=mode == "user") + setup
+            options = {"uid": USER_ID, "setup": setup, "env": env}
+        made.append(Cloche(programs, folder, **options))
+        made[-1].mode = mode
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def cloche(make_cloche):
+    return make_cloche()
+
+
+@pytest.fixture(params=MODES)
+def anyone(request, make_cloche):
+    return make_cloche(request.param)
+
+
+@pytest.fixture(params=MODES + (["root on v1"] if HYBRID else []))
+def any_cgroups(request, make_cloche):
+    return make_cloche(request.param)

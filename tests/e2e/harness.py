@@ -1,0 +1,197 @@
+"""Driving the real programs, as root or as an ordinary user, and seeing what they leave."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CGROUPS = Path("/sys/fs/cgroup")
+V2 = (CGROUPS / "cgroup.controllers").exists()
+HYBRID = (CGROUPS / "unified").is_mount()
+# The ordinary user exists only in mount namespaces of the tests' own.
+USER_ID = 61234
+SUBORDINATE_BASE = 1_500_000_000
+PATIENCE = float(os.environ.get("CLOCHE_TEST_PATIENCE", "30"))
+
+
+def until(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+    return value
+
+
+def processes():
+    """The command line of each live process, by pid."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if line := (entry / "cmdline").read_bytes():
+                found[int(entry.name)] = line.decode(errors="replace").split("\0")[:-1]
+    return found
+
+
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def own_cgroups():
+    """This process's cgroup in each hierarchy that Cloche uses."""
+    if V2:
+        return [CGROUPS]
+    folders = []
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, names, path = line.split(":", 2)
+        mount = CGROUPS / (names or "unified")
+        wanted = {"", "memory", "pids", "cpu", "cpuacct", "freezer"} & set(names.split(","))
+        if wanted and mount.exists():
+            folders.append(mount / path.lstrip("/"))
+    return folders
+
+
+def sandbox_cgroups():
+    return {
+        Path(folder, name)
+        for folder, names, _ in os.walk(CGROUPS)
+        for name in names
+        if re.fullmatch("cloche-[0-9a-f]{16}", name)
+    }
+
+
+def remove_cgroup(folder):
+    def removed():
+        with contextlib.suppress(OSError):
+            for inner, _, _ in os.walk(folder, topdown=False):
+                os.rmdir(inner)
+        return not folder.exists()
+
+    until(removed)
+
+
+class Cloche:
+    """One CLOCHE_HOME. setup is shell lines for a private mount namespace, run before each call."""
+
+    def __init__(self, programs, folder, *, uid=0, setup=(), env=None):
+        self.program = str(programs / "cloche")
+        self.programs = programs
+        self.folder = folder
+        self.home = folder / "home"
+        self.uid = uid
+        self.setup = list(setup)
+        self.env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "CLOCHE_HOME": str(self.home)}
+        self.env.update(env or {})
+        os.chown(folder, uid, uid)
+
+    def argv(self, *args):
+        argv = [self.program, *(a if isinstance(a, bytes) else str(a) for a in args)]
+        if self.uid:
+            argv = [
+                "setpriv",
+                f"--reuid={self.uid}",
+                f"--regid={self.uid}",
+                "--clear-groups",
+                *argv,
+            ]
+        if self.setup:
+            argv = ["unshare", "-m", "sh", "-ec", "\n".join([*self.setup, 'exec "$@"']), "-", *argv]
+        return argv
+
+    def __call__(self, *args, env=None, **options):
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("stdout", subprocess.PIPE)
+        return subprocess.run(
+            self.argv(*args),
+            env={**self.env, **(env or {})},
+            cwd=self.folder,
+            stderr=subprocess.PIPE,
+            timeout=4 * PATIENCE,
+            **options,
+        )
+
+    def spawn(self, *args, **options):
+        options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("stdout", subprocess.PIPE)
+        options.setdefault("stderr", subprocess.PIPE)
+        return subprocess.Popen(self.argv(*args), env=self.env, cwd=self.folder, **options)
+
+    def out(self, *args, **options):
+        done = self(*args, **options)
+        assert done.returncode == 0, done.stderr.decode(errors="replace")
+        return done.stdout.decode().strip()
+
+    def json(self, verb, *args, **options):
+        done = self(*verb.split(), "--json", *args, **options)
+        assert done.stdout, done.stderr.decode(errors="replace")
+        return json.loads(done.stdout)
+
+    def refusal(self, *args, **options):
+        """The one line that Cloche says as it fails."""
+        done = self(*args, **options)
+        assert done.returncode == 125, (done.stdout, done.stderr)
+        (line,) = done.stderr.decode().splitlines()
+        assert line.startswith("cloche: ")
+        return line
+
+    def sh(self, script, *flags, image="host"):
+        return self.out("run", *flags, image, "sh", "-ec", script)
+
+    def make_folder(self, name):
+        folder = self.folder / name
+        folder.mkdir()
+        os.chown(folder, self.uid, self.uid)
+        return folder
+
+    def keepers(self):
+        """The pid of each keeper of this home, by sandbox id."""
+        found = {}
+        for pid, line in processes().items():
+            if line and line[0] == str(self.programs / "cloche-keeper"):
+                found[line[1]] = min(pid, found.get(line[1], pid))
+        return found
+
+    def leftovers(self):
+        sandboxes = self.home / "sandboxes"
+        mounts = Path("/proc/self/mountinfo").read_text().splitlines()
+        return [
+            *self.keepers(),
+            *(sandboxes.iterdir() if sandboxes.exists() else []),
+            *(line for line in mounts if str(self.folder) in line),
+            *(path for path in sandbox_cgroups() if self.has_made(path.name[7:])),
+        ]
+
+    def has_made(self, sandbox):
+        return any(sandbox.encode() in file.read_bytes() for file in self.home.glob("cloche.db*"))
+
+    def assert_clean(self, seconds=PATIENCE):
+        with contextlib.suppress(AssertionError):
+            until(lambda: not self.leftovers(), seconds)
+        assert self.leftovers() == []
+
+    def close(self):
+        try:
+            self.assert_clean()
+        finally:
+            for pid in self.keepers().values():
+                os.kill(pid, signal.SIGKILL)
+
+
+def cover(path, text, folder):
+    """A setup line that gives a file other contents."""
+    stand_in = folder / ("stand-in" + path.replace("/", "-"))
+    stand_in.write_text(text)
+    return f"mount --bind {shlex.quote(str(stand_in))} {path}"
+
+
+def user_setup(folder, *, subordinate):
+    ids = f"tester:{SUBORDINATE_BASE}:65536\n" if subordinate else ""
+    passwd = Path("/etc/passwd").read_text() + f"tester:x:{USER_ID}:{USER_ID}::/home/t:/bin/sh\n"
+    files = {"/etc/passwd": passwd, "/etc/subuid": ids, "/etc/subgid": ids}
+    return [cover(path, text, folder) for path, text in files.items()]

@@ -1,0 +1,144 @@
+"""Nothing is left behind. Every other test checks that too, as it ends."""
+
+import contextlib
+import os
+import random
+import signal
+import time
+
+import pytest
+from harness import CGROUPS, V2, children_of, own_cgroups, processes, remove_cgroup, until
+
+SLEEPER = "mkdir -p a/b; chown 7 a/b || :; chmod 0 a/b a; echo up; exec sleep 777.25"
+
+
+def sleeping():
+    return ["sleep", "777.25"] in processes().values()
+
+
+def start_sleeper(cloche, *flags):
+    child = cloche.spawn("run", *flags, "host", "sh", "-c", SLEEPER)
+    assert child.stdout.readline() == b"up\n"
+    until(sleeping)
+    (keeper,) = cloche.keepers().values()
+    return child, keeper
+
+
+def test_background_processes_end_with_the_run(cloche):
+    assert cloche.sh("setsid sleep 777.25 & echo done") == "done"
+    assert not sleeping()
+
+
+def test_a_killed_cli_takes_everything_along(any_cgroups):
+    folder = any_cgroups.make_folder("w")
+    child, _ = start_sleeper(any_cgroups, "-v", "./w:/w")
+    assert not any(folder.iterdir())
+    child.kill()
+    child.communicate()
+    any_cgroups.assert_clean(seconds=2)
+    assert not sleeping()
+    assert not any(folder.iterdir())
+
+
+def test_a_cli_killed_at_any_moment_leaves_nothing(anyone, busybox):
+    chance = random.Random(1)
+    start = time.monotonic()
+    anyone.out("run", busybox, "true")
+    span = time.monotonic() - start
+    for turn in range(60):
+        with anyone.spawn("run", busybox if turn % 4 else "host", "sleep", "777.25") as child:
+            time.sleep(chance.uniform(0, span))
+            child.kill()
+    anyone.assert_clean(seconds=2)
+    assert not sleeping()
+
+
+def test_a_killed_keeper_takes_its_sandbox_and_the_run_says_so(any_cgroups):
+    child, keeper = start_sleeper(any_cgroups)
+    os.kill(keeper, signal.SIGKILL)
+    assert b"cloche: the sandbox stopped: its keeper was killed" in child.communicate()[1]
+    assert child.returncode == 137
+    assert not sleeping()
+    assert any_cgroups.leftovers() == []
+
+
+def test_the_next_call_clears_up_when_both_are_killed(any_cgroups):
+    child, keeper = start_sleeper(any_cgroups)
+    child.send_signal(signal.SIGSTOP)
+    os.kill(keeper, signal.SIGKILL)
+    child.kill()
+    child.communicate()
+    until(lambda: not sleeping() and not any_cgroups.keepers())
+    assert any_cgroups.leftovers()
+    any_cgroups.out("run", "host", "true")
+    any_cgroups.assert_clean(seconds=2)
+
+
+def test_a_keeper_killed_at_any_moment_is_cleared_up_after(cloche, busybox):
+    chance = random.Random(2)
+    for _ in range(60):
+        with cloche.spawn("run", busybox, "sleep", "777.25") as child:
+            while not (keepers := children_of(child.pid)):
+                pass
+            time.sleep(chance.uniform(0, 0.008))
+            child.send_signal(signal.SIGSTOP)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(keepers[0], signal.SIGKILL)
+            child.kill()
+    until(lambda: not cloche.keepers() and not sleeping())
+    assert cloche.json("doctor", "--leaks") == {"ok": True, "checks": [], "leaks": []}
+    assert cloche.leftovers() == []
+
+
+def test_a_killed_init_is_reported(cloche):
+    child, keeper = start_sleeper(cloche)
+    os.kill(children_of(keeper)[0], signal.SIGKILL)
+    assert b"cloche: " in child.communicate()[1]
+    assert child.returncode == 137
+
+
+def test_a_tree_deeper_than_any_path_is_removed(anyone):
+    script = "import os\nfor _ in range(3000): os.mkdir('dd'); os.chdir('dd')\nprint('deep')"
+    assert anyone.out("run", "host", "python3", "-c", script) == "deep"
+    anyone.assert_clean()
+
+
+def test_doctor_finds_a_folder_without_an_owner_and_gc_removes_it(cloche):
+    assert cloche("doctor", "--leaks").returncode == 0
+    (cloche.home / "sandboxes/0123456789abcdef/disk").mkdir(parents=True)
+    report = cloche("doctor", "--leaks")
+    assert report.returncode == 1
+    assert b"0123456789abcdef" in report.stdout
+    cloche.out("gc")
+    assert cloche("doctor", "--leaks").returncode == 0
+
+
+@pytest.fixture
+def chosen_parent(shared):
+    """A CLOCHE_CGROUP_PARENT that lies under the tests' own cgroups, in a private view of them."""
+    folders = [parent / f"{shared.name}-parent" for parent in own_cgroups()]
+    setup = (
+        []
+        if V2
+        else ["umount /sys/fs/cgroup/systemd || :"]
+        + [
+            f"mount --bind {folder.parent} {CGROUPS / folder.relative_to(CGROUPS).parts[0]}"
+            for folder in folders
+        ]
+    )
+    yield folders, setup
+    for folder in folders:
+        remove_cgroup(folder)
+
+
+def test_keepers_move_to_the_chosen_cgroup_parent(chosen_parent, make_cloche):
+    folders, setup = chosen_parent
+    cloche = make_cloche()
+    cloche.setup = setup
+    cloche.env["CLOCHE_CGROUP_PARENT"] = "/" + folders[0].name
+    child, keeper = start_sleeper(cloche)
+    assert any(folders[0].glob("cloche-*"))
+    with open(f"/proc/{keeper}/cgroup") as lines:
+        assert all(folders[0].name in line for line in lines if ":pids:" in line or "0::" in line)
+    child.kill()
+    child.communicate()
