@@ -28,9 +28,9 @@ static inline void close_fd(int *fd)
     if (*fd < 0)
         return;
     int saved = errno;
-    close(*fd);
+    if (close(*fd) < 0)
+        errno = saved;
     *fd = -1;
-    errno = saved;
 }
 
 static inline void free_pointer(void *pointer)
@@ -59,6 +59,7 @@ static inline int take_fd(int *fd)
 #define auto_free AUTO(free_pointer)
 
 /* Defines function_at(), for AUTO(), from a destructor that accepts NULL. */
+// NOLINTBEGIN(bugprone-macro-parentheses): type is a type
 #define DEFINE_AUTO(type, function)                  \
     static inline void function##_at(type **pointer) \
     {                                                \
@@ -66,6 +67,7 @@ static inline int take_fd(int *fd)
         function(*pointer);                          \
         errno = saved;                               \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Turns a code into one that is certainly negative, which analysers cannot otherwise know. */
 static inline int negative(int code)

@@ -27,12 +27,14 @@ static void join_and_run(void *argument)
 
 pid_t confine_spawn(const struct guest_setup *setup, void (*body)(void *argument), void *argument)
 {
-    struct child_stack stack;
+    auto_free struct child_stack *stack = malloc(sizeof(*stack));
+    if (!stack)
+        return -1;
     /* At the process limit this fails, and the slower way below lets the caller in to mend it. */
     pid_t pid =
-        setup->has_cgroup ? clone_child(CLONE_VFORK, GUEST_FD_CGROUP, &stack, body, argument) : -1;
+        setup->has_cgroup ? clone_child(CLONE_VFORK, GUEST_FD_CGROUP, stack, body, argument) : -1;
     struct confined confined = { setup->join_count, body, argument };
-    return pid >= 0 ? pid : clone_child(CLONE_VFORK, -1, &stack, join_and_run, &confined);
+    return pid >= 0 ? pid : clone_child(CLONE_VFORK, -1, stack, join_and_run, &confined);
 }
 
 int confine_find_user(const struct guest_setup *setup, const char *user, struct account *out,

@@ -17,7 +17,7 @@ struct command_plan {
 };
 
 /* command_child.c: becomes the command of a struct command_plan. */
-_Noreturn void command_become(void *plan);
+_Noreturn void command_become(void *argument);
 
 /* program.c: executes argv as a shell would find it. Returns only to say why it could not. */
 enum guest_failure program_execute(char *const *argv, char *const *env, struct cloche_error *err);

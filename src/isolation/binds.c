@@ -53,31 +53,46 @@ int binds_open(const struct plan *plan, int fds[MAX_MOUNTS], struct cloche_error
     return 0;
 }
 
-static int make_target(const char *target, bool folder)
+/* Symlinks are followed, since the host is out of view. Those of /proc are not: an earlier bind may
+ * hold the host's. */
+static int open_inside(const char *path)
 {
-    if (folder)
-        return dir_make_all(AT_FDCWD, target, 0755);
-    auto_free char *parent = strndup(target, (size_t)(path_last(target) - target));
-    int r = parent ? dir_make_all(AT_FDCWD, parent, 0755) : -ENOMEM;
-    if (r == 0)
-        r = file_create(AT_FDCWD, target, 0644, NULL, 0);
-    return r == -EEXIST ? 0 : r;
+    return or_errno(sys_openat2(AT_FDCWD, path, O_PATH | O_CLOEXEC, RESOLVE_NO_MAGICLINKS));
 }
 
-/* Symlinks are followed: the host is out of view, and there is no /proc to lead back to it. */
+static int make_target(const char *target, bool folder)
+{
+    auto_free char *path = strdup(target);
+    auto_close int fd = path ? open_inside("/") : -ENOMEM;
+    for (char *end = path; fd >= 0 && *end;) {
+        const char *name = end + 1;
+        end += 1 + strcspn(name, "/");
+        char next = *end;
+        *end = '\0';
+        auto_close int parent_fd = take_fd(&fd);
+        fd = open_inside(path);
+        if (fd == -ENOENT) {
+            int r = next || folder ? dir_make(parent_fd, name, 0755)
+                                   : file_create(parent_fd, name, 0644, NULL, 0);
+            fd = r < 0 ? r : open_inside(path);
+        }
+        *end = next;
+    }
+    return take_fd(&fd);
+}
+
 static int attach(const struct plan *plan, const char *target, int tree_fd,
                   struct cloche_error *err)
 {
     struct stat source;
     if (fstat(tree_fd, &source) < 0)
         return error_errno(err, "read its source");
-    int r = make_target(target, S_ISDIR(source.st_mode));
-    if (r == -EOVERFLOW) { /* inside another bind, where only the sandbox's user can create */
+    auto_close int fd = make_target(target, S_ISDIR(source.st_mode));
+    if (fd == -EOVERFLOW) { /* inside another bind, where only the sandbox's user can create */
         mount_act_as(plan, plan->user);
-        r = make_target(target, S_ISDIR(source.st_mode));
+        fd = make_target(target, S_ISDIR(source.st_mode));
         mount_act_as(plan, ids_of_root(plan->ids));
     }
-    auto_close int fd = r < 0 ? r : or_errno(open(target, O_PATH | O_CLOEXEC));
     struct stat point;
     struct stat root;
     if (fd < 0 || fstat(fd, &point) < 0 || stat("/", &root) < 0) {
@@ -90,23 +105,42 @@ static int attach(const struct plan *plan, const char *target, int tree_fd,
         return error_say(err, -EINVAL, "in the image that is a %s; choose another path",
                          S_ISDIR(point.st_mode) ? "folder, and the source is a file"
                                                 : "file, and the source is a folder");
-    if (move_mount(tree_fd, "", fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
-        return error_errno(err, "attach it");
-    return 0;
+    int r = mount_attach_at(tree_fd, fd);
+    return r < 0 ? error_set(err, r, "attach it") : 0;
+}
+
+/* Each folder on the way becomes a mount point, which cannot be renamed to make way for another. */
+static int cover_below(int tree_fd, const char *below)
+{
+    auto_free char *path = strdup(below);
+    auto_close int folder_fd = path ? or_errno(fcntl(tree_fd, F_DUPFD_CLOEXEC, 0)) : -ENOMEM;
+    for (char *rest = path; folder_fd >= 0 && rest;) {
+        auto_close int parent_fd = take_fd(&folder_fd);
+        auto_close int point_fd = sys_openat2(parent_fd, strsep(&rest, "/"), O_PATH | O_CLOEXEC,
+                                              RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+        if (point_fd < 0)
+            return -errno;
+        folder_fd = rest ? or_errno(open_tree(point_fd, "",
+                                              AT_EMPTY_PATH | AT_RECURSIVE | OPEN_TREE_CLONE |
+                                                  OPEN_TREE_CLOEXEC))
+                         : mount_new("tmpfs", MOUNT_ATTR_RDONLY,
+                                     (const char *const[]){ "mode", "555", NULL });
+        int r = mount_attach_at(folder_fd, point_fd);
+        if (r < 0)
+            return r;
+    }
+    return LESSER(folder_fd, 0);
 }
 
 /* Through Cloche's state a sandbox could give orders to the keepers of others. */
-static int hide_home(const struct plan *plan, const struct bind_mount *bind,
+static int hide_home(const struct plan *plan, const struct bind_mount *bind, int tree_fd,
                      struct cloche_error *err)
 {
     const char *below = path_below(plan->home, bind->source);
     if (!below)
         return 0;
-    char path[MAX_PATH_BYTES + 1];
-    int r = text_format(path, sizeof(path), "%s/%s", bind->target, below);
     mount_act_as(plan, plan->user);
-    if (r == 0)
-        r = mount_cover(path);
+    int r = cover_below(tree_fd, below);
     mount_act_as(plan, ids_of_root(plan->ids));
     if (r == 0)
         return 0;
@@ -118,7 +152,7 @@ int binds_attach(const struct plan *plan, const int fds[MAX_MOUNTS], struct cloc
 {
     for (size_t i = 0; i < plan->spec->mount_count; i++) {
         const struct bind_mount *bind = &plan->spec->mounts[i];
-        if (attach(plan, bind->target, fds[i], err) < 0 || hide_home(plan, bind, err) < 0) {
+        if (attach(plan, bind->target, fds[i], err) < 0 || hide_home(plan, bind, fds[i], err) < 0) {
             error_blame(err, "mounts");
             return error_wrap(err, err->code, "mount '%s' at '%s'", bind->source, bind->target);
         }

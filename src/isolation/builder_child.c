@@ -30,9 +30,10 @@ static void prepare_rlimits(const struct plan *plan)
         if (getrlimit(resource, &limit) < 0)
             continue;
         const struct rlimit held = limit;
-        /* A core dump goes to the host's handler, and real-time tasks would outrank the host's. */
+        /* At 1, not 0, no core dump is piped to the host's handler. */
         if (resource == RLIMIT_CORE)
-            limit.rlim_cur = 0;
+            limit.rlim_cur = LESSER(held.rlim_max, 1);
+        /* Such tasks would outrank the host's. */
         else if (resource == RLIMIT_RTPRIO || resource == RLIMIT_NICE)
             limit = (struct rlimit){ 0, asked ? held.rlim_max : 0 };
         else if (resource == RLIMIT_NOFILE)

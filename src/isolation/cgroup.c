@@ -127,6 +127,10 @@ static int limit_memory(struct cgroup *cgroup, int fd, uint64_t asked)
                    : set_number(fd, "memory.memsw.limit_in_bytes", bytes);
     if (r == -ENOENT) /* a kernel that does not account for swap */
         r = cgroup->v2 ? 0 : set_number(fd, "memory.swappiness", 0);
+    /* v1 counts TCP buffers apart, and only where they have a limit. */
+    if (r == 0 && !cgroup->v2 &&
+        (r = set_number(fd, "memory.kmem.tcp.limit_in_bytes", bytes)) == -ENOENT)
+        r = 0;
     cgroup->memory_limit_bytes = bytes;
     cgroup->memory_events_fd =
         openat(fd, cgroup->v2 ? "memory.events" : "memory.oom_control", O_RDONLY | O_CLOEXEC);

@@ -16,6 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -34,8 +35,7 @@ static const char allowed[] =
     "readlinkat "
     "readv removexattr rename renameat renameat2 rmdir sendfile setxattr splice stat statfs statx "
     "symlink symlinkat sync sync_file_range syncfs tee truncate umask unlink unlinkat utime "
-    "utimensat utimes write writev io_cancel io_destroy io_getevents io_pgetevents io_setup "
-    "io_submit "
+    "utimensat utimes write writev "
     /* Memory. */
     "brk get_mempolicy madvise mbind membarrier memfd_create mincore mlock mlock2 mlockall mmap "
     "mprotect mremap msync munlock munlockall munmap pkey_alloc pkey_free pkey_mprotect "
@@ -67,7 +67,8 @@ static const char allowed[] =
 
 static const char for_nesting[] = "mount umount2 pivot_root setns sethostname setdomainname";
 
-/* These get EPERM. Any other call gets ENOSYS, after which programs fall back to an older one. */
+/* These get EPERM. Any other call gets ENOSYS, after which programs fall back to an older one.
+ * That includes io_setup(), whose pool the whole machine shares. */
 static const char forbidden[] =
     "acct add_key bpf clock_settime delete_module finit_module init_module io_uring_setup "
     "kexec_file_load kexec_load keyctl open_by_handle_at perf_event_open reboot request_key "
@@ -102,7 +103,7 @@ static void require(bool condition, const char *what)
 
 /* Stands for "see the rules on its arguments". */
 #define BY_ARGUMENTS SCMP_ACT_TRACE(0)
-enum { CALL_NUMBERS = 1024 };
+enum { CALL_NUMBERS = 1024, OLD_SETOPTIONS = 21 };
 
 struct compiler {
     enum filter_kind kind;
@@ -145,6 +146,10 @@ static void refuse_arguments(struct compiler *filter)
 {
     RULE(filter, REFUSE, "ioctl", INT_IS(1, TIOCSTI));
     RULE(filter, REFUSE, "ioctl", INT_IS(1, TIOCLINUX));
+    /* Two processes that stop each other as they exit can never be killed. */
+    static const unsigned option_setters[] = { PTRACE_SEIZE, PTRACE_SETOPTIONS, OLD_SETOPTIONS };
+    for (size_t i = 0; i < ARRAY_SIZE(option_setters); i++)
+        RULE(filter, REFUSE, "ptrace", INT_IS(0, option_setters[i]), HAS(3, PTRACE_O_TRACEEXIT));
     RULE(filter, REFUSE, "prlimit64", INT_IS(0, 1));
     RULE(filter, REFUSE, "socket", INT_IS(0, AF_NETLINK), INT_IS(2, NETLINK_NETFILTER));
     if (filter->kind != FILTER_NESTED) {

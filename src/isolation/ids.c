@@ -1,6 +1,7 @@
 /* Which ids on the host stand for a sandbox's users and groups. Trusts the host's /etc. */
 #include "isolation/ids.h"
 
+#include <linux/securebits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -95,6 +96,25 @@ int ids_choose(struct id_pair user, bool has_binds, struct ids *out, struct cloc
     return 0;
 }
 
+static int advise_on_container(struct cloche_error *err)
+{
+    return error_advise(
+        err, "if this is root in an unprivileged container, run Cloche as an ordinary user there");
+}
+
+int ids_act_as_owner(const struct ids *ids, bool on, struct cloche_error *err)
+{
+    if (ids->mode != IDS_OWN_RANGE)
+        return 0;
+    if ((on && prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0) ||
+        syscall(SYS_setresuid, -1, on ? ids->base.uid : 0, -1) < 0 ||
+        (!on && prctl(PR_SET_SECUREBITS, 0, 0, 0, 0) < 0)) {
+        error_errno(err, "use the ids from %u", ids->base.uid);
+        return advise_on_container(err);
+    }
+    return 0;
+}
+
 static int write_proc(pid_t pid, const char *name, const char *text)
 {
     char path[64];
@@ -162,8 +182,7 @@ int ids_write_maps(const struct ids *ids, pid_t pid, struct cloche_error *err)
     if (r == 0)
         return 0;
     error_set(err, r, "map ids from %u into a user namespace", ids->base.uid);
-    return error_advise(err, "if this is root in an unprivileged container, run Cloche as an "
-                             "ordinary user there");
+    return advise_on_container(err);
 }
 
 struct id_pair ids_of_root(const struct ids *ids)

@@ -29,6 +29,10 @@ struct ids {
 MUST_CHECK int ids_choose(struct id_pair user, bool has_binds, struct ids *out,
                           struct cloche_error *err);
 
+/* The kernel counts a namespace's inotify watches, queued signals and the like against whoever made
+ * it. So that a sandbox cannot use up root's, root makes it under an id of the sandbox's own. */
+MUST_CHECK int ids_act_as_owner(const struct ids *ids, bool on, struct cloche_error *err);
+
 /* Writes the maps of a process that has just made a user namespace. */
 MUST_CHECK int ids_write_maps(const struct ids *ids, pid_t pid, struct cloche_error *err);
 

@@ -172,7 +172,7 @@ static int spawn_builder(struct isolation *isolation, struct plan *plan, struct 
 int isolation_await_init(struct isolation *isolation, int cancel_fd, struct cloche_error *err)
 {
     struct frame frame;
-    struct guest_report report;
+    struct guest_report report = { 0 };
     enum guest_phase phase = PHASE_BOOTING;
     int r = channel_wait_receive(&isolation->control, &frame, cancel_fd,
                                  deadline_after(BOOT_TIMEOUT_MS));

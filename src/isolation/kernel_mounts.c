@@ -118,7 +118,8 @@ static int mask_file(const char *path)
 
 static int mask_folder(const char *path)
 {
-    return access(path, F_OK) < 0 ? -errno : mount_cover(path);
+    const unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
+    return or_errno(mount("none", path, "tmpfs", flags, "mode=555"));
 }
 
 static int protect(const char *const *paths, size_t count, int (*how)(const char *path),

@@ -41,19 +41,18 @@ int mount_new(const char *type, unsigned attributes, const char *const *options)
     return or_errno(fsmount(context, FSMOUNT_CLOEXEC, attributes));
 }
 
+int mount_attach_at(int mount_fd, int target_fd)
+{
+    if (mount_fd < 0 || target_fd < 0)
+        return LESSER(mount_fd, target_fd);
+    return or_errno(
+        move_mount(mount_fd, "", target_fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH));
+}
+
 int mount_attach(int mount_fd, const char *path)
 {
     auto_close int target = mount_fd < 0 ? mount_fd : mount_open_source(path);
-    if (target < 0)
-        return target;
-    return or_errno(
-        move_mount(mount_fd, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH));
-}
-
-int mount_cover(const char *path)
-{
-    return or_errno(
-        mount("none", path, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=555"));
+    return mount_attach_at(mount_fd, target);
 }
 
 void mount_act_as(const struct plan *plan, struct id_pair inside)

@@ -22,6 +22,7 @@ struct maker {
     pid_t pid;
     const char *hostname;
     bool nested_userns;
+    bool by_root;
     const struct cgroup *cgroup;
     int mapped_fd; /* says that its maps have been written */
     int fd[NS_COUNT];
@@ -58,6 +59,10 @@ static int furnish(const struct maker *maker, struct cloche_error *err)
     /* The filter cannot see the flags of clone3(), so this is what refuses it. */
     int r = file_set(AT_FDCWD, "/proc/sys/user/max_user_namespaces",
                      maker->nested_userns ? "1024" : "0");
+    /* In one of its own, a sandbox could mount its cgroups, which an ordinary user may write. Only
+     * that user's keeper makes the sandbox's from inside. */
+    if (r == 0)
+        r = file_set(AT_FDCWD, "/proc/sys/user/max_cgroup_namespaces", maker->by_root ? "0" : "1");
     if (r == 0)
         r = file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     return r < 0 ? error_set(err, r, "set up the namespaces through /proc/sys")
@@ -133,12 +138,17 @@ int namespaces_begin(struct namespaces *namespaces, const struct ids *ids, const
     namespaces->maker = maker;
     maker->keeper = getpid();
     maker->hostname = hostname;
+    maker->by_root = ids->mode == IDS_OWN_RANGE;
     maker->nested_userns = nested_userns;
     memcpy(maker->fd, namespaces->fd, sizeof(maker->fd));
     maker->mapped_fd = eventfd(0, EFD_CLOEXEC);
     if (maker->mapped_fd < 0)
         return error_errno(err, "make an eventfd");
-    int r = start(maker, CLONE_NEWUSER, -1, make_most, err);
+    int r = ids_act_as_owner(ids, true, err);
+    if (r == 0)
+        r = start(maker, CLONE_NEWUSER, -1, make_most, err);
+    if (ids_act_as_owner(ids, false, err) < 0)
+        return negative(err->code);
     if (r < 0)
         return r;
     if (ids_write_maps(ids, maker->pid, err) < 0)

@@ -25,9 +25,9 @@ struct plan {
     int control_fd;
 };
 
-/* builder_child.c: builds the sandbox around itself and executes init, or reports why not. Its
- * working directory is the sandbox's folder. */
-_Noreturn void builder_run(void *plan);
+/* builder_child.c: given a plan, builds the sandbox around itself and executes init, or reports why
+ * not. Its working directory is the sandbox's folder. */
+_Noreturn void builder_run(void *argument);
 
 /* root.c: mounts the copy-on-write root and makes it the working directory. */
 MUST_CHECK int root_assemble(const struct plan *plan, struct cloche_error *err);
@@ -64,7 +64,6 @@ MUST_CHECK int mount_clone(const char *path, bool recursive, uint64_t attributes
 MUST_CHECK int mount_new(const char *type, unsigned attributes, const char *const *options);
 /* Attaches a detached mount at path, which may not go through a symlink. */
 MUST_CHECK int mount_attach(int mount_fd, const char *path);
-/* Covers a folder with an empty one that cannot be written. */
-MUST_CHECK int mount_cover(const char *path);
+MUST_CHECK int mount_attach_at(int mount_fd, int target_fd);
 /* What this process makes from now on belongs to these ids of the sandbox. */
 void mount_act_as(const struct plan *plan, struct id_pair inside);

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "wire/rights.h"
 
-enum { KILL_CONFIRM_MS = 5000, MAX_LIVE_COMMANDS = 4096 };
+enum { KILL_CONFIRM_MS = 5000, RUN_KILL_CONFIRM_MS = 500, MAX_LIVE_COMMANDS = 4096 };
 /* How far output may run ahead of a slow foreground reader once the command has to end. */
 #define HURRIED_BYTES (8 * MIB)
 
@@ -43,6 +43,7 @@ static void rewatch(struct command *command)
             return;
     if (keeper->only_command == command)
         keeper->only_command = NULL;
+    footprint_trim_soon(keeper);
     TAILQ_REMOVE(&keeper->commands, command, link);
     output_clear(&command->output);
     json_decref(command->info);
@@ -228,7 +229,9 @@ void command_kill(struct command *command)
 {
     if (command->finished || command->backstop.deadline)
         return;
-    loop_set_timer(&command->keeper->loop, &command->backstop, deadline_after(KILL_CONFIRM_MS));
+    /* A sandbox that was made for this command has nothing else to lose. */
+    int patience = command == command->keeper->only_command ? RUN_KILL_CONFIRM_MS : KILL_CONFIRM_MS;
+    loop_set_timer(&command->keeper->loop, &command->backstop, deadline_after(patience));
     command_tell(command, GUEST_SIGNAL, SIGKILL, TARGET_TREE);
 }
 

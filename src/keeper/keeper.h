@@ -18,6 +18,7 @@ enum cause {
     CAUSE_SIGNALED,
     CAUSE_INIT_DIED,
     CAUSE_UNRESPONSIVE,
+    CAUSE_STUCK,
 };
 
 enum client_role {
@@ -61,6 +62,7 @@ struct keeper {
     bool remove_at_end;
     bool killed;
     struct timer grace;
+    struct timer trim;
 
     struct watch listen_watch, init_watch, creator_watch, signal_watch;
     LIST_HEAD(, client) clients;
@@ -80,6 +82,9 @@ void client_refuse(struct client *client, const struct cloche_error *error);
 void client_rewatch(struct client *client);
 /* Answers with a stream into the sandbox, if fd is one. A reply or refusal must follow. */
 void client_hand_over(struct client *client, int fd);
+
+/* footprint.c: gives memory back once the keeper has been quiet for a moment. */
+void footprint_trim_soon(struct keeper *keeper);
 
 /* requests.c */
 

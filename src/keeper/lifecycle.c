@@ -10,6 +10,8 @@
 #include "model/home.h"
 #include "wire/rights.h"
 
+enum { DEATH_TIMEOUT_MS = 60000 };
+
 static const struct {
     const char *reason;
     const char *message;
@@ -23,6 +25,7 @@ static const struct {
     [CAUSE_SIGNALED] = { "keeper_signaled", "its keeper got a signal to end", false },
     [CAUSE_INIT_DIED] = { "init_died", "its init was killed", true },
     [CAUSE_UNRESPONSIVE] = { "unresponsive", "its init stopped obeying, so it was killed", true },
+    [CAUSE_STUCK] = { "stuck", "it was killed, but a process is stuck in the kernel", true },
 };
 
 enum cause lifecycle_find_cause(const char *reason)
@@ -49,6 +52,14 @@ static void set_state(struct keeper *keeper, enum state state)
     set_text(keeper->status, "state", state_names[state]);
 }
 
+static void set_cause(struct keeper *keeper, enum cause cause, const char *by)
+{
+    keeper->cause = cause;
+    set_text(keeper->status, "reason", causes[cause].reason);
+    set_text(keeper->status, "message", causes[cause].message);
+    set_text(keeper->status, "stopped_by", by ? by : causes[cause].reason);
+}
+
 const char *lifecycle_stop_message(const struct keeper *keeper)
 {
     return keeper->state == STATE_STOPPING ? get_text(keeper->status, "message") : NULL;
@@ -57,21 +68,25 @@ const char *lifecycle_stop_message(const struct keeper *keeper)
 static void on_grace_over(struct timer *timer)
 {
     struct keeper *keeper = CONTAINER_OF(timer, struct keeper, grace);
+    /* A process that is stuck in the kernel must not keep the callers waiting with it. */
+    if (keeper->killed) {
+        set_cause(keeper, CAUSE_STUCK, NULL);
+        keeper->init_watch.ready(&keeper->init_watch, 0);
+        return;
+    }
     keeper->killed = true;
     isolation_kill(&keeper->isolation);
+    loop_set_timer(&keeper->loop, timer, deadline_after(DEATH_TIMEOUT_MS));
 }
 
 void lifecycle_stop(struct keeper *keeper, enum cause cause, const char *by, int64_t grace_ms)
 {
-    if (!state_is_live(keeper->state))
+    if (!state_is_live(keeper->state) || keeper->killed)
         return;
     bool first = keeper->state != STATE_STOPPING;
     if (first) {
-        keeper->cause = cause;
         set_state(keeper, STATE_STOPPING);
-        set_text(keeper->status, "reason", causes[cause].reason);
-        set_text(keeper->status, "message", causes[cause].message);
-        set_text(keeper->status, "stopped_by", by ? by : causes[cause].reason);
+        set_cause(keeper, cause, by);
         commands_hurry(keeper);
     }
     if (grace_ms == 0 ||

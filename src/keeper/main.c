@@ -148,6 +148,7 @@ static int keep(struct keeper *keeper, const char *home, struct channel *launche
         return EXIT_FAILURE;
     }
     begin_serving(keeper, launcher, warnings);
+    footprint_trim_soon(keeper);
     while (state_is_live(keeper->state))
         loop_run_once(&keeper->loop);
     /* Somebody is waiting for the creator to exit, and nobody for what follows. */

@@ -121,21 +121,21 @@ static void record_failure(struct manager *manager, struct record *record, enum 
         continue;
 }
 
-static int launch(const struct call *call, struct record *record, struct launch *plan,
+static int launch(const struct call *call, struct record *record, struct launch plan,
                   json_t *warnings, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
     struct target target = target_of(call, record->id);
     auto_json json_t *started = NULL;
-    plan->spec = get_member(record->fields, "spec");
-    plan->meanwhile = do_housekeeping;
-    struct attempt attempt = { call->manager, record, !plan->record };
-    plan->context = &attempt;
+    plan.spec = get_member(record->fields, "spec");
+    plan.meanwhile = do_housekeeping;
+    struct attempt attempt = { call->manager, record, !plan.record };
+    plan.context = &attempt;
     if (provider_of(record, &provider, err) < 0 ||
-        provider->start(&target, plan, &started, err) < 0) {
+        provider->start(&target, &plan, &started, err) < 0) {
         /* One that never ran is of no use, and should not keep its name. */
         if (attempt.recorded)
-            record_failure(call->manager, record, plan->first ? STATE_REMOVED : STATE_FAILED, err);
+            record_failure(call->manager, record, plan.first ? STATE_REMOVED : STATE_FAILED, err);
         return negative(err->code);
     }
     json_array_extend(warnings, get_member(started, "warnings"));
@@ -164,5 +164,5 @@ int manager_create(const struct call *call, const struct creation *creation, str
                            .command = creation->command,
                            .stream = creation->stream,
                            .record = insert_record };
-    return launch(call, out, &plan, creation->warnings, err);
+    return launch(call, out, plan, creation->warnings, err);
 }

@@ -39,7 +39,7 @@ static int check_amount(const struct field *field, const json_t *value, struct c
     if (fractional ? !json_is_number(value) : !json_is_integer(value))
         return error_say(err, -EINVAL, "must be a %snumber", fractional ? "" : "whole ");
     double thousandths = LESSER(GREATER(json_number_value(value) * 1000, -1e18), 1e18);
-    int64_t amount = fractional ? (int64_t)(thousandths + 0.5) : json_integer_value(value);
+    int64_t amount = fractional ? (int64_t)thousandths : json_integer_value(value);
     if (amount >= field->min && amount <= field->max)
         return 0;
     return error_say(

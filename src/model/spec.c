@@ -230,7 +230,7 @@ int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
     *out = (struct spec){
         .json = json,
         .user = user ? user : "",
-        .millicpus = (uint64_t)(json_number_value(get_member(json, "cpus")) * 1000 + 0.5),
+        .millicpus = (uint64_t)(json_number_value(get_member(json, "cpus")) * 1000),
         .memory_bytes = memory,
         .pids = (uint64_t)get_integer(json, "pids", 0),
         .shm_bytes = (uint64_t)get_integer(json, "shm_bytes", (int64_t)default_shm),

@@ -43,6 +43,14 @@ static long jam_stdout(void)
     return splice(pair[0], NULL, STDOUT_FILENO, NULL, 1, 0);
 }
 
+static long trace_child(long options)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(pause());
+    return ptrace(PTRACE_SEIZE, child, NULL, options);
+}
+
 static long undo_read_only(const char *path)
 {
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 && errno != EPERM)
@@ -72,6 +80,9 @@ static long attempt(const char *name, const char *path)
     TRY("mknod", mknod("/dev/probe", S_IFCHR | 0600, makedev(1, 3)));
     TRY("trace-init", ptrace(PTRACE_SEIZE, 1, NULL, NULL));
     TRY("trace-worker", ptrace(PTRACE_SEIZE, 2, NULL, NULL));
+    TRY("trace-child", trace_child(0));
+    TRY("trace-exit", trace_child(PTRACE_O_TRACEEXIT));
+    TRY("cgroup-namespace", unshare(CLONE_NEWUSER | CLONE_NEWCGROUP));
     TRY("limit-init", prlimit(1, RLIMIT_NOFILE, &(struct rlimit){ 0, 0 }, NULL));
     TRY("renice-init", setpriority(PRIO_PROCESS, 1, 19));
     TRY("read", open(path, O_RDONLY));

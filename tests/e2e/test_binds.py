@@ -56,3 +56,30 @@ def test_an_images_symlink_cannot_lead_a_mount_onto_the_host(cloche, busybox):
     assert cloche.sh("cat /proc/1/comm", *flags, image="rootfs:root") == "cloche-init"
     cloche.refusal("run", *flags, "-v", f"{root}:/out/made:ro", "rootfs:root", "true")
     assert not any(victim.iterdir())
+
+
+def test_the_folders_above_cloches_state_cannot_be_moved_away(anyone):
+    anyone.home = anyone.make_folder("data") / "home"
+    anyone.env["CLOCHE_HOME"] = str(anyone.home)
+    script = "touch /all/data/allowed; ls -A /all/data/home; mv /all/data /all/moved"
+    done = anyone("run", "-v", ".:/all", "host", "sh", "-c", script)
+    assert (done.stdout, b"busy" in done.stderr) == (b"", True)
+    assert (anyone.folder / "data/allowed").exists()
+
+
+def test_symlinks_cannot_move_the_cover_off_cloches_state(cloche, busybox):
+    root = cloche.make_folder("root")
+    for folder in ("m", "p/q/r", "d/home"):
+        (root / folder).mkdir(parents=True)
+    cloche.make_folder("share")
+    for name, target in {"data": "/m/share/../../d", "m/share": "/p/q/r", "p/d": "/m"}.items():
+        (root / name).symlink_to(target)
+    flags = ["-v", f"{busybox[7:]}/bin:/bin:ro", "-v", ".:/data:ro"]
+    assert cloche.sh("test -d /m/share; ls -A /m/home", *flags, image="rootfs:root") == ""
+
+
+def test_a_mount_point_is_not_made_through_a_link_of_proc(cloche):
+    victim, root = cloche.make_folder("victim"), cloche.make_folder("root")
+    (root / "work").symlink_to(f"/hp/{os.getpid()}/root{victim}")
+    cloche.refusal("run", "-v", "/proc:/hp:ro", "-v", "/usr:/work/out:ro", "rootfs:root", "true")
+    assert not any(victim.iterdir())

@@ -171,3 +171,27 @@ def test_a_read_only_mount_cannot_be_undone(anyone, probe, flags):
     assert write != "ok"
     assert tries(anyone, probe, "write:/data/x", flags=flags) == ["EROFS"]
     assert not any(folder.iterdir())
+
+
+def test_debuggers_work_but_cannot_hold_a_process_that_is_exiting(cloche, probe):
+    assert tries(cloche, probe, "trace-child", "trace-exit") == ["ok", "EPERM"]
+
+
+def test_a_nested_namespace_cannot_reach_the_cgroups(anyone, probe):
+    assert tries(anyone, probe, "cgroup-namespace", flags=["--nested-userns"]) == ["ENOSPC"]
+
+
+def test_a_sandbox_does_not_spend_roots_quotas(cloche):
+    script = """
+import os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN])
+for _ in range(500):
+    os.kill(os.getpid(), signal.SIGRTMIN)
+print(flush=True)
+sys.stdin.read()
+"""
+    with cloche.spawn("run", "-i", "host", "python3", "-c", script, stdin=subprocess.PIPE) as child:
+        child.stdout.readline()
+        with open("/proc/self/status") as status:
+            (queued,) = (line.split()[1].split("/")[0] for line in status if "SigQ" in line)
+    assert int(queued) < 500

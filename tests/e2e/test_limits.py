@@ -157,3 +157,21 @@ def test_a_missing_uidmap_is_named(make_cloche):
     user.setup.append(cover("/usr/bin/newuidmap", "", user.folder))
     assert "uidmap package" in user.refusal("run", "host", "true")
     assert user.out("run", "host", "id", "-u", env={"CLOCHE_IDS": "single"}) == "0"
+
+
+def test_socket_buffers_count_against_the_memory_limit(cloche):
+    script = """
+import socket
+server, kept, queued = socket.create_server(("127.0.0.1", 0)), [], 0
+for _ in range(60):
+    kept += [socket.create_connection(server.getsockname()), server.accept()]
+    kept[-2].setblocking(False)
+    try:
+        while True:
+            queued += kept[-2].send(bytes(65536))
+    except BlockingIOError:
+        pass
+print(queued >> 20)
+"""
+    result = cloche.json("run", "--memory", "24m", "host", "python3", "-c", script)
+    assert result["reason"] == "out_of_memory" or int(result["stdout"]) < 48

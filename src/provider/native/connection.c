@@ -65,7 +65,7 @@ int keeper_fetch_stream(const struct target *target, const char *verb, const jso
     if (r < 0)
         return r;
     uint8_t tag = 0;
-    int fds[MAX_PASSED_FDS];
+    int fds[MAX_PASSED_FDS] = { -1, -1 };
     r = fd_wait(held->fd, POLLIN, target->cancel_fd, NO_DEADLINE);
     if (r == 0)
         r = rights_receive(held->fd, &tag, fds);
