@@ -30,18 +30,25 @@ cloche_folder(base)
 cloche_folder(wire USES base)
 cloche_folder(model USES base cloche_jansson)
 cloche_folder(rpc USES model wire)
+cloche_folder(files USES wire)
+cloche_folder(journal USES rpc)
 cloche_folder(image USES model)
 cloche_folder(store USES model cloche_sqlite)
 cloche_folder(isolation USES image wire EXCEPT filter_compiler.c)
-cloche_folder(keeper USES isolation rpc EXCEPT main.c)
+cloche_folder(keeper USES isolation journal EXCEPT main.c)
 cloche_folder(provider USES rpc)
-cloche_folder(provider/native USES provider)
+cloche_folder(provider/native USES provider journal)
 cloche_folder(manager USES provider_native image store)
 cloche_folder(ops USES manager)
-cloche_folder(cli USES ops EXCEPT main.c no_dlopen.c)
+cloche_folder(transfer USES ops files)
+cloche_folder(library USES transfer)
+cloche_folder(cli USES transfer EXCEPT main.c no_dlopen.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
+
+set_source_files_properties(src/cli/main.c src/library/client.c PROPERTIES
+  COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
 add_executable(filter-compiler src/isolation/filter_compiler.c)
 target_link_libraries(filter-compiler PRIVATE PkgConfig::SECCOMP)
@@ -50,7 +57,6 @@ add_custom_command(OUTPUT filters.c COMMAND filter-compiler filters.c DEPENDS fi
 target_sources(isolation PRIVATE ${PROJECT_BINARY_DIR}/filters.c)
 
 add_executable(cloche src/cli/main.c)
-target_compile_definitions(cloche PRIVATE CLOCHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cloche PRIVATE cli)
 
 add_executable(cloche-keeper src/keeper/main.c)
@@ -63,6 +69,7 @@ if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND NOT CLOCHE_SANITIZE)
 endif()
 
 include(cmake/init.cmake)
+include(cmake/library.cmake)
 include(cmake/install.cmake)
 
 if(CLOCHE_TESTS OR CLOCHE_FUZZ)

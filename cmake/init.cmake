@@ -1,6 +1,6 @@
 # Init runs in images that may have no C library, so it is static. With musl it is a tenth of the
 # size that it has with glibc, and forks sooner.
-file(GLOB init_sources CONFIGURE_DEPENDS src/init/*.c src/base/*.c src/wire/*.c)
+file(GLOB init_sources CONFIGURE_DEPENDS src/init/*.c src/base/*.c src/wire/*.c src/files/*.c)
 list(FILTER init_sources EXCLUDE REGEX "/base/process\\.c$")
 add_executable(cloche-init ${init_sources})
 target_link_options(cloche-init PRIVATE -static -no-pie)

@@ -10,3 +10,16 @@ install(FILES ${PROJECT_BINARY_DIR}/installed/cloche
   DESTINATION ${CMAKE_INSTALL_DATADIR}/cloche/apparmor)
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs)
+
+include(CMakePackageConfigHelpers)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/cloche)
+install(DIRECTORY include/cloche TYPE INCLUDE)
+install(TARGETS cloche_shared cloche_static EXPORT cloche)
+install(EXPORT cloche NAMESPACE cloche:: FILE cloche-config.cmake DESTINATION ${package})
+write_basic_package_version_file(cloche-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/cloche-config-version.cmake DESTINATION ${package})
+
+# Relative to its own place, so that the prefix can be chosen at install time.
+file(RELATIVE_PATH PREFIX_FROM_PC ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+configure_file(cmake/cloche.pc.in cloche.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/cloche.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

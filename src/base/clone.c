@@ -13,9 +13,9 @@ struct clone_request {
     uint64_t set_tid, set_tid_size, cgroup;
 };
 
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
-static pid_t start(struct clone_request *request, struct child_stack *stack, void (*body)(void *),
-                   void *argument)
+#if defined(__x86_64__)
+static pid_t start_sharing(struct clone_request *request, struct child_stack *stack,
+                           void (*body)(void *), void *argument)
 {
     request->flags |= CLONE_VM;
     request->stack = (uintptr_t)stack->bytes;
@@ -36,18 +36,6 @@ static pid_t start(struct clone_request *request, struct child_stack *stack, voi
         errno = (int)-result;
     return result < 0 ? -1 : (pid_t)result;
 }
-#else
-static pid_t start(struct clone_request *request, struct child_stack *stack, void (*body)(void *),
-                   void *argument)
-{
-    (void)stack;
-    pid_t pid = (pid_t)syscall(SYS_clone3, request, sizeof(*request));
-    if (pid == 0) {
-        body(argument);
-        abort();
-    }
-    return pid;
-}
 #endif
 
 pid_t clone_child(uint64_t flags, int cgroup_fd, struct child_stack *stack, void (*body)(void *),
@@ -56,5 +44,16 @@ pid_t clone_child(uint64_t flags, int cgroup_fd, struct child_stack *stack, void
     struct clone_request request = { .flags = flags | (cgroup_fd >= 0 ? INTO_CGROUP : 0),
                                      .exit_signal = SIGCHLD,
                                      .cgroup = cgroup_fd >= 0 ? (uint64_t)cgroup_fd : 0 };
-    return start(&request, stack, body, argument);
+#if defined(__x86_64__)
+    if (stack)
+        return start_sharing(&request, stack, body, argument);
+#else
+    (void)stack;
+#endif
+    pid_t pid = (pid_t)syscall(SYS_clone3, &request, sizeof(request));
+    if (pid == 0) {
+        body(argument);
+        abort();
+    }
+    return pid;
 }

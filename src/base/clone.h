@@ -10,8 +10,9 @@ struct child_stack {
     _Alignas(16) uint8_t bytes[192 * 1024];
 };
 
-/* Starts a child that runs body, which must not return. It starts in cgroup_fd, unless that is -1:
- * moving it later would take a machine-wide lock. Returns its pid, or -1 and sets errno.
+/* Starts a child that runs body, which must not return. With no stack it is like fork(). It starts
+ * in cgroup_fd, unless that is -1: moving it later would take a machine-wide lock. Returns its pid,
+ * or -1 and sets errno.
  *
  * Copying and then discarding an address space is most of what a short-lived child costs, so the
  * child may share this process's memory, errno included, or may not. Without CLONE_VFORK in flags,

@@ -15,10 +15,10 @@ struct option {
     const char *help;
 };
 
-enum { MAX_OPTION_GROUPS = 5, ANY_NUMBER = 1 << 30 };
+enum { MAX_OPTION_GROUPS = 8, ANY_NUMBER = 1 << 30 };
 
 struct verb {
-    const char *name;
+    const char *name; /* may be two words */
     const char *operands;
     const char *summary;
     const char *example;
@@ -28,6 +28,7 @@ struct verb {
     int max_operands;
     /* Flags end at the first operand, since what follows belongs to a command. */
     bool takes_command;
+    const char *operation;                          /* for verbs that share their run */
     const struct option *groups[MAX_OPTION_GROUPS]; /* each ends with an empty option */
 };
 
@@ -54,6 +55,12 @@ void options_name_flag(const struct cli *cli, struct cloche_error *err);
 
 /* values.c: the ways that options are applied. */
 
+MUST_CHECK int option_store(json_t *object, const char *key, json_t *value,
+                            struct cloche_error *err);
+/* Says that value is not understood, and to give what. */
+MUST_CHECK int option_refuse(int code, const char *value, const char *what,
+                             struct cloche_error *err);
+
 #define OPTION_SETTER(name)                                                   \
     int name(struct cli *cli, const struct option *option, const char *value, \
              struct cloche_error *err)
@@ -71,15 +78,30 @@ OPTION_SETTER(add_env_file);
 OPTION_SETTER(add_ulimit);
 OPTION_SETTER(add_mount);
 
+/* sandbox_values.c */
+OPTION_SETTER(add_label);
+OPTION_SETTER(drop_label);
+OPTION_SETTER(add_choice);
+OPTION_SETTER(add_script);
+OPTION_SETTER(set_json_option);
+OPTION_SETTER(set_spec_file);
+OPTION_SETTER(set_replace);
+OPTION_SETTER(set_entrypoint);
+OPTION_SETTER(set_time_option);
+OPTION_SETTER(set_mode_option);
+OPTION_SETTER(set_range);
+
 /* help.c */
 
-void help_overview(void);
+/* Lists the verbs, or those of a family such as "fs". */
+void help_overview(const char *family);
 void help_verb(const struct verb *verb);
 /* Of two guesses at what word was meant to be, the better; NULL stands for none that is near. */
 const char *help_nearer(const char *word, const char *best, const char *candidate);
 
 /* session.c */
 
+MUST_CHECK int cli_connect(struct cli *cli, struct cloche_error *err);
 /* These open CLOCHE_HOME at their first use. */
 MUST_CHECK int cli_call(struct cli *cli, const char *operation, json_t **out,
                         struct cloche_error *err);
@@ -88,6 +110,16 @@ MUST_CHECK int cli_open(struct cli *cli, const char *operation, bool collect, st
 /* Cloche's own words: one line on stderr. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1, 2);
 void cli_print_json(const json_t *value);
+/* Prints a string from a sandbox, escaped unless it is going to a pipe and exact is set. */
+void cli_print_bytes(const json_t *object, const char *key, bool exact);
+void cli_say_warnings(const struct cli *cli, const json_t *result);
+/* Prints each event of a stream. With --json, items form an array, or if endless a line each. */
+MUST_CHECK int cli_print_stream(struct cli *cli, const char *operation, bool endless,
+                                void (*print)(const struct cli *cli, const json_t *item),
+                                struct cloche_error *err);
+/* Sets key to an operand. */
+MUST_CHECK int cli_set_operand(struct cli *cli, const char *key, int index,
+                               struct cloche_error *err);
 /* Sets key to the operands from first on, if there are any. */
 MUST_CHECK int cli_set_words(struct cli *cli, const char *key, int first, struct cloche_error *err);
 
@@ -103,6 +135,33 @@ struct terminal;
 struct terminal *terminal_make_raw(void);
 void terminal_restore(struct terminal *terminal);
 
-int verb_run(struct cli *cli, struct cloche_error *err);
-int verb_doctor(struct cli *cli, struct cloche_error *err);
-int verb_gc(struct cli *cli, struct cloche_error *err);
+#define VERB(name) int name(struct cli *cli, struct cloche_error *err)
+/* create.c */
+VERB(verb_run);
+VERB(verb_create);
+/* sandboxes.c */
+VERB(verb_change);
+VERB(verb_ls);
+VERB(verb_inspect);
+VERB(verb_update);
+VERB(verb_ping);
+/* commands.c */
+VERB(verb_exec);
+VERB(verb_shell);
+VERB(verb_ps);
+VERB(verb_attach);
+VERB(verb_signal);
+/* observe.c */
+VERB(verb_logs);
+VERB(verb_metrics);
+/* files.c */
+VERB(verb_cp);
+VERB(verb_fs_read);
+VERB(verb_fs_write);
+VERB(verb_fs_ls);
+VERB(verb_fs_find);
+VERB(verb_fs_watch);
+VERB(verb_fs_each);
+/* system.c */
+VERB(verb_doctor);
+VERB(verb_gc);

@@ -69,6 +69,12 @@ static void forward_signals(const struct foreground *self)
 static int write_output(struct foreground *self, const struct chunk *chunk,
                         struct cloche_error *err)
 {
+    if (chunk->source == SOURCE_SYSTEM) {
+        fprintf(stderr, "%scloche: %.*s", self->mid_line ? "\n" : "", (int)chunk->size,
+                chunk->data);
+        self->mid_line = false;
+        return 0;
+    }
     int fd = chunk->source == SOURCE_STDERR ? STDERR_FILENO : STDOUT_FILENO;
     for (size_t done = 0; done < chunk->size;) {
         ssize_t written = write(fd, chunk->data + done, chunk->size - done);
@@ -87,6 +93,8 @@ static int write_output(struct foreground *self, const struct chunk *chunk,
 
 static void say(struct foreground *self, const char *prefix, const char *message)
 {
+    if (get_flag(self->cli->local, "quiet"))
+        return;
     if (self->mid_line)
         fputc('\n', stderr);
     self->mid_line = false;
@@ -109,6 +117,10 @@ static int on_event(struct foreground *self, const struct event *event, struct c
         return 0;
     }
     say_warnings(self, event->json);
+    /* A command that is attached to has the size of whoever started it. */
+    if (get_flag(event->json, "tty") && !self->tty && self->reading_stdin)
+        note_signal(SIGWINCH);
+    self->tty = get_flag(event->json, "tty");
     if (self->tty && self->reading_stdin && !self->terminal)
         self->terminal = terminal_make_raw();
     return 0;
@@ -168,7 +180,7 @@ static void explain(struct foreground *self)
     int64_t dropped = get_integer(self->result, "dropped_bytes", 0);
     if (dropped > 0) {
         char message[128];
-        snprintf(message, sizeof(message), "dropped %lld bytes from the middle of the output",
+        snprintf(message, sizeof(message), "%lld bytes of the output were dropped",
                  (long long)dropped);
         say(self, "", message);
     }
@@ -185,11 +197,13 @@ int foreground_run(struct cli *cli, const char *operation, struct cloche_error *
 {
     struct foreground self = { .cli = cli,
                                .tty = get_flag(cli->args, "tty"),
-                               .reading_stdin = get_flag(cli->args, "open_stdin") };
+                               .reading_stdin = get_flag(cli->args, "open_stdin") ||
+                                                get_flag(cli->local, "interactive") };
     if (self.tty)
         terminal_measure(cli->args);
     auto_stream struct stream *stream = NULL;
-    int r = catch_signals(err);
+    /* Somebody who only reads along just leaves. */
+    int r = get_member(cli->args, "command") && !self.reading_stdin ? 0 : catch_signals(err);
     if (r == 0)
         r = cli_open(cli, operation, cli->json, &stream, err);
     self.stream = stream;

@@ -1,17 +1,18 @@
 /* Help, from the tables of verbs and options. */
 #include <stdio.h>
-#include <string.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
 
 enum { MAX_WORD = 32 };
 
-void help_overview(void)
+void help_overview(const char *family)
 {
     puts("Cloche runs untrusted code in sandboxes that start in milliseconds.\n\n"
          "Usage: cloche VERB [FLAGS] ...\n");
     for (const struct verb *verb = verbs; verb->name; verb++)
-        printf("  %-11s %s\n", verb->name, verb->summary);
+        if (!family || text_after(verb->name, family))
+            printf("  %-11s %s\n", verb->name, verb->summary);
     puts("\nExample:\n  cloche run --memory 256m --timeout 5s host python3 -c 'print(6 * 7)'\n\n"
          "'cloche VERB --help' describes a verb.");
 }

@@ -15,19 +15,29 @@ static void fill_standard_fds(void)
             _exit(EXIT_CLOCHE);
 }
 
-static int find_verb(struct cli *cli, char **words, struct cloche_error *err)
+/* Returns how many words name the verb, or 0 for the name of a family alone. */
+static int find_verb(struct cli *cli, int count, char **words, struct cloche_error *err)
 {
     const char *nearest = NULL;
+    bool family = false;
     for (const struct verb *verb = verbs; verb->name; verb++) {
-        if (text_equal(verb->name, words[0])) {
+        const char *rest = text_after(verb->name, words[0]);
+        family |= rest && *rest == ' ';
+        if (rest && (!*rest || (*rest == ' ' && count > 1 && text_equal(rest + 1, words[1])))) {
             cli->verb = verb;
-            return 1;
+            return *rest ? 2 : 1;
         }
         nearest = help_nearer(words[0], nearest, verb->name);
     }
+    if (family && (count == 1 || text_equal(words[1], "--help") || text_equal(words[1], "-h")))
+        return 0;
+    if (family)
+        return error_say(err, -EINVAL, "unknown verb '%s %s'; 'cloche %s --help' lists them",
+                         words[0], words[1], words[0]);
     error_say(err, -EINVAL, "unknown verb '%s'", words[0]);
-    return nearest ? error_advise(err, "did you mean '%s'?", nearest)
-                   : error_advise(err, "'cloche --help' lists them");
+    if (nearest)
+        error_advise(err, "did you mean '%s'?", nearest);
+    return error_advise(err, "'cloche --help' lists them");
 }
 
 static bool asks_for(const char *word, const char *what, const char *letter)
@@ -47,12 +57,14 @@ static int run(struct cli *cli, int count, char **words, struct cloche_error *er
     }
     cli->help = asks_for(words[0], "--help", "-h");
     if (cli->help && count == 1) {
-        help_overview();
+        help_overview(NULL);
         return 0;
     }
     int used = cli->help;
-    int r = find_verb(cli, words + used, err);
-    if (r < 0)
+    int r = find_verb(cli, count - used, words + used, err);
+    if (r == 0)
+        help_overview(words[used]);
+    if (r <= 0)
         return r;
     r = options_parse(cli, count - used - r, words + used + r, err);
     if (r == 0 && cli->help)

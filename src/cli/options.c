@@ -127,9 +127,14 @@ int options_parse(struct cli *cli, int count, char **all, struct cloche_error *e
         if (r < 0)
             return r;
     }
+    /* Flags win over env files, and both over a spec file. */
     json_t *from_files = get_member(cli->local, "env");
+    json_t *spec = get_member(cli->local, "spec");
     if (from_files &&
         json_object_update_missing(member_or_new(cli->args, "env", json_object), from_files))
+        return error_oom(err);
+    if (spec &&
+        (json_object_update_recursive(spec, cli->args) || json_object_update(cli->args, spec)))
         return error_oom(err);
     return cli->help ? 0 : check_operands(cli, err);
 }

@@ -13,7 +13,7 @@ static void print_leaks(const json_t *leaks)
                get_text(leak, "message"));
 }
 
-int verb_doctor(struct cli *cli, struct cloche_error *err)
+VERB(verb_doctor)
 {
     auto_json json_t *report = NULL;
     int r = cli_call(cli, "system.doctor", &report, err);
@@ -35,7 +35,7 @@ int verb_doctor(struct cli *cli, struct cloche_error *err)
     return !get_flag(report, "ok");
 }
 
-int verb_gc(struct cli *cli, struct cloche_error *err)
+VERB(verb_gc)
 {
     auto_json json_t *report = NULL;
     int r = cli_call(cli, "system.gc", &report, err);

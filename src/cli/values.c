@@ -8,7 +8,7 @@
 
 #define MAX_ENV_FILE_BYTES (2 * MIB)
 
-static int store(json_t *object, const char *key, json_t *value, struct cloche_error *err)
+int option_store(json_t *object, const char *key, json_t *value, struct cloche_error *err)
 {
     return set_member(object, key, value) < 0 ? error_oom(err) : 0;
 }
@@ -16,21 +16,21 @@ static int store(json_t *object, const char *key, json_t *value, struct cloche_e
 OPTION_SETTER(set_flag_option)
 {
     (void)value;
-    return store(cli->args, option->key, json_true(), err);
+    return option_store(cli->args, option->key, json_true(), err);
 }
 
 OPTION_SETTER(set_local_flag)
 {
     (void)value;
-    return store(cli->local, option->name, json_true(), err);
+    return option_store(cli->local, option->name, json_true(), err);
 }
 
 OPTION_SETTER(set_text_option)
 {
-    return store(cli->args, option->key, text_to_json(value), err);
+    return option_store(cli->args, option->key, text_to_json(value), err);
 }
 
-static int refuse(int code, const char *value, const char *what, struct cloche_error *err)
+int option_refuse(int code, const char *value, const char *what, struct cloche_error *err)
 {
     if (code == -ERANGE)
         return error_say(err, -EINVAL, "'%s' is too large; give %s", value, what);
@@ -41,16 +41,16 @@ OPTION_SETTER(set_count_option)
 {
     uint64_t count = 0;
     int r = text_to_u64(value, INT64_MAX, &count);
-    return r < 0 ? refuse(r, value, "a whole number such as 100", err)
-                 : store(cli->args, option->key, json_integer((json_int_t)count), err);
+    return r < 0 ? option_refuse(r, value, "a whole number such as 100", err)
+                 : option_store(cli->args, option->key, json_integer((json_int_t)count), err);
 }
 
 OPTION_SETTER(set_decimal_option)
 {
     int64_t thousandths = 0;
     int r = decimal_parse(value, &thousandths);
-    return r < 0 ? refuse(r, value, "a number such as 2 or 0.5", err)
-                 : store(cli->args, option->key, json_real((double)thousandths / 1000), err);
+    return r < 0 ? option_refuse(r, value, "a number such as 2 or 0.5", err)
+                 : option_store(cli->args, option->key, json_real((double)thousandths / 1000), err);
 }
 
 static int set_size(struct cli *cli, const char *key, const char *value, uint64_t bare_unit,
@@ -58,8 +58,8 @@ static int set_size(struct cli *cli, const char *key, const char *value, uint64_
 {
     int64_t bytes = 0;
     int r = size_parse(value, bare_unit, &bytes);
-    return r < 0 ? refuse(r, value, "a size such as 512m or 2GiB", err)
-                 : store(cli->args, key, json_integer(bytes), err);
+    return r < 0 ? option_refuse(r, value, "a size such as 512m or 2GiB", err)
+                 : option_store(cli->args, key, json_integer(bytes), err);
 }
 
 OPTION_SETTER(set_bytes_option)
@@ -76,14 +76,14 @@ OPTION_SETTER(set_duration_option)
 {
     int64_t ms = 0;
     int r = duration_parse(value, &ms);
-    return r < 0 ? refuse(r, value, "a duration such as 500ms, 30s or 1h30m", err)
-                 : store(cli->args, option->key, json_integer(ms), err);
+    return r < 0 ? option_refuse(r, value, "a duration such as 500ms, 30s or 1h30m", err)
+                 : option_store(cli->args, option->key, json_integer(ms), err);
 }
 
 OPTION_SETTER(set_network_option)
 {
-    return store(member_or_new(cli->args, option->key, json_object), "mode", text_to_json(value),
-                 err);
+    return option_store(member_or_new(cli->args, option->key, json_object), "mode",
+                        text_to_json(value), err);
 }
 
 OPTION_SETTER(add_variable)
@@ -91,10 +91,10 @@ OPTION_SETTER(add_variable)
     size_t length = strcspn(value, "=");
     auto_free char *name = strndup(value, length);
     if (length == 0 || !utf8_is_valid(value, length))
-        return refuse(-EINVAL, value, "NAME=VALUE, or NAME to pass on your own", err);
+        return option_refuse(-EINVAL, value, "NAME=VALUE, or NAME to pass on your own", err);
     const char *given = value[length] ? value + length + 1 : name ? getenv(name) : "";
     json_t *env = member_or_new(cli->args, option->key, json_object);
-    return given ? store(env, name, text_to_json(given), err) : 0;
+    return given ? option_store(env, name, text_to_json(given), err) : 0;
 }
 
 /* As in Docker, -e wins over any file, and a later file over an earlier one. */
@@ -133,9 +133,10 @@ OPTION_SETTER(add_ulimit)
     int64_t hard = 0;
     if (!soft_text || !utf8_is_valid(value, strlen(value)) || parse_limit(soft_text, &soft) < 0 ||
         parse_limit(hard_text ? hard_text : soft_text, &hard) < 0)
-        return refuse(-EINVAL, value, "NAME=SOFT[:HARD], such as nofile=256:1024", err);
-    return store(member_or_new(cli->args, option->key, json_object), name,
-                 json_pack("{s:I,s:I}", "soft", (json_int_t)soft, "hard", (json_int_t)hard), err);
+        return option_refuse(-EINVAL, value, "NAME=SOFT[:HARD], such as nofile=256:1024", err);
+    return option_store(member_or_new(cli->args, option->key, json_object), name,
+                        json_pack("{s:I,s:I}", "soft", (json_int_t)soft, "hard", (json_int_t)hard),
+                        err);
 }
 
 /* Read from the right, so that the host's path may hold colons. */
@@ -151,8 +152,8 @@ OPTION_SETTER(add_mount)
         colon = strrchr(source, ':');
     }
     if (!colon || colon == source || colon[1] != '/')
-        return refuse(-EINVAL, value, "SOURCE:/PATH or SOURCE:/PATH:ro, such as ./data:/data:ro",
-                      err);
+        return option_refuse(-EINVAL, value,
+                             "SOURCE:/PATH or SOURCE:/PATH:ro, such as ./data:/data:ro", err);
     *colon = '\0';
     if (!strchr(source, '/') && !text_equal(source, ".") && !text_equal(source, ".."))
         return error_say(err, -EINVAL, "'%s' is a name, not a path; for a folder here write ./%s",

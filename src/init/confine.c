@@ -25,16 +25,25 @@ static void join_and_run(void *argument)
     confined->body(confined->argument);
 }
 
+static pid_t start_confined(const struct guest_setup *setup, struct child_stack *stack,
+                            void (*body)(void *argument), void *argument)
+{
+    uint64_t flags = stack ? CLONE_VFORK : 0;
+    /* At the process limit this fails, and the slower way below lets the caller in to mend it. */
+    pid_t pid = setup->has_cgroup ? clone_child(flags, GUEST_FD_CGROUP, stack, body, argument) : -1;
+    struct confined confined = { setup->join_count, body, argument };
+    return pid >= 0 ? pid : clone_child(flags, -1, stack, join_and_run, &confined);
+}
+
 pid_t confine_spawn(const struct guest_setup *setup, void (*body)(void *argument), void *argument)
 {
     auto_free struct child_stack *stack = malloc(sizeof(*stack));
-    if (!stack)
-        return -1;
-    /* At the process limit this fails, and the slower way below lets the caller in to mend it. */
-    pid_t pid =
-        setup->has_cgroup ? clone_child(CLONE_VFORK, GUEST_FD_CGROUP, stack, body, argument) : -1;
-    struct confined confined = { setup->join_count, body, argument };
-    return pid >= 0 ? pid : clone_child(CLONE_VFORK, -1, stack, join_and_run, &confined);
+    return stack ? start_confined(setup, stack, body, argument) : -1;
+}
+
+pid_t confine_fork(const struct guest_setup *setup, void (*body)(void *argument), void *argument)
+{
+    return start_confined(setup, NULL, body, argument);
 }
 
 int confine_find_user(const struct guest_setup *setup, const char *user, struct account *out,

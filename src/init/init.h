@@ -19,6 +19,14 @@ struct command_plan {
 /* command_child.c: becomes the command of a struct command_plan. */
 _Noreturn void command_become(void *argument);
 
+struct files_plan {
+    const struct guest_setup *setup;
+    int stream_fd;
+};
+
+/* files.c: carries out the one file request on the stream of a struct files_plan. */
+_Noreturn void files_serve(void *argument);
+
 /* program.c: executes argv as a shell would find it. Returns only to say why it could not. */
 enum guest_failure program_execute(char *const *argv, char *const *env, struct cloche_error *err);
 
@@ -27,6 +35,8 @@ enum guest_failure program_execute(char *const *argv, char *const *env, struct c
 /* Runs body in a child that is under the sandbox's limits, which init and its workers are not.
  * Returns the child's pid once it has executed a program or exited. See clone_child(). */
 pid_t confine_spawn(const struct guest_setup *setup, void (*body)(void *argument), void *argument);
+/* The same for a child that has memory of its own; this returns at once. */
+pid_t confine_fork(const struct guest_setup *setup, void (*body)(void *argument), void *argument);
 /* Finds user in the sandbox's own accounts. */
 MUST_CHECK int confine_find_user(const struct guest_setup *setup, const char *user,
                                  struct account *out, struct cloche_error *err);

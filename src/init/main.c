@@ -32,14 +32,17 @@ static bool is_worker(pid_t pid, void *init)
     return find_worker(init, pid) != NULL;
 }
 
-static void start_worker(struct init *init, const int fds[MAX_PASSED_FDS])
+static void start_worker(struct init *init, enum guest_order order, const int fds[MAX_PASSED_FDS])
 {
     pid_t *place = find_worker(init, 0);
     if (!place) {
         buffer_add(&init->workers, &(pid_t){ 0 }, sizeof(pid_t));
         place = find_worker(init, 0);
     }
-    pid_t pid = place ? fork() : -1;
+    struct files_plan files = { &init->setup, fds[0] };
+    pid_t pid = !place                 ? -1
+                : order == ORDER_FILES ? confine_fork(&init->setup, files_serve, &files)
+                                       : fork();
     if (pid == 0) {
         close(GUEST_FD_CONTROL);
         command_serve(&init->setup, fds);
@@ -84,7 +87,7 @@ static void obey(struct init *init)
         kill(-1, SIGTERM);
         kill(-1, SIGCONT);
     } else {
-        start_worker(init, fds);
+        start_worker(init, order, fds);
     }
     for (size_t i = 0; i < MAX_PASSED_FDS; i++)
         close_fd(&fds[i]);

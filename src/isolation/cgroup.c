@@ -11,7 +11,7 @@
 #include "model/home.h"
 
 #define NAME_PREFIX "cloche-"
-enum { CPU_PERIOD_US = 100000, DESTROY_TIMEOUT_MS = 30000 };
+enum { CPU_PERIOD_US = 100000, EMPTY_TIMEOUT_MS = 2000, DESTROY_TIMEOUT_MS = 30000 };
 
 void cgroup_init(struct cgroup *cgroup)
 {
@@ -91,7 +91,13 @@ static int make_v2(struct cgroup *cgroup, struct id_pair init)
     int top_fd = cgroup->fd[HIERARCHY_UNIFIED];
     if (top_fd < 0)
         return 0;
-    cgroup_delegate(top_fd);
+    /* A process that has just been reaped may still be counted there. */
+    struct backoff backoff = { .deadline = deadline_after(EMPTY_TIMEOUT_MS) };
+    int delegated = 0;
+    while ((delegated = cgroup_delegate(top_fd)) == -EBUSY && backoff_pause(&backoff))
+        continue;
+    if (delegated < 0)
+        return delegated;
     cgroup->init_fd = make_child(top_fd, "init");
     auto_close int work_fd = cgroup->init_fd < 0 ? cgroup->init_fd : make_child(top_fd, "work");
     char controllers[256];

@@ -50,6 +50,18 @@ MUST_CHECK int cgroup_work_path(const struct cgroup *cgroup, char *out, size_t s
 struct limit_counts cgroup_counts(const struct cgroup *cgroup);
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup);
 
+struct cgroup_usage {
+    uint64_t cpu_us;       /* 0 if unknown */
+    uint64_t memory_bytes; /* without the cache that would be dropped first */
+};
+
+/* cgroup_use.c */
+
+struct cgroup_usage cgroup_usage(const struct cgroup *cgroup);
+MUST_CHECK int cgroup_check_freezer(const struct cgroup *cgroup, struct cloche_error *err);
+/* Returns once every process has stopped, or with none stopped. */
+MUST_CHECK int cgroup_freeze(const struct cgroup *cgroup, bool frozen, struct cloche_error *err);
+
 /* The number after key in a file of "key number" lines, or with no key the file's one number. */
 MUST_CHECK int cgroup_read_number(int dir_fd, const char *file, const char *key, uint64_t *out);
 

@@ -97,16 +97,22 @@ static char *find_own(const struct buffer *table, const struct mounted *mount,
     return NULL;
 }
 
-void cgroup_delegate(int dir_fd)
+int cgroup_delegate(int dir_fd)
 {
+    char offered[256] = "";
     char enabled[256] = "";
+    BEST_EFFORT(file_read_line(dir_fd, "cgroup.controllers", offered, sizeof(offered)));
     BEST_EFFORT(file_read_line(dir_fd, "cgroup.subtree_control", enabled, sizeof(enabled)));
-    for (enum hierarchy controller = HIERARCHY_MEMORY; controller <= HIERARCHY_CPU; controller++) {
-        char change[16];
-        snprintf(change, sizeof(change), "+%s", hierarchy_names[controller]);
-        if (!text_has_word(enabled, " ", change + 1))
-            BEST_EFFORT(file_set(dir_fd, "cgroup.subtree_control", change));
-    }
+    /* All or none: pids or cpu alone would turn a cgroup that holds processes into a threaded one.
+     */
+    auto_buffer struct buffer change = { 0 };
+    for (enum hierarchy controller = HIERARCHY_MEMORY; controller <= HIERARCHY_CPU; controller++)
+        if (text_has_word(offered, " ", hierarchy_names[controller]) &&
+            !text_has_word(enabled, " ", hierarchy_names[controller]))
+            buffer_add_format(&change, "+%s ", hierarchy_names[controller]);
+    return change.size && buffer_text(&change)
+               ? file_set(dir_fd, "cgroup.subtree_control", (char *)change.data)
+               : 0;
 }
 
 static int enter(const char *parent, bool unified)
@@ -131,7 +137,7 @@ static int make_parent(const struct mounted *mount, const char *name, bool v2, c
          slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         auto_close int fd = dir_open(AT_FDCWD, path);
-        cgroup_delegate(fd);
+        BEST_EFFORT(cgroup_delegate(fd));
         *slash = '/';
     }
     if (r == 0)
@@ -264,7 +270,7 @@ int cgroup_parents_find(const char *id, struct cgroup_parents *out, struct cloch
     const char *unified = out->path[HIERARCHY_UNIFIED];
     if (r == 0 && out->v2 && unified) {
         auto_close int fd = dir_open(AT_FDCWD, unified);
-        cgroup_delegate(fd);
+        BEST_EFFORT(cgroup_delegate(fd));
     }
     if (unified && access(unified, W_OK) == 0) {
         free(take_ptr(&out->path[HIERARCHY_FREEZER]));

@@ -28,4 +28,4 @@ MUST_CHECK int cgroup_parents_find(const char *id, struct cgroup_parents *out,
 void cgroup_parents_clear(struct cgroup_parents *parents);
 
 /* Passes on to the children of a v2 cgroup each controller of ours that it has. */
-void cgroup_delegate(int dir_fd);
+MUST_CHECK int cgroup_delegate(int dir_fd);

@@ -47,15 +47,44 @@ static int place_layer(const struct plan *plan, const char *path, const char *na
     return r < 0 ? explain_clone(plan, r, path, err) : 0;
 }
 
+static int write_scripts(const struct spec *spec)
+{
+    json_t *scripts = get_member(spec->json, "scripts");
+    int r = scripts ? dir_make(AT_FDCWD, SETUP GUEST_FOLDER "/bin", 0755) : 0;
+    const char *name = NULL;
+    json_t *script = NULL;
+    json_object_foreach(scripts, name, script) {
+        char path[256];
+        auto_buffer struct buffer text = { 0 };
+        if (r == 0)
+            r = text_format(path, sizeof(path), SETUP GUEST_FOLDER "/bin/%s", name);
+        if (r == 0)
+            r = bytes_from_json(script, &text);
+        /* Without a #! line it is a shell script, as it would be to a shell. */
+        bool runnable =
+            text.size >= 2 && (!memcmp(text.data, "#!", 2) || !memcmp(text.data, "\177E", 2));
+        auto_buffer struct buffer whole = { 0 };
+        buffer_add_text(&whole, runnable ? "" : "#!/bin/sh\n");
+        buffer_add(&whole, text.data, text.size);
+        if (r == 0)
+            r = whole.failed ? -ENOMEM : file_create(AT_FDCWD, path, 0755, whole.data, whole.size);
+    }
+    return r;
+}
+
 static int write_setup(const struct plan *plan)
 {
-    static const char *const folders[] = { SETUP,        SETUP "/dev", SETUP "/proc",
-                                           SETUP "/sys", SETUP "/etc", SETUP "/tmp" };
+    static const char *const folders[] = {
+        SETUP,        SETUP "/dev", SETUP "/proc",      SETUP "/sys",
+        SETUP "/etc", SETUP "/tmp", SETUP GUEST_FOLDER, SETUP GUEST_FOLDER "/contexts"
+    };
     int r = 0;
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(folders); i++)
         r = dir_make(AT_FDCWD, folders[i], 0755);
     if (r == 0)
-        r = or_errno(chmod(SETUP "/tmp", 01777));
+        r = or_errno(chmod(SETUP "/tmp", 01777) | chmod(SETUP GUEST_FOLDER "/contexts", 01777));
+    if (r == 0)
+        r = write_scripts(plan->spec);
     char text[256];
     snprintf(text, sizeof(text), "%s\n", plan->hostname);
     if (r == 0)

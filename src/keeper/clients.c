@@ -9,7 +9,8 @@
 
 static void client_free(struct client *client)
 {
-    command_forget_client(client);
+    deadlines_count_client(client, false);
+    reader_forget(client);
     loop_watch(&client->keeper->loop, &client->watch, client->channel.fd, 0);
     channel_close(&client->channel);
     LIST_REMOVE(client, link);
@@ -39,6 +40,14 @@ void client_refuse(struct client *client, const struct cloche_error *error)
     client_rewatch(client);
 }
 
+void clients_reply(struct keeper *keeper, enum client_role role, const json_t *value)
+{
+    struct client *client = NULL;
+    LIST_FOREACH(client, &keeper->clients, link)
+        if (client->role == role)
+            client_reply(client, value);
+}
+
 void client_hand_over(struct client *client, int fd)
 {
     BEST_EFFORT(rights_send(client->channel.fd, 0, &fd, fd >= 0 ? 1 : 0));
@@ -66,8 +75,10 @@ static void on_client(struct watch *watch, uint32_t events)
         r = read_request(client);
     else
         r = events & ~(uint32_t)EPOLLOUT ? -EPIPE : channel_flush(&client->channel);
-    if (r == 0 && client->role == CLIENT_READING)
-        command_feed(client);
+    if (r == 0 && client->role == CLIENT_READING) {
+        reader_feed(client);
+        command_rewatch(client->command);
+    }
     if (r < 0 || (client->role == CLIENT_ANSWERED && !channel_is_backlogged(&client->channel)))
         client_free(client);
     else

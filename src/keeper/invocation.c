@@ -23,6 +23,13 @@ static json_t *merge_env(const struct keeper *keeper, const json_t *args)
     for (size_t i = 0; i < ARRAY_SIZE(layers); i++)
         if (get_member(layers[i], "env") && json_object_update(env, get_member(layers[i], "env")))
             return NULL;
+    if (get_member(keeper->spec.json, "scripts")) {
+        auto_buffer struct buffer path = { 0 };
+        buffer_add_text(&path, GUEST_FOLDER "/bin:");
+        if (bytes_from_json(get_member(env, "PATH"), &path) < 0 ||
+            set_member(env, "PATH", bytes_to_json(path.data, path.size)) < 0)
+            return NULL;
+    }
     return take_ptr(&env);
 }
 
@@ -66,15 +73,27 @@ static void build_rlimits(const struct keeper *keeper, const json_t *args, struc
     }
 }
 
+static json_t *choose_argv(const struct keeper *keeper, const json_t *args, json_t *env)
+{
+    json_t *shell = get_member(keeper->spec.json, "shell");
+    json_t *script = get_member(args, "script");
+    if (!shell)
+        shell = get_member(keeper->image, "shell");
+    if (get_member(args, "argv"))
+        return json_incref(get_member(args, "argv"));
+    if (get_member(args, "context"))
+        return context_argv(shell, args, env);
+    return script ? json_pack("[O,s,O]", shell, "-c", script) : json_pack("[O]", shell);
+}
+
 int invocation_encode(const struct keeper *keeper, const json_t *args, struct buffer *out,
                       struct cloche_error *err)
 {
     auto_pool struct pool pool = { 0 };
     auto_json json_t *env = merge_env(keeper, args);
     const char *user = get_text(args, "user");
-    auto_json json_t *argv = get_member(args, "argv")
-                                 ? json_incref(get_member(args, "argv"))
-                                 : json_pack("[O]", get_member(keeper->image, "shell"));
+    auto_json json_t *argv = choose_argv(keeper, args, env);
+    pool.failed = !argv;
     struct guest_exec exec = {
         .argv = build_argv(&pool, argv),
         .env = build_env(&pool, env),
@@ -87,8 +106,6 @@ int invocation_encode(const struct keeper *keeper, const json_t *args, struct bu
     build_rlimits(keeper, args, &exec);
     if (pool.failed)
         return error_oom(err);
-    if (!exec.argv[0])
-        return error_invalid(err, "argv", "there is no command to run; name one");
     guest_exec_encode(&exec, out);
     if (out->size > GUEST_MAX_REQUEST_BYTES)
         return error_say(err, -E2BIG,

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "isolation/isolation.h"
+#include "journal/journal.h"
 #include "keeper/loop.h"
 #include "model/state.h"
-#include "rpc/rpc.h"
 
 struct command;
 
@@ -12,8 +12,12 @@ struct command;
 enum cause {
     CAUSE_STOPPED,
     CAUSE_KILLED,
+    CAUSE_DRAINED,
     CAUSE_REMOVED,
+    CAUSE_REPLACED,
     CAUSE_FINISHED,
+    CAUSE_TTL,
+    CAUSE_IDLE,
     CAUSE_CREATOR_EXITED,
     CAUSE_SIGNALED,
     CAUSE_INIT_DIED,
@@ -22,10 +26,13 @@ enum cause {
 };
 
 enum client_role {
-    CLIENT_ASKING,   /* has yet to send its request */
-    CLIENT_STARTING, /* waits for a command to start */
-    CLIENT_READING,  /* gets a command's output and result */
-    CLIENT_WAITING,  /* for the sandbox to stop */
+    CLIENT_ASKING,    /* has yet to send its request */
+    CLIENT_STARTING,  /* waits for a command to start */
+    CLIENT_READING,   /* gets a command's output and result */
+    CLIENT_AWAITING,  /* a command's end */
+    CLIENT_HOLDING,   /* uses a stream into the sandbox */
+    CLIENT_FOLLOWING, /* waits for the log to grow */
+    CLIENT_WAITING,   /* for the sandbox to stop */
     CLIENT_ANSWERED,
 };
 
@@ -35,9 +42,21 @@ struct client {
     struct channel channel;
     struct watch watch;
     enum client_role role;
+    bool active; /* keeps the sandbox from being idle */
     struct command *command;
     uint64_t offset; /* of the next byte that it is due */
     LIST_ENTRY(client) link;
+};
+
+enum on_expiry { EXPIRY_STOP, EXPIRY_PAUSE, EXPIRY_REMOVE }; /* in the order of expiry_names */
+
+struct deadlines {
+    int64_t ttl_ms;
+    int64_t idle_ms;
+    enum on_expiry on_expiry;
+    struct timer ttl;
+    struct timer idle;
+    size_t active_clients;
 };
 
 struct keeper {
@@ -45,6 +64,7 @@ struct keeper {
     json_t *launch; /* the arguments that it was started with */
     const char *id;
     bool brief_creator;
+    bool dormant; /* the sandbox counts as stopped, and is here only for its files to be read */
     struct spec spec;
     const json_t *image;
     char hostname[65];
@@ -55,19 +75,32 @@ struct keeper {
     struct isolation isolation;
 
     enum state state;
-    json_t *status; /* what the record should say; see status_publish() */
+    json_t *status; /* what the record should say */
     char status_name[32];
-    struct command *only_command; /* the one that it was made for, while that is in the table */
     enum cause cause;
     bool remove_at_end;
     bool killed;
+    int64_t started_ms;
+    int64_t paused_ms;
+    int64_t drain_grace_ms;
+    struct deadlines deadlines;
     struct timer grace;
     struct timer trim;
+
+    struct journal log;
+    struct journal history;
+    enum log_level log_level;
 
     struct watch listen_watch, init_watch, creator_watch, signal_watch;
     LIST_HEAD(, client) clients;
     TAILQ_HEAD(, command) commands;
+    struct command *main_command; /* while it runs */
+    struct command *only_command; /* the one that the sandbox was made for, while in the table */
 };
+
+/* launch.c: builds the sandbox and answers the launcher. After a failure, tear it down first. */
+MUST_CHECK int launch_sandbox(struct keeper *keeper, const char *home, struct channel *launcher,
+                              struct cloche_error *err);
 
 /* clients.c */
 
@@ -78,27 +111,57 @@ struct client *client_take(struct keeper *keeper, struct channel *channel);
 /* Sends the last frame: value, or else error. Neither frees the client at once. */
 void client_reply(struct client *client, const json_t *value);
 void client_refuse(struct client *client, const struct cloche_error *error);
+/* Replies to every client that has the role. */
+void clients_reply(struct keeper *keeper, enum client_role role, const json_t *value);
 /* Call after sending, so that what the socket did not take follows. */
 void client_rewatch(struct client *client);
-/* Answers with a stream into the sandbox, if fd is one. A reply or refusal must follow. */
+/* Answers with a stream into the sandbox. Without one, pass -1 and then refuse. */
 void client_hand_over(struct client *client, int fd);
-
-/* footprint.c: gives memory back once the keeper has been quiet for a moment. */
-void footprint_trim_soon(struct keeper *keeper);
 
 /* requests.c */
 
 void request_dispatch(struct client *client, const char *verb, const json_t *args);
 
-/* lifecycle.c */
+/* lifecycle.c. by is who asked, or NULL. */
 
-MUST_CHECK int lifecycle_begin(struct keeper *keeper, bool attached, struct cloche_error *err);
-/* Sends SIGTERM, and SIGKILL after grace_ms. by is who asked, or NULL. The first cause stands. */
+MUST_CHECK int lifecycle_begin(struct keeper *keeper, struct cloche_error *err);
+/* From now on the sandbox does not die with its creator. */
+void lifecycle_detach(struct keeper *keeper);
+/* Sends SIGTERM, and SIGKILL after grace_ms. The first cause stands. */
 void lifecycle_stop(struct keeper *keeper, enum cause cause, const char *by, int64_t grace_ms);
+void lifecycle_drain(struct keeper *keeper, const char *by, int64_t grace_ms);
+/* Call when a command has ended: it may have been the last that a drain was waiting for. */
+void lifecycle_check_drained(struct keeper *keeper);
+MUST_CHECK int lifecycle_pause(struct keeper *keeper, const char *reason, struct cloche_error *err);
+MUST_CHECK int lifecycle_resume(struct keeper *keeper, struct cloche_error *err);
 /* The cause with that reason, else CAUSE_STOPPED. */
 enum cause lifecycle_find_cause(const char *reason);
 /* Why the sandbox is stopping, or NULL. */
 const char *lifecycle_stop_message(const struct keeper *keeper);
-
 /* Writes the status where the manager looks for it. */
 void status_publish(struct keeper *keeper);
+
+/* deadlines.c */
+
+/* Applies those of ttl_ms, extend_ms, idle_ms and on_expiry that settings has. */
+void deadlines_set(struct keeper *keeper, const json_t *settings);
+/* Starts the idle time afresh, if the sandbox is running and has no active client. */
+void deadlines_touch(struct keeper *keeper);
+void deadlines_resume(struct keeper *keeper);
+void deadlines_clear(struct keeper *keeper);
+void deadlines_count_client(struct client *client, bool active);
+
+/* log.c */
+
+void log_open(struct keeper *keeper);
+void log_set_level(struct keeper *keeper, const json_t *settings);
+/* Cloche's own diagnostics, as the source "system". */
+void log_say(struct keeper *keeper, enum log_level level, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void log_append(struct keeper *keeper, const struct journal_entry *entry);
+
+/* metrics.c: answers client from a process of its own. */
+MUST_CHECK int metrics_send(struct client *client, struct cloche_error *err);
+
+/* footprint.c: gives memory back once the keeper has been quiet for a moment. */
+void footprint_trim_soon(struct keeper *keeper);

@@ -19,8 +19,12 @@ static const struct {
 } causes[] = {
     [CAUSE_STOPPED] = { "stopped", "it was asked to stop", false },
     [CAUSE_KILLED] = { "killed", "it was killed", false },
+    [CAUSE_DRAINED] = { "drained", "it was drained", false },
     [CAUSE_REMOVED] = { "removed", "it was removed", false },
+    [CAUSE_REPLACED] = { "replaced", "another sandbox took its name", false },
     [CAUSE_FINISHED] = { "finished", "the command that it was made for ended", false },
+    [CAUSE_TTL] = { "ttl", "its time to live ran out; raise --ttl to allow more", false },
+    [CAUSE_IDLE] = { "idle", "it was idle for too long; raise --idle to allow more", false },
     [CAUSE_CREATOR_EXITED] = { "creator_exited", "the process that made it exited", false },
     [CAUSE_SIGNALED] = { "keeper_signaled", "its keeper got a signal to end", false },
     [CAUSE_INIT_DIED] = { "init_died", "its init was killed", true },
@@ -38,18 +42,27 @@ enum cause lifecycle_find_cause(const char *reason)
 
 void status_publish(struct keeper *keeper)
 {
+    if (keeper->dormant)
+        return;
     auto_buffer struct buffer text = { 0 };
     json_write(keeper->status, &text);
-    unlinkat(keeper->folder_fd, "status.new", 0);
-    if (!text.failed &&
-        file_create(keeper->folder_fd, "status.new", 0600, text.data, text.size) == 0)
-        renameat(keeper->folder_fd, "status.new", keeper->sandboxes_fd, keeper->status_name);
+    /* Swapped in: renaming over a file makes ext4 write the new one out first. */
+    int dir_fd = keeper->sandboxes_fd;
+    char fresh[48];
+    snprintf(fresh, sizeof(fresh), "%s" STATUS_DRAFT_SUFFIX, keeper->id);
+    int r = text.failed ? -ENOMEM : file_create(dir_fd, fresh, 0600, text.data, text.size);
+    if (r == 0 && renameat2(dir_fd, fresh, dir_fd, keeper->status_name, RENAME_EXCHANGE) < 0)
+        r = or_errno(renameat(dir_fd, fresh, dir_fd, keeper->status_name));
+    unlinkat(dir_fd, fresh, 0);
+    if (r < 0)
+        log_say(keeper, LEVEL_ERROR, "cannot write the status: %s", strerror(-r));
 }
 
 static void set_state(struct keeper *keeper, enum state state)
 {
     keeper->state = state;
     set_text(keeper->status, "state", state_names[state]);
+    deadlines_touch(keeper);
 }
 
 static void set_cause(struct keeper *keeper, enum cause cause, const char *by)
@@ -63,6 +76,45 @@ static void set_cause(struct keeper *keeper, enum cause cause, const char *by)
 const char *lifecycle_stop_message(const struct keeper *keeper)
 {
     return keeper->state == STATE_STOPPING ? get_text(keeper->status, "message") : NULL;
+}
+
+int lifecycle_pause(struct keeper *keeper, const char *reason, struct cloche_error *err)
+{
+    if (keeper->state == STATE_PAUSED)
+        return 0;
+    int r = cgroup_freeze(&keeper->isolation.cgroup, true, err);
+    if (r < 0)
+        return r;
+    keeper->paused_ms = clock_now_ms();
+    commands_pause(keeper);
+    set_state(keeper, STATE_PAUSED);
+    set_text(keeper->status, "reason", reason);
+    log_say(keeper, LEVEL_INFO, "paused (%s)", reason);
+    status_publish(keeper);
+    return 0;
+}
+
+static int thaw(struct keeper *keeper, struct cloche_error *err)
+{
+    int r = cgroup_freeze(&keeper->isolation.cgroup, false, err);
+    if (r == 0)
+        commands_resume(keeper, clock_now_ms() - keeper->paused_ms);
+    return r;
+}
+
+int lifecycle_resume(struct keeper *keeper, struct cloche_error *err)
+{
+    if (keeper->state != STATE_PAUSED)
+        return 0;
+    int r = thaw(keeper, err);
+    if (r < 0)
+        return r;
+    set_state(keeper, STATE_RUNNING);
+    set_text(keeper->status, "reason", NULL);
+    deadlines_resume(keeper);
+    log_say(keeper, LEVEL_INFO, "resumed");
+    status_publish(keeper);
+    return 0;
 }
 
 static void on_grace_over(struct timer *timer)
@@ -79,18 +131,27 @@ static void on_grace_over(struct timer *timer)
     loop_set_timer(&keeper->loop, timer, deadline_after(DEATH_TIMEOUT_MS));
 }
 
+/* Returns whether the processes could be told. */
+static bool terminate(struct keeper *keeper, bool was_paused)
+{
+    struct cloche_error ignored;
+    return (!was_paused || thaw(keeper, &ignored) == 0) &&
+           rights_send(keeper->isolation.control.fd, ORDER_TERMINATE, NULL, 0) == 0;
+}
+
 void lifecycle_stop(struct keeper *keeper, enum cause cause, const char *by, int64_t grace_ms)
 {
     if (!state_is_live(keeper->state) || keeper->killed)
         return;
     bool first = keeper->state != STATE_STOPPING;
+    bool was_paused = keeper->state == STATE_PAUSED;
     if (first) {
         set_state(keeper, STATE_STOPPING);
         set_cause(keeper, cause, by);
+        deadlines_clear(keeper);
         commands_hurry(keeper);
     }
-    if (grace_ms == 0 ||
-        (first && rights_send(keeper->isolation.control.fd, ORDER_TERMINATE, NULL, 0) < 0)) {
+    if (grace_ms == 0 || (first && !terminate(keeper, was_paused))) {
         on_grace_over(&keeper->grace);
         return;
     }
@@ -100,13 +161,53 @@ void lifecycle_stop(struct keeper *keeper, enum cause cause, const char *by, int
         status_publish(keeper);
 }
 
-static bool has_waiter(const struct keeper *keeper)
+void lifecycle_check_drained(struct keeper *keeper)
+{
+    if (keeper->state != STATE_DRAINING || commands_are_running(keeper))
+        return;
+    auto_json json_t *by = json_incref(get_member(keeper->status, "stopped_by"));
+    lifecycle_stop(keeper, CAUSE_DRAINED, json_string_value(by), keeper->drain_grace_ms);
+}
+
+void lifecycle_drain(struct keeper *keeper, const char *by, int64_t grace_ms)
+{
+    struct cloche_error ignored;
+    if (lifecycle_resume(keeper, &ignored) < 0 || keeper->state != STATE_RUNNING)
+        return;
+    keeper->drain_grace_ms = grace_ms;
+    set_state(keeper, STATE_DRAINING);
+    set_text(keeper->status, "stopped_by", by);
+    log_say(keeper, LEVEL_INFO, "draining");
+    status_publish(keeper);
+    lifecycle_check_drained(keeper);
+}
+
+/* The main process speaks for the sandbox, if there is one. */
+static void describe_end(struct keeper *keeper)
+{
+    json_t *status = keeper->status;
+    set_member(status, "stopped_at", time_to_json(clock_wall_ms()));
+    set_integer(status, "exit_code", keeper->killed ? 128 + SIGKILL : 0);
+    set_member(status, "signal", keeper->killed ? json_integer(SIGKILL) : json_null());
+    copy_members(status, get_member(status, "main"),
+                 (const char *const[]){ "exit_code", "signal", NULL });
+    bool crash = causes[keeper->cause].crash;
+    set_state(keeper, keeper->remove_at_end ? STATE_REMOVING
+                      : crash               ? STATE_CRASHED
+                                            : STATE_STOPPED);
+    log_say(keeper, crash ? LEVEL_ERROR : LEVEL_INFO, "%s: %s", crash ? "crashed" : "stopped",
+            causes[keeper->cause].message);
+}
+
+/* An ephemeral sandbox leaves a last word only where nobody hears it or could work it out. */
+static bool needs_last_word(const struct keeper *keeper)
 {
     const struct client *client = NULL;
     LIST_FOREACH(client, &keeper->clients, link)
         if (client->role == CLIENT_WAITING)
-            return true;
-    return false;
+            break;
+    return !keeper->spec.ephemeral ||
+           !(client || keeper->cause == CAUSE_CREATOR_EXITED || keeper->cause == CAUSE_FINISHED);
 }
 
 /* Init is the last to go: when it has, no process is left in the sandbox. */
@@ -116,27 +217,21 @@ static void on_init_exit(struct watch *watch, uint32_t events)
     struct keeper *keeper = CONTAINER_OF(watch, struct keeper, init_watch);
     if (keeper->state != STATE_STOPPING)
         lifecycle_stop(keeper, CAUSE_INIT_DIED, NULL, 0);
+    commands_finish(keeper);
     loop_watch(&keeper->loop, watch, keeper->isolation.init_fd, 0);
     loop_watch(&keeper->loop, &keeper->creator_watch, KEEPER_FD_CREATOR, 0);
     loop_set_timer(&keeper->loop, &keeper->grace, NO_DEADLINE);
-    commands_finish(keeper);
 
-    set_state(keeper, causes[keeper->cause].crash ? STATE_CRASHED : STATE_STOPPED);
-    set_member(keeper->status, "stopped_at", time_to_json(clock_wall_ms()));
-    set_integer(keeper->status, "exit_code", keeper->killed ? 128 + SIGKILL : 0);
-    set_member(keeper->status, "signal", keeper->killed ? json_integer(SIGKILL) : json_null());
-    /* A sandbox that is removed leaves a last word only where nobody could work it out. */
-    if (!keeper->remove_at_end || !(has_waiter(keeper) || keeper->cause == CAUSE_CREATOR_EXITED ||
-                                    keeper->cause == CAUSE_FINISHED))
+    describe_end(keeper);
+    if (needs_last_word(keeper))
         status_publish(keeper);
     else
         unlinkat(keeper->sandboxes_fd, keeper->status_name, 0);
     clients_stop_listening(keeper);
     commands_release_result(keeper);
-    struct client *client = NULL;
-    LIST_FOREACH(client, &keeper->clients, link)
-        if (client->role == CLIENT_WAITING)
-            client_reply(client, keeper->status);
+    clients_reply(keeper, CLIENT_WAITING, keeper->status);
+    clients_reply(keeper, CLIENT_FOLLOWING, NULL);
+    clients_reply(keeper, CLIENT_HOLDING, NULL);
 }
 
 static void on_creator_exit(struct watch *watch, uint32_t events)
@@ -145,6 +240,13 @@ static void on_creator_exit(struct watch *watch, uint32_t events)
     struct keeper *keeper = CONTAINER_OF(watch, struct keeper, creator_watch);
     loop_watch(&keeper->loop, watch, KEEPER_FD_CREATOR, 0);
     lifecycle_stop(keeper, CAUSE_CREATOR_EXITED, NULL, 0);
+}
+
+void lifecycle_detach(struct keeper *keeper)
+{
+    loop_watch(&keeper->loop, &keeper->creator_watch, KEEPER_FD_CREATOR, 0);
+    set_member(keeper->status, "detached", json_true());
+    status_publish(keeper);
 }
 
 static void on_signal(struct watch *watch, uint32_t events)
@@ -156,7 +258,7 @@ static void on_signal(struct watch *watch, uint32_t events)
         lifecycle_stop(keeper, CAUSE_SIGNALED, NULL, DEFAULT_GRACE_MS);
 }
 
-int lifecycle_begin(struct keeper *keeper, bool attached, struct cloche_error *err)
+int lifecycle_begin(struct keeper *keeper, struct cloche_error *err)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -165,10 +267,9 @@ int lifecycle_begin(struct keeper *keeper, bool attached, struct cloche_error *e
     keeper->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (keeper->signal_fd < 0)
         return error_errno(err, "watch the keeper's signals");
-    keeper->status = json_pack("{s:o}", "started_at", time_to_json(clock_wall_ms()));
-    if (!keeper->status)
-        return error_oom(err);
-    snprintf(keeper->status_name, sizeof(keeper->status_name), "%s" STATUS_SUFFIX, keeper->id);
+    keeper->started_ms = clock_now_ms();
+    set_member(keeper->status, "started_at", time_to_json(clock_wall_ms()));
+    set_member(keeper->status, "detached", json_false());
     set_state(keeper, STATE_RUNNING);
     keeper->grace.fire = on_grace_over;
     keeper->init_watch.ready = on_init_exit;
@@ -176,6 +277,6 @@ int lifecycle_begin(struct keeper *keeper, bool attached, struct cloche_error *e
     keeper->signal_watch.ready = on_signal;
     loop_watch(&keeper->loop, &keeper->init_watch, keeper->isolation.init_fd, EPOLLIN);
     loop_watch(&keeper->loop, &keeper->signal_watch, keeper->signal_fd, EPOLLIN);
-    loop_watch(&keeper->loop, &keeper->creator_watch, KEEPER_FD_CREATOR, attached ? EPOLLIN : 0);
+    loop_watch(&keeper->loop, &keeper->creator_watch, KEEPER_FD_CREATOR, EPOLLIN);
     return 0;
 }

@@ -1,111 +1,274 @@
 /* What the library may ask of a keeper. The arguments have been checked by the operations. */
+#include <signal.h>
 #include <sys/socket.h>
 
 #include "base/text.h"
 #include "keeper/command.h"
+#include "wire/rights.h"
 
-static int exec(struct client *client, const json_t *args, struct cloche_error *err)
+#define HANDLER(name) \
+    static int name(struct client *client, const json_t *args, struct cloche_error *err)
+
+static int reply(struct client *client, const json_t *value)
 {
-    int r = command_start(client->keeper, args, &client->command, err);
+    client_reply(client, value);
+    return 0;
+}
+
+HANDLER(exec)
+{
+    int r = command_start(client->keeper, args, get_flag(args, "main"), &client->command, err);
     if (r < 0)
         return r;
     client->role = CLIENT_STARTING;
-    client->command->foreground = client;
+    if (!client->command->detached)
+        client->command->foreground = client;
     return 0;
 }
 
-static int find_running(const struct client *client, const json_t *args, struct command **out,
-                        struct cloche_error *err)
+static struct command *find_running(const struct client *client, const json_t *args,
+                                    struct cloche_error *err)
 {
     const char *id = get_text(args, "command");
-    *out = command_find(client->keeper, id);
-    if (!*out || (*out)->finished)
-        return error_typed(err, -ENOENT, "command_not_running", "command '%s' is not running", id);
+    struct command *command = command_find(client->keeper, id);
+    if (!command)
+        error_typed(err, -ENOENT, "command_not_running",
+                    "command '%s' is not running; 'cloche ps' lists them", id);
+    return command;
+}
+
+HANDLER(attach)
+{
+    struct command *command = find_running(client, args, err);
+    if (!command)
+        return negative(err->code);
+    uint64_t offset = (uint64_t)get_integer(args, "offset", 0);
+    if (offset > command->output.end)
+        return error_invalid(err, "offset",
+                             "offset %llu is past the end of the output, which is at %llu",
+                             (unsigned long long)offset, (unsigned long long)command->output.end);
+    client->command = command;
+    client->role = CLIENT_READING;
+    client->offset =
+        get_flag(args, "skip") ? GREATER(offset, output_start(&command->output)) : offset;
+    BEST_EFFORT(rpc_send_json(&client->channel, RPC_ITEM, command->info));
     return 0;
 }
 
-static int signal_command(struct client *client, const json_t *args, struct cloche_error *err)
+HANDLER(list_commands)
 {
-    struct command *command = NULL;
-    int r = find_running(client, args, &command, err);
-    if (r < 0)
-        return r;
-    command_tell(command, GUEST_SIGNAL, (uint32_t)get_integer(args, "signal", 0),
-                 get_flag(args, "process_only") ? TARGET_PROCESS : TARGET_GROUP);
-    client_reply(client, NULL);
-    return 0;
+    (void)args;
+    auto_json json_t *list = commands_list(client->keeper);
+    return list ? reply(client, list) : error_oom(err);
 }
 
-static int resize(struct client *client, const json_t *args, struct cloche_error *err)
+HANDLER(signal_command)
 {
-    struct command *command = NULL;
-    int r = find_running(client, args, &command, err);
-    if (r < 0)
-        return r;
+    struct command *command = find_running(client, args, err);
+    if (!command)
+        return negative(err->code);
+    if (get_integer(args, "signal", 0) == SIGKILL && !get_flag(args, "process_only"))
+        command_kill(command);
+    else
+        command_tell(command, GUEST_SIGNAL, (uint32_t)get_integer(args, "signal", 0),
+                     get_flag(args, "process_only") ? TARGET_PROCESS : TARGET_GROUP);
+    return reply(client, NULL);
+}
+
+HANDLER(resize)
+{
+    struct command *command = find_running(client, args, err);
+    if (!command)
+        return negative(err->code);
     if (!command->terminal)
         return error_invalid(err, "command", "the command has no terminal to resize");
     command_tell(command, GUEST_RESIZE, (uint32_t)get_integer(args, "rows", 0),
                  (uint32_t)get_integer(args, "columns", 0));
-    client_reply(client, NULL);
-    return 0;
+    return reply(client, NULL);
 }
 
-static int open_stdin(struct client *client, const json_t *args, struct cloche_error *err)
+HANDLER(open_stdin)
 {
-    struct command *command = NULL;
-    int r = find_running(client, args, &command, err);
-    if (r < 0)
-        return r;
-    if (command->stdin_fd < 0)
+    struct command *command = find_running(client, args, err);
+    if (!command)
+        return negative(err->code);
+    if (command->input.fd < 0 || channel_is_backlogged(&command->input))
         return error_invalid(err, "command",
-                             "the command has no stdin; start it with -i, or open_stdin");
-    client_hand_over(client, command->stdin_fd);
-    client_reply(client, NULL);
-    return 0;
+                             "the command's stdin is not open; start it with -i, or open_stdin");
+    client_hand_over(client, command->input.fd);
+    return reply(client, NULL);
 }
 
-static int stop(struct client *client, const json_t *args, struct cloche_error *err)
+HANDLER(end_main)
 {
     (void)err;
+    client->command = client->keeper->main_command;
+    if (!client->command)
+        return reply(client, NULL);
+    client->role = CLIENT_AWAITING;
+    command_terminate(client->command, get_integer(args, "grace_ms", 0));
+    return 0;
+}
+
+HANDLER(open_files)
+{
+    struct keeper *keeper = client->keeper;
+    if (keeper->dormant && !get_flag(args, "reading"))
+        return error_say(err, -ESRCH, "the sandbox is stopped");
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, "open a stream into the sandbox");
+    auto_close int ours = pair[0];
+    auto_close int theirs = pair[1];
+    int r = rights_send(keeper->isolation.control.fd, ORDER_FILES, &theirs, 1);
+    if (r < 0)
+        return error_set(err, r, "open a stream into the sandbox");
+    client_hand_over(client, ours);
+    client->role = CLIENT_HOLDING;
+    if (keeper->dormant)
+        keeper->deadlines.idle_ms = 1;
+    return 0;
+}
+
+HANDLER(await_log)
+{
+    (void)err;
+    if (journal_end(&client->keeper->log) > (uint64_t)get_integer(args, "position", 0))
+        return reply(client, NULL);
+    client->role = CLIENT_FOLLOWING;
+    return 0;
+}
+
+HANDLER(metrics)
+{
+    (void)args;
+    return metrics_send(client, err);
+}
+
+HANDLER(ping)
+{
+    (void)args;
+    (void)err;
+    return reply(client, client->keeper->status);
+}
+
+HANDLER(await_stop)
+{
+    (void)err;
+    if (get_flag(args, "no_wait"))
+        return reply(client, client->keeper->status);
+    client->role = CLIENT_WAITING;
+    return 0;
+}
+
+HANDLER(stop)
+{
     struct keeper *keeper = client->keeper;
     enum cause cause = lifecycle_find_cause(get_text(args, "reason"));
-    keeper->remove_at_end |= cause == CAUSE_REMOVED;
-    client->role = CLIENT_WAITING;
+    keeper->remove_at_end |=
+        !keeper->dormant && (cause == CAUSE_REMOVED || cause == CAUSE_REPLACED);
     lifecycle_stop(keeper, cause, get_text(args, "by"), get_integer(args, "grace_ms", 0));
-    return 0;
+    return await_stop(client, args, err);
+}
+
+HANDLER(drain)
+{
+    lifecycle_drain(client->keeper, get_text(args, "by"), get_integer(args, "grace_ms", 0));
+    return await_stop(client, args, err);
+}
+
+HANDLER(pause_sandbox)
+{
+    int r = lifecycle_pause(client->keeper, "paused", err);
+    return r < 0 ? r : ping(client, args, err);
+}
+
+HANDLER(resume)
+{
+    int r = lifecycle_resume(client->keeper, err);
+    return r < 0 ? r : ping(client, args, err);
+}
+
+HANDLER(update)
+{
+    struct keeper *keeper = client->keeper;
+    if (text_equal(get_text(args, "on_expiry"), "pause") &&
+        cgroup_check_freezer(&keeper->isolation.cgroup, err) < 0)
+        return negative(err->code);
+    deadlines_set(keeper, args);
+    log_set_level(keeper, args);
+    status_publish(keeper);
+    return ping(client, args, err);
+}
+
+HANDLER(detach)
+{
+    lifecycle_detach(client->keeper);
+    return ping(client, args, err);
 }
 
 #define IN(name) (1U << STATE_##name)
-#define UNTIL_STOPPED (~(IN(STOPPED) | IN(CRASHED)))
+#define AWAKE (IN(RUNNING) | IN(DRAINING))
+#define LIVE (AWAKE | IN(PAUSED) | IN(STOPPING))
+/* Not a state: a dormant keeper counts as this one. */
+#define DORMANT IN(CREATING)
+
+enum activity { NOT_ACTIVITY, ACTIVITY };
 
 static const struct request {
     const char *verb;
     int (*handle)(struct client *client, const json_t *args, struct cloche_error *err);
     unsigned states;
+    enum activity activity;
     bool hands_over;
 } requests[] = {
-    { "exec", exec, IN(RUNNING), false },       { "signal", signal_command, UNTIL_STOPPED, false },
-    { "resize", resize, UNTIL_STOPPED, false }, { "stdin", open_stdin, UNTIL_STOPPED, true },
-    { "stop", stop, UNTIL_STOPPED, false },
+    { "exec", exec, IN(RUNNING), ACTIVITY },
+    { "end_main", end_main, IN(RUNNING), ACTIVITY },
+    { "attach", attach, LIVE, ACTIVITY },
+    { "commands", list_commands, LIVE, ACTIVITY },
+    { "signal", signal_command, LIVE, ACTIVITY },
+    { "resize", resize, LIVE, ACTIVITY },
+    { "stdin", open_stdin, LIVE, ACTIVITY, .hands_over = true },
+    { "files", open_files, AWAKE | DORMANT, ACTIVITY, .hands_over = true },
+    { "touch", ping, LIVE, ACTIVITY },
+    { "metrics", metrics, LIVE, NOT_ACTIVITY },
+    { "await_log", await_log, LIVE, NOT_ACTIVITY },
+    { "wait", await_stop, LIVE, NOT_ACTIVITY },
+    { "stop", stop, LIVE, NOT_ACTIVITY },
+    { "dismiss", stop, DORMANT, NOT_ACTIVITY },
+    { "drain", drain, LIVE, NOT_ACTIVITY },
+    { "pause", pause_sandbox, IN(RUNNING) | IN(PAUSED), NOT_ACTIVITY },
+    { "resume", resume, AWAKE | IN(PAUSED), ACTIVITY },
+    { "update", update, AWAKE | IN(PAUSED), ACTIVITY },
+    { "detach", detach, LIVE, ACTIVITY },
 };
 
 void request_dispatch(struct client *client, const char *verb, const json_t *args)
 {
     const struct request *request = NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
+    for (size_t i = 0; !request && i < ARRAY_SIZE(requests); i++)
         if (text_equal(requests[i].verb, verb))
             request = &requests[i];
-    enum state state = client->keeper->state;
+    struct keeper *keeper = client->keeper;
+    unsigned state =
+        keeper->dormant && keeper->state == STATE_RUNNING ? DORMANT : 1U << keeper->state;
+    /* Logging the wait for the log would end it. */
+    if (request && request->handle != await_log)
+        log_say(keeper, LEVEL_TRACE, "request: %s", verb);
     struct cloche_error error;
-    if (!request)
+    if (!request) {
         error_say(&error, -EOPNOTSUPP,
                   "the sandbox was started by an older Cloche, which cannot do that; stop it and "
                   "start it again");
-    else if (!(request->states & 1U << state))
-        error_say(&error, -ESRCH, "the sandbox is %s", state_names[state]);
-    else if (request->handle(client, args, &error) == 0)
-        return;
-    if (!request || request->hands_over)
+    } else if (!(request->states & state)) {
+        error_say(&error, -ESRCH, "the sandbox is %s",
+                  state_names[keeper->dormant ? STATE_STOPPED : keeper->state]);
+    } else {
+        deadlines_count_client(client, request->activity == ACTIVITY);
+        if (request->handle(client, args, &error) == 0)
+            return;
+    }
+    if (request && request->hands_over)
         client_hand_over(client, -1);
     client_refuse(client, &error);
 }

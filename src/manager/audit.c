@@ -6,8 +6,6 @@
 #include "image/image.h"
 #include "manager/internal.h"
 
-enum { AUDIT_PAGE = 256 };
-
 /* Sets id and returns true if name starts with one. */
 static bool read_id(const char *name, char id[SANDBOX_ID_LENGTH + 1])
 {
@@ -33,7 +31,7 @@ static int audit_entry(struct manager *manager, const char *name, bool collect, 
     if (lock_fd < 0 || faccessat(manager->site.sandboxes_fd, name, F_OK, 0) < 0)
         return 0;
     auto_record struct record record = { 0 };
-    int r = WITH_STORE(manager, err, find, id, &record);
+    int r = WITH_STORE(manager, err, find, id, false, &record);
     if (r < 0 && r != -ENOENT)
         return r;
     if (r == 0 && (record.held || record.state != STATE_REMOVED))
@@ -42,7 +40,7 @@ static int audit_entry(struct manager *manager, const char *name, bool collect, 
         return add_leak(leaks, "folder", name, "no sandbox owns it; 'cloche gc' removes it");
     struct cloche_error error;
     struct target target = target_of(&(struct call){ manager, NULL, -1 }, id);
-    if (native_provider.release(&target, true, lock_fd, &error) < 0)
+    if (native_provider.release(&target, RELEASE_ALL, lock_fd, &error) < 0)
         return add_leak(leaks, "folder", name, error.message);
     return 0;
 }
@@ -70,8 +68,8 @@ static void audit_cgroups(struct manager *manager, json_t *leaks)
             continue;
         auto_record struct record record = { 0 };
         auto_close int lock_fd = lock_take(manager, id);
-        if (lock_fd >= 0 && WITH_STORE(manager, &ignored, find, id, &record) == 0 && !record.held &&
-            access(entry->fts_path, F_OK) == 0)
+        if (lock_fd >= 0 && WITH_STORE(manager, &ignored, find, id, false, &record) == 0 &&
+            !record.held && access(entry->fts_path, F_OK) == 0)
             add_leak(leaks, "cgroup", entry->fts_path, "its sandbox has ended; rmdir it");
     }
     if (walk)
@@ -81,11 +79,7 @@ static void audit_cgroups(struct manager *manager, json_t *leaks)
 int manager_audit(struct manager *manager, bool collect, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *leaks = json_array();
-    int r = leaks ? 0 : error_oom(err);
-    int64_t before = 0;
-    while (r == 0 && (r = records_sweep_page(manager, &before, AUDIT_PAGE, leaks, err)) == 0 &&
-           before)
-        continue;
+    int r = leaks ? records_sweep_all(manager, leaks, err) : error_oom(err);
     if (r == 0)
         r = audit_folders(manager, collect, leaks, err);
     if (r < 0)

@@ -9,6 +9,8 @@
 #include "manager/internal.h"
 #include "model/spec.h"
 
+enum { MAX_REPLACE_TRIES = 64 };
+
 /* Stored without symlinks, so that a later start can refuse any that have appeared. */
 static int resolve_source(const char *home, json_t *mount, struct cloche_error *err)
 {
@@ -80,6 +82,7 @@ static json_t *build_fields(const json_t *args, json_t *spec)
                   "reason", "message", "provider", get_member(spec, "provider"), "owner", "labels",
                   "metadata", "spec", spec, "created_at", now, "updated_at", now, "started_at",
                   "expires_at", "stopped_at", "stopped_by", "exit_code", "signal", "main");
+    set_member(fields, "detached", json_boolean(get_flag(args, "detached")));
     return json_object_update(fields, identity) < 0 ? NULL : take_ptr(&fields);
 }
 
@@ -121,7 +124,7 @@ static void record_failure(struct manager *manager, struct record *record, enum 
         continue;
 }
 
-static int launch(const struct call *call, struct record *record, struct launch plan,
+int record_launch(const struct call *call, struct record *record, struct launch plan,
                   json_t *warnings, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
@@ -131,15 +134,44 @@ static int launch(const struct call *call, struct record *record, struct launch 
     plan.meanwhile = do_housekeeping;
     struct attempt attempt = { call->manager, record, !plan.record };
     plan.context = &attempt;
-    if (provider_of(record, &provider, err) < 0 ||
-        provider->start(&target, &plan, &started, err) < 0) {
-        /* One that never ran is of no use, and should not keep its name. */
-        if (attempt.recorded)
-            record_failure(call->manager, record, plan.first ? STATE_REMOVED : STATE_FAILED, err);
-        return negative(err->code);
-    }
+    auto_json json_t *image = NULL;
+    int r = provider_of(record, &provider, err);
+    if (r == 0 && !plan.image)
+        r = resolve_image(call->manager, plan.spec, &image, err);
+    plan.image = plan.image ? plan.image : image;
+    if (r == 0)
+        r = provider->start(&target, &plan, &started, err);
+    /* One that never ran is of no use, and should not keep its name. */
+    if (r < 0 && attempt.recorded && !plan.dormant)
+        record_failure(call->manager, record, plan.first ? STATE_REMOVED : STATE_FAILED, err);
+    if (r < 0 || plan.dormant)
+        return r;
     json_array_extend(warnings, get_member(started, "warnings"));
     return record_reconcile(call->manager, record, get_member(started, "status"), err);
+}
+
+static int free_name(const struct call *call, const json_t *args, struct cloche_error *err)
+{
+    auto_record struct record old = { 0 };
+    const char *name = get_text(args, "name");
+    if (!name)
+        return error_invalid(err, "replace", "replace: it needs a name; give --name");
+    int r = manager_find(call, name, false, &old, err);
+    /* The name may also look like the start of some ids. */
+    if (r == -ENOENT || r == -EINVAL || (r == 0 && !text_equal(get_text(old.fields, "name"), name)))
+        return 0;
+    struct order order = { "replaced", get_integer(args, "grace_ms", DEFAULT_GRACE_MS),
+                           .force = true };
+    return r < 0 ? r : manager_remove(call, &old, &order, err);
+}
+
+static int add_entrypoint(const json_t *spec, json_t *command)
+{
+    auto_json json_t *argv = json_copy(get_member(spec, "entrypoint"));
+    if (!command || json_array_size(argv) == 0 || get_member(command, "script"))
+        return 0;
+    json_array_extend(argv, get_member(command, "argv"));
+    return set_member(command, "argv", take_ptr(&argv));
 }
 
 int manager_create(const struct call *call, const struct creation *creation, struct record *out,
@@ -152,17 +184,28 @@ int manager_create(const struct call *call, const struct creation *creation, str
     int r = build_spec(manager, args, &spec, &image, err);
     if (r < 0)
         return r;
+    auto_json json_t *command = json_copy((json_t *)creation->command);
+    if (add_entrypoint(spec, command) < 0 || add_entrypoint(spec, get_member(spec, "main")) < 0)
+        return error_oom(err);
     *out = (struct record){ .state = STATE_CREATING, .held = true };
     out->fields = build_fields(args, spec);
-    r = out->fields ? random_hex(out->id, sizeof(out->id)) : -ENOMEM;
-    auto_close int lock_fd = r < 0 ? r : lock_take(manager, out->id);
-    if (lock_fd < 0)
-        return error_set(err, lock_fd, "prepare a sandbox");
+    bool replace = get_flag(args, "replace");
     struct launch plan = { .image = image,
                            .first = true,
-                           .lock_fd = lock_fd,
-                           .command = creation->command,
+                           .command = command,
                            .stream = creation->stream,
-                           .record = insert_record };
-    return launch(call, out, plan, creation->warnings, err);
+                           .record = insert_record,
+                           .detached = get_flag(args, "detached"),
+                           .unattended = get_flag(args, "no_wait") };
+    /* Somebody else may take the name as soon as it is free. */
+    for (int tries = 0; tries == 0 || (replace && r == -EEXIST && tries < MAX_REPLACE_TRIES);
+         tries++) {
+        if (replace && free_name(call, args, err) < 0)
+            return negative(err->code);
+        r = out->fields ? random_hex(out->id, sizeof(out->id)) : -ENOMEM;
+        auto_close int lock_fd = plan.lock_fd = r < 0 ? r : lock_take(manager, out->id);
+        r = lock_fd < 0 ? error_set(err, lock_fd, "prepare a sandbox")
+                        : record_launch(call, out, plan, creation->warnings, err);
+    }
+    return r;
 }

@@ -85,6 +85,20 @@ int store_ensure(struct manager *manager, struct cloche_error *err)
                  : store_open_sqlite(path, &manager->store, err);
 }
 
+/* Running here instead would be a silent surprise. */
+static int refuse_elsewhere(struct cloche_error *err)
+{
+    static const char *const elsewhere[] = { "CLOCHE_URL", "CLOCHE_STORE" };
+    for (size_t i = 0; i < ARRAY_SIZE(elsewhere); i++) {
+        const char *value = getenv(elsewhere[i]);
+        if (value && *value)
+            return error_say(err, -EOPNOTSUPP,
+                             "%s is set, but this Cloche works only on its own machine; unset it",
+                             elsewhere[i]);
+    }
+    return 0;
+}
+
 int manager_open(const char *home, bool brief, struct manager **out, struct cloche_error *err)
 {
     AUTO(manager_close_at) struct manager *manager = calloc(1, sizeof(*manager));
@@ -93,7 +107,9 @@ int manager_open(const char *home, bool brief, struct manager **out, struct cloc
     manager->home_fd = manager->locks_fd = manager->site.sandboxes_fd = -1;
     manager->site.brief = brief;
     pthread_mutex_init(&manager->store_mutex, NULL);
-    int r = open_home(manager, home, err);
+    int r = refuse_elsewhere(err);
+    if (r == 0)
+        r = open_home(manager, home, err);
     if (r == 0 && !brief)
         r = store_ensure(manager, err);
     if (r == 0)

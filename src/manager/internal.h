@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 
+#include "base/clock.h"
 #include "manager/manager.h"
 
 struct manager {
@@ -51,6 +52,27 @@ MUST_CHECK int record_reload(struct manager *manager, struct record *record,
 /* Stores a move to state, with changes (or NULL) to the other fields. After -ESTALE, reload. */
 MUST_CHECK int record_move(struct manager *manager, struct record *record, enum state state,
                            const json_t *changes, struct cloche_error *err);
-/* Reconciles up to limit held records below *before, and moves that on; to 0 after the last. */
-MUST_CHECK int records_sweep_page(struct manager *manager, int64_t *before, size_t limit,
-                                  json_t *failures, struct cloche_error *err);
+/* Reloads and reconciles. */
+MUST_CHECK int record_refresh(struct manager *manager, struct record *record,
+                              struct cloche_error *err);
+
+/* sweep.c: reconciles every held record. What cannot be cleared up is added to failures, if set. */
+MUST_CHECK int records_sweep_all(struct manager *manager, json_t *failures,
+                                 struct cloche_error *err);
+
+/* create.c: starts the sandbox of a record whose lock is in plan. */
+MUST_CHECK int record_launch(const struct call *call, struct record *record, struct launch plan,
+                             json_t *warnings, struct cloche_error *err);
+
+/* lifecycle.c */
+
+/* For waiting until another process has finished a change. */
+struct backoff patience(const struct call *call);
+/* Pauses, and then refreshes the record. */
+MUST_CHECK int record_wait_a_little(const struct call *call, struct record *record,
+                                    struct backoff *backoff, struct cloche_error *err);
+/* Says that the sandbox is in the wrong state, and what to do. */
+MUST_CHECK int record_refuse(const struct record *record, struct cloche_error *err);
+/* Makes the files of a stopped sandbox readable, unless somebody else is busy with it. */
+MUST_CHECK int record_open_dormant(const struct call *call, struct record *record,
+                                   struct cloche_error *err);

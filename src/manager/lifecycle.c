@@ -1,35 +1,252 @@
-/* Acting on a sandbox that exists. */
-#include "base/clock.h"
+/* Changing a sandbox's state. The provider is told first and the record follows, so racing callers
+ * are put in order by the sandbox itself, and a caller that dies leaves no promise unkept. */
+#include "base/fd.h"
 #include "manager/internal.h"
 
 enum { SETTLE_TIMEOUT_MS = 120000 };
 
-int manager_stop(const struct call *call, struct record *record, const char *reason,
-                 int64_t grace_ms, struct cloche_error *err)
+struct backoff patience(const struct call *call)
 {
-    const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
-    auto_json json_t *args = json_pack("{s:s,s:s,s:I}", "reason", reason, "by", call->caller,
-                                       "grace_ms", (json_int_t)grace_ms);
-    int r = args ? provider_of(record, &provider, err) : error_oom(err);
-    struct backoff backoff = { .deadline = deadline_after(SETTLE_TIMEOUT_MS) };
-    while (r == 0 && state_is_live(record->state)) {
-        auto_json json_t *status = NULL;
-        r = provider->call(&target, "stop", args, &status, err);
-        if (r == 0)
-            return record_reconcile(call->manager, record, status, err);
-        if (r == -ESRCH && backoff_pause(&backoff) &&
-            record_reload(call->manager, record, err) == 0)
-            r = record_reconcile(call->manager, record, NULL, err);
-    }
-    return r;
+    return (struct backoff){ .deadline = call->deadline ? call->deadline
+                                                        : deadline_after(SETTLE_TIMEOUT_MS) };
 }
 
-int manager_open_stream(const struct call *call, struct record *record, const char *verb,
-                        const json_t *args, struct stream **out, struct cloche_error *err)
+static const char *shown_name(const struct record *record)
+{
+    const char *name = get_text(record->fields, "name");
+    return name ? name : record->id;
+}
+
+int record_wait_a_little(const struct call *call, struct record *record, struct backoff *backoff,
+                         struct cloche_error *err)
+{
+    if (call->cancel_fd >= 0 && fd_wait(-1, 0, call->cancel_fd, 0) == -ECANCELED)
+        return error_set(err, -ECANCELED, "wait for sandbox '%s'", shown_name(record));
+    if (!backoff_pause(backoff))
+        return error_say(err, -ETIMEDOUT, "sandbox '%s' is still %s, and busy; try again later",
+                         shown_name(record), state_names[record->state]);
+    return record_refresh(call->manager, record, err);
+}
+
+int record_refuse(const struct record *record, struct cloche_error *err)
+{
+    enum state state = record->state;
+    const char *why = get_text(record->fields, "message");
+    error_say(err, -ESRCH, "sandbox '%s' is %s%s%s", shown_name(record), state_names[state],
+              why ? ": " : "", why ? why : "");
+    if (state == STATE_PAUSED)
+        error_advise(err, "'cloche resume' wakes it");
+    else if (state >= STATE_STOPPED && state <= STATE_FAILED)
+        error_advise(err, "'cloche start' starts it again");
+    return -ESRCH;
+}
+
+static json_t *order_to_json(const struct call *call, const struct order *order)
+{
+    return json_pack("{s:s?,s:s?,s:I,s:b}", "reason", order->reason, "by", call->caller, "grace_ms",
+                     (json_int_t)order->grace_ms, "no_wait", order->no_wait);
+}
+
+static int tell(const struct call *call, struct record *record, const char *verb,
+                const struct order *order, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
     struct target target = target_of(call, record->id);
+    auto_json json_t *args = order_to_json(call, order);
+    auto_json json_t *status = NULL;
+    int r = args ? provider_of(record, &provider, err) : error_oom(err);
+    if (r == 0)
+        r = provider->call(&target, verb, args, &status, err);
+    return r < 0 ? r : record_reconcile(call->manager, record, status, err);
+}
+
+/* Returns 1 once the provider has been told, or 0 if the sandbox is in none of the states. One that
+ * is still starting, or whose keeper is just leaving, is waited for. */
+static int tell_if_in(const struct call *call, struct record *record, unsigned states,
+                      const char *verb, const struct order *order, struct cloche_error *err)
+{
+    struct backoff backoff = patience(call);
+    states |= 1U << STATE_CREATING | 1U << STATE_RESUMING;
+    while (states & 1U << record->state) {
+        int r = tell(call, record, verb, order, err);
+        if (r != -ESRCH)
+            return r < 0 ? r : 1;
+        r = record_wait_a_little(call, record, &backoff, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+#define IN(name) (1U << STATE_##name)
+#define LIVE (IN(STOPPED) - 1)
+
+static int tell_if_live(const struct call *call, struct record *record, const char *verb,
+                        const struct order *order, struct cloche_error *err)
+{
+    int r = tell_if_in(call, record, LIVE, verb, order, err);
+    return LESSER(r, 0);
+}
+
+static int tell_or_refuse(const struct call *call, struct record *record, unsigned states,
+                          const char *verb, const struct order *order, struct cloche_error *err)
+{
+    int r = tell_if_in(call, record, states, verb, order, err);
+    return r == 0 ? record_refuse(record, err) : LESSER(r, 0);
+}
+
+MANAGER_CHANGE(manager_stop)
+{
+    return tell_if_live(call, record, "stop", order, err);
+}
+
+MANAGER_CHANGE(manager_drain)
+{
+    return tell_if_live(call, record, "drain", order, err);
+}
+
+MANAGER_CHANGE(manager_wait)
+{
+    int r = tell_if_live(call, record, "wait", order, err);
+    return r == -ETIMEDOUT
+               ? error_say(err, r, "sandbox '%s' has not stopped yet", shown_name(record))
+               : r;
+}
+
+MANAGER_CHANGE(manager_pause)
+{
+    return tell_or_refuse(call, record, IN(RUNNING) | IN(PAUSED), "pause", order, err);
+}
+
+MANAGER_CHANGE(manager_resume)
+{
+    return tell_or_refuse(call, record, IN(RUNNING) | IN(DRAINING) | IN(PAUSED), "resume", order,
+                          err);
+}
+
+MANAGER_CHANGE(manager_detach)
+{
+    return tell_or_refuse(call, record, LIVE, "detach", order, err);
+}
+
+static bool is_at_rest(const struct record *record)
+{
+    return record->state >= STATE_STOPPED && record->state <= STATE_FAILED;
+}
+
+/* Returns the lock of a sandbox that is at rest and cleared up after, or -EAGAIN. */
+static int claim(const struct call *call, struct record *record, struct cloche_error *err)
+{
+    const struct provider *provider = NULL;
+    struct target target = target_of(call, record->id);
+    auto_close int lock_fd = lock_take(call->manager, record->id);
+    if (lock_fd < 0)
+        return error_set(err, lock_fd, "lock sandbox %s", record->id);
+    if (record_reload(call->manager, record, err) < 0 || provider_of(record, &provider, err) < 0)
+        return negative(err->code);
+    if (!is_at_rest(record))
+        return error_say(err, -EAGAIN, "sandbox %s has just changed", record->id);
+    int r = provider->release(&target, RELEASE_RUNTIME, lock_fd, err);
+    return r < 0 ? r : take_fd(&lock_fd);
+}
+
+/* Returns 1 if it has started the sandbox, or 0 if somebody else got in first. */
+static int try_start(const struct call *call, struct record *record, const struct order *order,
+                     struct cloche_error *err)
+{
+    auto_close int lock_fd = claim(call, record, err);
+    if (lock_fd < 0)
+        return lock_fd == -EAGAIN ? 0 : lock_fd;
+    auto_json json_t *afresh =
+        json_pack("{s:n,s:n,s:n,s:n,s:n,s:n,s:b}", "reason", "message", "stopped_at", "stopped_by",
+                  "exit_code", "signal", "detached", order->detached);
+    int r = record_move(call->manager, record, STATE_RESUMING, afresh, err);
+    if (r < 0)
+        return r == -ESTALE ? 0 : r;
+    struct launch plan = { .lock_fd = lock_fd,
+                           .detached = order->detached,
+                           .unattended = order->no_wait };
+    r = record_launch(call, record, plan, order->warnings, err);
+    return r < 0 ? r : 1;
+}
+
+MANAGER_CHANGE(manager_start)
+{
+    for (struct backoff backoff = patience(call);;) {
+        enum state state = record->state;
+        bool starting = state == STATE_CREATING || state == STATE_RESUMING;
+        if (state == STATE_RUNNING || (starting && order->no_wait))
+            return 0;
+        if (state == STATE_DRAINING || state >= STATE_REMOVING)
+            return record_refuse(record, err);
+        int r = is_at_rest(record)      ? try_start(call, record, order, err)
+                : state == STATE_PAUSED ? tell_if_in(call, record, IN(PAUSED), "resume", order, err)
+                                        : 0;
+        if (r == 0)
+            r = record_wait_a_little(call, record, &backoff, err);
+        if (r != 0)
+            return LESSER(r, 0);
+    }
+}
+
+int record_open_dormant(const struct call *call, struct record *record, struct cloche_error *err)
+{
+    auto_close int lock_fd = claim(call, record, err);
+    if (lock_fd < 0)
+        return lock_fd == -EAGAIN ? 0 : lock_fd;
+    record->held = true;
+    int r = WITH_STORE(call->manager, err, store_held, record);
+    return r < 0 ? r
+                 : record_launch(call, record,
+                                 (struct launch){ .lock_fd = lock_fd, .dormant = true }, NULL, err);
+}
+
+/* Whoever holds the lock is left to finish, and the next look at the record sees that they have. */
+static int remove_in_background(const struct call *call, const struct record *record,
+                                struct cloche_error *err)
+{
+    const struct provider *provider = NULL;
+    struct target target = target_of(call, record->id);
+    auto_close int lock_fd = lock_take(call->manager, record->id);
     int r = provider_of(record, &provider, err);
-    return r < 0 ? r : provider->open(&target, verb, args, out, err);
+    return r < 0 || lock_fd < 0
+               ? r
+               : provider->release(&target, RELEASE_ALL_IN_BACKGROUND, lock_fd, err);
+}
+
+/* Returns 1 if the removal is under way. */
+static int begin_removal(const struct call *call, struct record *record, const struct order *order,
+                         struct cloche_error *err)
+{
+    if (state_is_live(record->state) && !order->force)
+        return error_say(err, -EBUSY,
+                         "sandbox '%s' is %s; stop it first, or remove it by force (-f)",
+                         shown_name(record), state_names[record->state]);
+    if (state_is_live(record->state))
+        return tell_if_in(call, record, LIVE, "stop", order, err);
+    int r = is_at_rest(record) ? record_move(call->manager, record, STATE_REMOVING, NULL, err) : 0;
+    if (r < 0)
+        return r == -ESTALE ? 0 : r;
+    /* Somebody may be reading its files. */
+    struct cloche_error ignored;
+    const struct provider *provider = NULL;
+    struct target target = target_of(call, record->id);
+    if (record->held && provider_of(record, &provider, &ignored) == 0)
+        BEST_EFFORT(provider->call(&target, "dismiss", NULL, NULL, &ignored));
+    r = order->no_wait && record->held ? remove_in_background(call, record, err) : 0;
+    return r < 0 ? r : 1;
+}
+
+MANAGER_CHANGE(manager_remove)
+{
+    struct backoff backoff = { .deadline = call->deadline ? call->deadline : NO_DEADLINE };
+    while (record->state != STATE_REMOVED || record->held) {
+        int r = begin_removal(call, record, order, err);
+        if (r < 0 || (r > 0 && order->no_wait))
+            return LESSER(r, 0);
+        r = record_wait_a_little(call, record, &backoff, err);
+        if (r < 0)
+            return error_is(err, "sandbox_not_found") ? 0 : r; /* gc was quicker */
+    }
+    return 0;
 }

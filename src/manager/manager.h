@@ -11,6 +11,7 @@ struct call {
     struct manager *manager;
     const char *caller; /* for the record of who stopped a sandbox */
     int cancel_fd;      /* ends a wait once it is readable; -1 for none */
+    int64_t deadline;   /* does too; 0 for none */
 };
 
 /* home is NULL for CLOCHE_HOME or its default. It is made if need be. For brief, see struct
@@ -22,8 +23,10 @@ DEFINE_AUTO(struct manager, manager_close)
 const char *manager_home(const struct manager *manager);
 
 /* Finds a record and brings it up to date with its sandbox. */
-MUST_CHECK int manager_find(const struct call *call, const char *key, struct record *out,
-                            struct cloche_error *err);
+MUST_CHECK int manager_find(const struct call *call, const char *key, bool or_removed,
+                            struct record *out, struct cloche_error *err);
+MUST_CHECK int manager_list(struct manager *manager, const struct query *query,
+                            struct record_list *out, struct cloche_error *err);
 /* The Sandbox object. */
 json_t *record_to_json(const struct record *record);
 
@@ -31,7 +34,7 @@ json_t *record_to_json(const struct record *record);
 void manager_sweep(struct manager *manager);
 
 struct creation {
-    const json_t *args;    /* has passed spec_fields and identity_fields */
+    const json_t *args;    /* a spec, an identity, and replace, grace_ms, detached, no_wait */
     const json_t *command; /* see struct launch */
     struct stream **stream;
     json_t *warnings; /* is added to */
@@ -46,13 +49,40 @@ MUST_CHECK int manager_create(const struct call *call, const struct creation *cr
 MUST_CHECK int record_reconcile(struct manager *manager, struct record *record, const json_t *heard,
                                 struct cloche_error *err);
 
-/* Ends a live sandbox: SIGTERM, and SIGKILL after grace_ms. reason goes into the record. */
-MUST_CHECK int manager_stop(const struct call *call, struct record *record, const char *reason,
-                            int64_t grace_ms, struct cloche_error *err);
+/* How a change of state is asked for. Asking again for a state that is reached changes nothing. */
+struct order {
+    const char *reason; /* for the record: stopped, killed, removed, replaced or finished */
+    int64_t grace_ms;   /* between SIGTERM and SIGKILL */
+    bool no_wait;
+    bool force;       /* remove it even if it is live */
+    bool detached;    /* once started, it does not die with this process */
+    json_t *warnings; /* is added to, if set */
+};
 
-/* Opens one of the provider's streams on a sandbox. */
-MUST_CHECK int manager_open_stream(const struct call *call, struct record *record, const char *verb,
-                                   const json_t *args, struct stream **out,
+#define MANAGER_CHANGE(name)                                                                       \
+    MUST_CHECK int name(const struct call *call, struct record *record, const struct order *order, \
+                        struct cloche_error *err)
+MANAGER_CHANGE(manager_start);
+MANAGER_CHANGE(manager_stop);
+MANAGER_CHANGE(manager_drain);
+MANAGER_CHANGE(manager_pause);
+MANAGER_CHANGE(manager_resume);
+MANAGER_CHANGE(manager_detach);
+MANAGER_CHANGE(manager_wait);
+MANAGER_CHANGE(manager_remove);
+
+/* changes has setting_fields, extend_ms, labels, metadata, main and if_version. */
+MUST_CHECK int manager_update(const struct call *call, struct record *record, const json_t *changes,
+                              struct cloche_error *err);
+
+/* What a provider's verb needs of the sandbox. With auto_resume, the last two wake it. */
+enum need { NEED_NOTHING, NEED_LIVE, NEED_DISK, NEED_AWAKE };
+
+MUST_CHECK int manager_call(const struct call *call, struct record *record, enum need need,
+                            const char *verb, const json_t *args, json_t **out,
+                            struct cloche_error *err);
+MUST_CHECK int manager_open_stream(const struct call *call, struct record *record, enum need need,
+                                   const char *verb, const json_t *args, struct stream **out,
                                    struct cloche_error *err);
 
 /* Clears up all it can, and gives {leaks: [{kind, name, message}], purged_records} for the rest.

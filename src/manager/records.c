@@ -1,13 +1,11 @@
 /* Keeping records true. A sandbox's provider knows its state, and whoever looks next writes it
  * down, so a caller that is killed at any point leaves nothing that the next one cannot finish. */
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "manager/internal.h"
-
-enum { SWEEP_PAGE = 32, SWEEP_INTERVAL_MS = 1000 };
 
 const struct provider *provider_named(const char *name)
 {
@@ -29,7 +27,9 @@ int provider_of(const struct record *record, const struct provider **out, struct
 
 struct target target_of(const struct call *call, const char *id)
 {
-    struct target target = { .site = &call->manager->site, .cancel_fd = call->cancel_fd };
+    struct target target = { .site = &call->manager->site,
+                             .cancel_fd = call->cancel_fd,
+                             .deadline = call->deadline ? call->deadline : NO_DEADLINE };
     snprintf(target.id, sizeof(target.id), "%s", id);
     return target;
 }
@@ -50,7 +50,7 @@ json_t *record_to_json(const struct record *record)
 int record_reload(struct manager *manager, struct record *record, struct cloche_error *err)
 {
     struct record fresh;
-    int r = WITH_STORE(manager, err, find, record->id, &fresh);
+    int r = WITH_STORE(manager, err, find, record->id, false, &fresh);
     if (r == 0) {
         record_clear(record);
         *record = fresh;
@@ -61,9 +61,27 @@ int record_reload(struct manager *manager, struct record *record, struct cloche_
 /* Variables often hold secrets, and a removed record has no use for them. */
 static int forget_environment(json_t *fields)
 {
-    json_t *spec = json_copy(get_member(fields, "spec"));
+    json_t *spec = json_deep_copy(get_member(fields, "spec"));
     json_object_del(spec, "env");
+    json_object_del(spec, "scripts");
+    json_object_del(get_member(spec, "main"), "env");
+    json_object_del(get_member(spec, "main"), "stdin");
     return set_member(fields, "spec", spec);
+}
+
+/* For a keeper that did not live to say so. */
+static int end_what_was_running(json_t *fields)
+{
+    json_t *main = get_member(fields, "main");
+    int r = set_member(fields, "expires_at", json_null());
+    if (r < 0 || !text_equal(get_text(main, "state"), "running"))
+        return r;
+    auto_json json_t *ended =
+        json_pack("{s:s,s:s,s:i,s:i}", "state", "finished", "reason", "sandbox_stopped",
+                  "exit_code", 128 + SIGKILL, "signal", SIGKILL);
+    return json_object_update_missing(ended, main) < 0
+               ? -ENOMEM
+               : set_member(fields, "main", take_ptr(&ended));
 }
 
 int record_move(struct manager *manager, struct record *record, enum state state,
@@ -74,9 +92,11 @@ int record_move(struct manager *manager, struct record *record, enum state state
                          state_names[record->state], state_names[state]);
     auto_record struct record next = *record;
     next.state = state;
+    next.held |= state == STATE_REMOVING || state == STATE_RESUMING;
     next.fields = json_copy(record->fields);
     if ((changes && json_object_update(next.fields, (json_t *)changes) < 0) ||
         set_member(next.fields, "updated_at", time_to_json(clock_wall_ms())) < 0 ||
+        (!state_is_live(state) && end_what_was_running(next.fields) < 0) ||
         (state == STATE_REMOVED && forget_environment(next.fields) < 0))
         return error_oom(err);
     json_object_del(next.fields, "state");
@@ -127,12 +147,13 @@ static int clear_up(struct manager *manager, const struct provider *provider,
     r = apply_status(manager, record, status, err);
     if (r < 0 || state_is_live(record->state))
         return r;
-    r = provider->release(target, record->state >= STATE_REMOVING, lock_fd, err);
+    r = provider->release(target, record->state >= STATE_REMOVING ? RELEASE_ALL : RELEASE_RUNTIME,
+                          lock_fd, err);
     if (r < 0)
         return error_wrap(err, r, "clear up after sandbox %s", record->id);
     record->held = false;
     return record->state == STATE_REMOVING ? record_move(manager, record, STATE_REMOVED, NULL, err)
-                                           : WITH_STORE(manager, err, release, record);
+                                           : WITH_STORE(manager, err, store_held, record);
 }
 
 static int reconcile_once(struct manager *manager, struct record *record, const json_t *heard,
@@ -170,43 +191,15 @@ int record_reconcile(struct manager *manager, struct record *record, const json_
     return r;
 }
 
-int manager_find(const struct call *call, const char *key, struct record *out,
+int record_refresh(struct manager *manager, struct record *record, struct cloche_error *err)
+{
+    int r = record_reload(manager, record, err);
+    return r < 0 ? r : record_reconcile(manager, record, NULL, err);
+}
+
+int manager_find(const struct call *call, const char *key, bool or_removed, struct record *out,
                  struct cloche_error *err)
 {
-    int r = WITH_STORE(call->manager, err, find, key, out);
+    int r = WITH_STORE(call->manager, err, find, key, or_removed, out);
     return r < 0 ? r : record_reconcile(call->manager, out, NULL, err);
-}
-
-int records_sweep_page(struct manager *manager, int64_t *before, size_t limit, json_t *failures,
-                       struct cloche_error *err)
-{
-    AUTO(record_list_clear) struct record_list held = { 0 };
-    struct query query = { .only_held = true, .before = *before, .limit = limit };
-    int r = WITH_STORE(manager, err, list, &query, &held);
-    if (r < 0)
-        return r;
-    *before = held.count == limit ? held.items[limit - 1].sequence : 0;
-    for (size_t i = 0; i < held.count; i++) {
-        struct cloche_error error;
-        struct record *record = &held.items[i];
-        if (record_reconcile(manager, record, NULL, &error) < 0 && failures)
-            add_item(failures, json_pack("{s:s,s:s,s:s}", "kind", "sandbox", "name", record->id,
-                                         "message", error.message));
-    }
-    return 0;
-}
-
-void manager_sweep(struct manager *manager)
-{
-    int64_t now = clock_now_ms();
-    if (manager->swept_ms && now - manager->swept_ms < SWEEP_INTERVAL_MS)
-        return;
-    manager->swept_ms = now;
-    /* The newest, and if there are more, some from anywhere among the rest. */
-    struct cloche_error ignored;
-    int64_t before = 0;
-    if (records_sweep_page(manager, &before, SWEEP_PAGE, NULL, &ignored) < 0 || before == 0)
-        return;
-    before -= random_below(2) ? 0 : random_below((uint32_t)LESSER(before, UINT32_MAX));
-    BEST_EFFORT(records_sweep_page(manager, &before, SWEEP_PAGE, NULL, &ignored));
 }

@@ -9,6 +9,7 @@ enum { SANDBOX_ID_LENGTH = 16 };
 
 /* Beside a sandbox's folder, so that it can outlast it: sandboxes/ID.status */
 #define STATUS_SUFFIX ".status"
+#define STATUS_DRAFT_SUFFIX ".draft"
 
 /* In sandboxes/ID/. */
 #define SANDBOX_CGROUPS "cgroups"

@@ -36,6 +36,27 @@ static int check_name(const char *key, const json_t *value, struct cloche_error 
     return check_word(json_string_value(value), "_.-", err);
 }
 
+static int check_script_name(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)value;
+    return strlen(key) > MAX_NAME_BYTES ? error_say(err, -EINVAL, "the name is too long")
+                                        : check_word(key, "_.-+", err);
+}
+
+int check_label(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)value;
+    if (!*key || strchr(key, '=') || strlen(key) > 256)
+        return error_say(err, -EINVAL, "a label's key has 1 to 256 bytes and no '='");
+    return 0;
+}
+
+static int check_main(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)key;
+    return command_check(value, err);
+}
+
 static int check_variable(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)value;
@@ -127,7 +148,27 @@ static const struct field process_fields[] = {
     { 0 },
 };
 
+const char *const log_level_names[] = { "error", "warn", "info", "debug", "trace", NULL };
+const char *const expiry_names[] = { "stop", "pause", "remove", NULL };
+
+const struct field setting_fields[] = {
+    { "ttl_ms", "How long it may live, from now and from each later start. 0 is no limit.",
+      FIELD_DURATION, .max = MAX_DURATION_MS },
+    { "idle_ms", "How long it may go without a call. 0 is no limit.", FIELD_DURATION,
+      .max = MAX_DURATION_MS },
+    { "on_expiry", "What happens after either. Default: stop.", FIELD_TEXT,
+      .choices = expiry_names },
+    { "auto_resume", "A call wakes it when it is paused or stopped.", .type = FIELD_FLAG },
+    { "log_level", "How much Cloche says in its log. Default: info.", FIELD_TEXT,
+      .choices = log_level_names },
+    { 0 },
+};
+
 const struct field identity_fields[] = {
+    { "owner", "Whose it is.", FIELD_TEXT, .min = 1, .max = 256 },
+    { "labels", "Strings to search by.", FIELD_TEXT, SHAPE_MAP, .max = MAX_LABEL_BYTES,
+      .max_items = MAX_LABELS, .check = check_label },
+    { "metadata", "Any JSON.", FIELD_ANY, .max = MAX_METADATA_BYTES },
     { "name", "Unique among sandboxes that are not removed.", FIELD_TEXT, .min = 1,
       .max = MAX_NAME_BYTES, .check = check_name },
     { 0 },
@@ -155,6 +196,15 @@ const struct field spec_fields[] = {
     { "security", "The security profile.", FIELD_TEXT,
       .choices = (const char *const[]){ "default", "restricted", NULL } },
     { "nested_userns", "Let programs make user namespaces.", .type = FIELD_FLAG },
+    { "shell", "What runs scripts. Default: the image's.", FIELD_NAME, .min = 1,
+      .max = MAX_PATH_BYTES },
+    { "entrypoint", "Goes before the argv of the command that the sandbox is made with.",
+      FIELD_NAME, SHAPE_LIST, .max = MAX_ARGUMENT_BYTES, .max_items = 1024 },
+    { "main", "The main process, which starts whenever the sandbox does.", FIELD_OBJECT,
+      .fields = command_fields, .check = check_main },
+    { "scripts", "Programs to put on PATH, by name.", FIELD_BYTES, SHAPE_MAP, .max = 128 * KIB,
+      .max_items = 32, .check = check_script_name },
+    { .fields = setting_fields },
     { "ephemeral", "Remove the sandbox when it ends.", .type = FIELD_FLAG },
     { 0 },
 };
@@ -162,6 +212,12 @@ const struct field spec_fields[] = {
 const struct field command_fields[] = {
     { "argv", "The program and its arguments.", FIELD_NAME, SHAPE_LIST, .max = MAX_ARGUMENT_BYTES,
       .max_items = MAX_ARGUMENTS },
+    { "script",
+      "Text for the sandbox's shell, instead of argv. With neither, the shell itself runs.",
+      FIELD_NAME, .max = MAX_ARGUMENT_BYTES },
+    { "context", "Keep the script's working directory and variables under this name.", FIELD_TEXT,
+      .min = 1, .max = 64, .check = check_name },
+    { "stdin", "All of its input.", FIELD_BYTES, .max = 16 * MIB },
     { .fields = process_fields },
     { "cwd", "The working directory, which must exist.", FIELD_NAME, .min = 1,
       .max = MAX_PATH_BYTES },
@@ -176,6 +232,20 @@ const struct field command_fields[] = {
     { 0 },
 };
 
+int command_check(const json_t *command, struct cloche_error *err)
+{
+    const json_t *argv = get_member(command, "argv");
+    if (argv && json_array_size(argv) == 0)
+        return error_invalid(err, "argv", "argv is empty; name a program");
+    if (argv && get_member(command, "script"))
+        return error_invalid(err, "script", "give argv or a script, not both");
+    if (get_member(command, "context") && !get_member(command, "script"))
+        return error_invalid(err, "context", "a context keeps the state of scripts; give one");
+    if (get_member(command, "stdin") && get_flag(command, "open_stdin"))
+        return error_invalid(err, "stdin", "give stdin or open_stdin, not both");
+    return 0;
+}
+
 const char *spec_unsupported_field(const json_t *spec, unsigned supported)
 {
     static const struct {
@@ -186,6 +256,8 @@ const char *spec_unsupported_field(const json_t *spec, unsigned supported)
         { "pids", FEATURE_PIDS },         { "shm_bytes", FEATURE_SHM },
         { "ulimits", FEATURE_ULIMITS },   { "mounts", FEATURE_MOUNTS },
         { "security", FEATURE_SECURITY }, { "nested_userns", FEATURE_NESTED_USERNS },
+        { "ttl_ms", FEATURE_DEADLINES },  { "idle_ms", FEATURE_DEADLINES },
+        { "scripts", FEATURE_SCRIPTS },
     };
     for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
         if (!(supported & needs[i].feature) && get_member(spec, needs[i].field))

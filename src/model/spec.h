@@ -11,10 +11,22 @@
 #define GUEST_FOLDER "/.cloche"
 enum { DEFAULT_PIDS = 1024, DEFAULT_GRACE_MS = 10000, MAX_MOUNTS = 64, MAX_PATH_BYTES = 4095 };
 
+enum log_level { LEVEL_ERROR, LEVEL_WARN, LEVEL_INFO, LEVEL_DEBUG, LEVEL_TRACE };
+/* NULL-terminated. */
+extern const char *const log_level_names[];
+extern const char *const expiry_names[];
+
 extern const struct field spec_fields[];
+/* The part of a spec that can be changed later. */
+extern const struct field setting_fields[];
 /* What a record says of a sandbox besides its spec. */
 extern const struct field identity_fields[];
 extern const struct field command_fields[];
+
+int check_label(const char *key, const json_t *value, struct cloche_error *err);
+enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024, MAX_METADATA_BYTES = 64 << 10 };
+/* The rules that span the fields of a command. */
+MUST_CHECK int command_check(const json_t *command, struct cloche_error *err);
 
 /* What a provider must be able to enforce for a spec to run. */
 enum feature {
@@ -27,6 +39,8 @@ enum feature {
     FEATURE_SECURITY = 1 << 6,
     FEATURE_NESTED_USERNS = 1 << 7,
     FEATURE_NETWORK = 1 << 8,
+    FEATURE_DEADLINES = 1 << 9,
+    FEATURE_SCRIPTS = 1 << 10,
 };
 
 /* The name of a field in spec that needs a feature outside supported, or NULL. */

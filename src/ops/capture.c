@@ -110,7 +110,8 @@ static int read_event(struct stream *stream, struct event *event, struct cloche_
     struct capture *self = self_of(stream);
     if (!self->result) {
         int r = stream_read(self->filter.inner, event, err);
-        if (r <= 0 || event->kind == EVENT_ITEM)
+        if (r <= 0 || event->kind == EVENT_ITEM ||
+            (event->kind == EVENT_DATA && event->chunk.source == SOURCE_SYSTEM))
             return r;
         /* Even an empty chunk goes out, so that the caller gets its turn during a flood. */
         if (event->kind == EVENT_DATA) {

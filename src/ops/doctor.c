@@ -22,7 +22,8 @@ static const struct trial {
     { "users", "{}",
       "ids=0; while read -r _ _ count; do ids=$((ids + count)); done </proc/self/uid_map\n"
       "[ $ids -gt 1 ] && echo each sandbox has $ids ids && exit\n"
-      "echo 'each sandbox has one user only; for more, install the uidmap package and have root "
+      "echo 'each sandbox has one user only; for more, leave CLOCHE_IDS unset, install the uidmap "
+      "package and have root "
       "run: usermod --add-subuids 100000-165535 --add-subgids 100000-165535 YOU (with a range "
       "that /etc/subuid does not use yet)'; exit 1" },
     { "memory limit", "{\"memory_bytes\":67108864}", "echo --memory is enforced" },

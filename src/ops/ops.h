@@ -13,11 +13,15 @@ enum scope {
 
 /* The arguments have passed the schema. record is that of a SCOPE_SANDBOX operation. */
 struct request {
+    const struct operation *operation;
     const struct call *call;
     const json_t *args;
     struct record *record;
     bool collect; /* the caller wants a command's output in its result */
 };
+
+/* What of a stream goes into the result, for a caller that wants only that. */
+enum gather { GATHER_NOTHING, GATHER_ITEMS, GATHER_CONTENT };
 
 struct operation {
     const char *name;
@@ -25,9 +29,12 @@ struct operation {
     const char *summary;
     const struct field *fields;
     enum scope scope;
-    bool replayable; /* sending it twice does no more than sending it once */
-    bool starts;     /* a sandbox; so it sweeps while it waits, rather than first */
-    /* One of these. */
+    bool replayable;    /* sending it twice does no more than sending it once */
+    bool starts;        /* a sandbox; so it sweeps while it waits, rather than first */
+    bool finds_removed; /* by their old names, so that it can be repeated */
+    enum need need;
+    enum gather gather;
+    /* One of these, or both if the stream gives more than the call. */
     int (*call)(const struct request *request, json_t **out, struct cloche_error *err);
     int (*open)(const struct request *request, struct stream **out, struct cloche_error *err);
 };
@@ -40,6 +47,9 @@ MUST_CHECK int ops_call(const struct call *call, const char *name, const json_t 
                         struct cloche_error *err);
 
 /* Starts an operation that streams. With collect, a command's output comes in its result and not
- * as events. call must outlive the stream. */
+ * as events. */
 MUST_CHECK int ops_open(const struct call *call, const char *name, const json_t *args, bool collect,
                         struct stream **out, struct cloche_error *err);
+
+/* {type, message, field}, as a batch reports a failure. */
+json_t *ops_error_to_json(const struct cloche_error *error);

@@ -6,6 +6,7 @@ const struct field run_fields[] = {
     { .fields = identity_fields },
     { .fields = spec_fields },
     { .fields = command_fields },
+    { .fields = replace_fields },
     { 0 },
 };
 
@@ -23,7 +24,9 @@ static struct run *self_of(struct stream *stream)
 
 static int end_sandbox(struct run *self, struct cloche_error *err)
 {
-    return self->filter.inner ? manager_stop(&self->call, &self->record, "finished", 0, err) : 0;
+    return self->filter.inner ? manager_stop(&self->call, &self->record,
+                                             &(struct order){ .reason = "finished" }, err)
+                              : 0;
 }
 
 static void conclude(struct run *self, json_t *result)
@@ -78,6 +81,18 @@ int op_run(const struct request *request, struct stream **out, struct cloche_err
     if (!command || set_member(args, "ephemeral", json_boolean(ephemeral)) < 0)
         return error_oom(err);
 
+    /* These are the sandbox's, and so its later commands' too. */
+    json_object_del(command, "env");
+    json_object_del(command, "user");
+    json_object_del(command, "ulimits");
+    if (get_member(args, "main"))
+        return error_invalid(err, "main",
+                             "the command of a run is its main process; leave main out");
+    if (command_check(command, err) < 0)
+        return negative(err->code);
+    if ((!ephemeral && set_member(args, "main", json_copy(command)) < 0) ||
+        set_member(command, "foreground", json_true()) < 0)
+        return error_oom(err);
     struct creation creation = { args, command, &self->filter.inner, self->warnings };
     int r = manager_create(request->call, &creation, &self->record, err);
     if (r == 0)

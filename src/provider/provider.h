@@ -18,13 +18,17 @@ struct target {
     const struct site *site;
     char id[SANDBOX_ID_LENGTH + 1];
     int cancel_fd; /* ends a wait, unless it is -1 */
+    int64_t deadline;
 };
 
 struct launch {
     const json_t *spec;
     const json_t *image;
-    bool first;  /* nothing is worth keeping if this start fails */
-    int lock_fd; /* to be kept open for as long as the sandbox runs */
+    bool first;      /* nothing is worth keeping if this start fails */
+    bool detached;   /* it does not die with this process */
+    bool unattended; /* do not wait for it: its status will say how the start went */
+    bool dormant;    /* it stays stopped; only make its files readable, for a moment */
+    int lock_fd;     /* to be kept open for as long as the sandbox runs */
     /* If set, the sandbox runs this command at once and ends with it. The stream is that of "exec",
      * with the last status under "status" in its result. */
     const json_t *command;
@@ -35,6 +39,8 @@ struct launch {
     void (*meanwhile)(void *context);
     void *context;
 };
+
+enum release { RELEASE_RUNTIME, RELEASE_ALL, RELEASE_ALL_IN_BACKGROUND };
 
 struct provider {
     const char *name;
@@ -51,8 +57,8 @@ struct provider {
                 struct cloche_error *err);
     int (*open)(const struct target *target, const char *verb, const json_t *args,
                 struct stream **out, struct cloche_error *err);
-    /* Frees what a sandbox that no longer runs has left, with its disk if asked. Idempotent. */
-    int (*release)(const struct target *target, bool with_disk, int lock_fd,
+    /* Frees what a sandbox that no longer runs has left; ALL includes its disk. Idempotent. */
+    int (*release)(const struct target *target, enum release what, int lock_fd,
                    struct cloche_error *err);
 };
 

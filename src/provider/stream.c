@@ -1,6 +1,7 @@
 /* An operation in progress. */
 #include "provider/stream.h"
 
+#include "base/clock.h"
 #include "base/fd.h"
 
 int stream_read(struct stream *stream, struct event *event, struct cloche_error *err)
@@ -16,6 +17,9 @@ struct pollfd stream_readiness(struct stream *stream, bool writing)
 int stream_next(struct stream *stream, struct event *event, int cancel_fd, int64_t deadline,
                 struct cloche_error *err)
 {
+    /* Looked at first, since a flood of events would never come to a wait. */
+    if (cancel_fd >= 0 && fd_wait(-1, 0, cancel_fd, 0) == -ECANCELED)
+        return error_set(err, -ECANCELED, "wait for the sandbox");
     int r = 0;
     while ((r = stream_read(stream, event, err)) == 0) {
         struct pollfd wanted = stream_readiness(stream, false);
@@ -35,6 +39,35 @@ ssize_t stream_write(struct stream *stream, const void *data, size_t size, struc
 {
     return stream->methods->write ? stream->methods->write(stream, data, size, err)
                                   : refuse_input(err);
+}
+
+int stream_finish(struct stream *stream, int cancel_fd, json_t **out, struct cloche_error *err)
+{
+    struct event event;
+    do {
+        int r = stream_next(stream, &event, cancel_fd, NO_DEADLINE, err);
+        if (r < 0)
+            return r;
+    } while (event.kind != EVENT_END);
+    if (out)
+        *out = json_incref(event.json);
+    return 0;
+}
+
+int stream_write_all(struct stream *stream, const void *data, size_t size, int cancel_fd,
+                     struct cloche_error *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t taken = stream_write(stream, (const uint8_t *)data + done, size - done, err);
+        if (taken < 0)
+            return (int)taken;
+        done += (size_t)taken;
+        struct pollfd wanted = stream_readiness(stream, true);
+        int r = taken > 0 ? 0 : fd_wait(wanted.fd, wanted.events, cancel_fd, NO_DEADLINE);
+        if (r < 0)
+            return error_set(err, r, "wait for the sandbox");
+    }
+    return 0;
 }
 
 int stream_end_input(struct stream *stream, struct cloche_error *err)

@@ -32,7 +32,7 @@ struct stream_methods {
     ssize_t (*write)(struct stream *stream, const void *data, size_t size,
                      struct cloche_error *err);
     int (*end_input)(struct stream *stream, struct cloche_error *err);
-    /* "signal" or "resize", with the arguments of those operations. */
+    /* "signal" or "resize", with the arguments of those operations; or for a tree, "entry". */
     int (*control)(struct stream *stream, const char *verb, const json_t *args,
                    struct cloche_error *err);
     /* Abandons the operation if it is not over. */
@@ -46,6 +46,12 @@ MUST_CHECK int stream_read(struct stream *stream, struct event *event, struct cl
 struct pollfd stream_readiness(struct stream *stream, bool writing);
 MUST_CHECK ssize_t stream_write(struct stream *stream, const void *data, size_t size,
                                 struct cloche_error *err);
+/* Waits until all is taken. */
+MUST_CHECK int stream_write_all(struct stream *stream, const void *data, size_t size, int cancel_fd,
+                                struct cloche_error *err);
+/* Reads to the end, and returns the result. */
+MUST_CHECK int stream_finish(struct stream *stream, int cancel_fd, json_t **out,
+                             struct cloche_error *err);
 MUST_CHECK int stream_end_input(struct stream *stream, struct cloche_error *err);
 MUST_CHECK int stream_control(struct stream *stream, const char *verb, const json_t *args,
                               struct cloche_error *err);

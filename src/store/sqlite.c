@@ -1,9 +1,7 @@
 /* The store on SQLite. Values reach SQL only as bound parameters. */
-#include <stdio.h>
-
 #include "base/text.h"
 #include "store/database.h"
-#include "store/store.h"
+#include "store/search.h"
 
 /* Every process that opens the database alone reads the whole log, so it is kept short. */
 enum { TIDY_AT_PAGES = 150, CHECKPOINT_AT_PAGES = 400 };
@@ -14,22 +12,43 @@ static const char *const schema[] = {
     " name TEXT, state TEXT NOT NULL, provider TEXT, owner TEXT, version INTEGER NOT NULL,"
     " held INTEGER NOT NULL, fields TEXT NOT NULL);"
     "CREATE UNIQUE INDEX by_name ON sandboxes(name) WHERE name NOT NULL AND state != 'removed';"
-    "CREATE INDEX by_held ON sandboxes(sequence) WHERE held;",
+    "CREATE INDEX by_old_name ON sandboxes(name) WHERE name NOT NULL AND state = 'removed';"
+    "CREATE INDEX by_held ON sandboxes(sequence) WHERE held;"
+    "CREATE INDEX by_state ON sandboxes(state);"
+    "CREATE INDEX by_owner ON sandboxes(owner, state) WHERE owner NOT NULL;"
+    "CREATE INDEX by_provider ON sandboxes(provider, state) WHERE provider != 'native';"
+    "CREATE TABLE labels(sequence INTEGER, key TEXT, value TEXT, state TEXT,"
+    " PRIMARY KEY(sequence, key)) WITHOUT ROWID;"
+    "CREATE INDEX by_label ON labels(key, value, state, sequence);",
 };
 
-#define COLUMNS "SELECT sequence, id, state, version, held, fields FROM sandboxes "
-
-enum statement { INSERT, UPDATE, RELEASE, FIND_ID, FIND_NAME, FIND_PREFIX, LIST_HELD, COUNT };
+enum statement {
+    INSERT,
+    UPDATE,
+    SET_HELD,
+    DROP_LABELS,
+    ADD_LABEL,
+    FIND_ID,
+    FIND_NAME,
+    FIND_PREFIX,
+    FIND_OLD_NAME,
+    LIST_HELD,
+    COUNT
+};
 
 static const char *const statements[COUNT] = {
     [INSERT] = "INSERT INTO sandboxes VALUES(NULL, ?1, ?2, ?3, ?4, ?5, ?6 + 1, ?7, ?8)",
     [UPDATE] = "UPDATE sandboxes SET name = ?2, state = ?3, provider = ?4, owner = ?5,"
                " version = ?6 + 1, held = ?7, fields = ?8 WHERE id = ?1 AND version = ?6",
-    [RELEASE] = "UPDATE sandboxes SET held = 0 WHERE id = ?1 AND version = ?2",
-    [FIND_ID] = COLUMNS "WHERE id = ?1",
-    [FIND_NAME] = COLUMNS "WHERE name = ?1 AND state != 'removed'",
-    [FIND_PREFIX] = COLUMNS "WHERE id > ?1 AND id < ?1 || 'g' AND state != 'removed' LIMIT 2",
-    [LIST_HELD] = COLUMNS "WHERE held AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2",
+    [SET_HELD] = "UPDATE sandboxes SET held = ?3 WHERE id = ?1 AND version = ?2",
+    [DROP_LABELS] = "DELETE FROM labels WHERE sequence = ?1",
+    [ADD_LABEL] = "INSERT INTO labels VALUES(?1, ?2, ?3, ?4)",
+    [FIND_ID] = RECORDS "WHERE id = ?1",
+    [FIND_NAME] = RECORDS "WHERE name = ?1 AND state != 'removed'",
+    [FIND_PREFIX] = RECORDS "WHERE id > ?1 AND id < ?1 || 'g' AND state != 'removed' LIMIT 2",
+    [FIND_OLD_NAME] = RECORDS
+    "INDEXED BY by_old_name WHERE name = ?1 AND state = 'removed' ORDER BY sequence DESC LIMIT 1",
+    [LIST_HELD] = RECORDS "WHERE held AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2",
 };
 
 struct sqlite_store {
@@ -57,11 +76,6 @@ static sqlite3_stmt *prepare(struct sqlite_store *self, enum statement which)
     return self->prepared[which];
 }
 
-static void bind_text(sqlite3_stmt *statement, int position, const char *text)
-{
-    sqlite3_bind_text(statement, position, text, -1, SQLITE_STATIC);
-}
-
 /* Without a sync, a commit can be lost to a power cut, but the database stays whole. */
 static int set_durable(struct sqlite_store *self, bool durable, struct cloche_error *err)
 {
@@ -76,11 +90,11 @@ static int set_durable(struct sqlite_store *self, bool durable, struct cloche_er
 }
 
 static int write_row(struct sqlite_store *self, enum statement which, struct record *record,
-                     bool durable, struct cloche_error *err)
+                     struct cloche_error *err)
 {
     auto_buffer struct buffer fields = { 0 };
     json_write(record->fields, &fields);
-    int r = buffer_text(&fields) ? set_durable(self, durable, err) : error_oom(err);
+    int r = buffer_text(&fields) ? 0 : error_oom(err);
     if (r < 0)
         return r;
     AUTO(reset) sqlite3_stmt *statement = prepare(self, which);
@@ -97,45 +111,95 @@ static int write_row(struct sqlite_store *self, enum statement which, struct rec
     bind_text(statement, 8, (char *)fields.data);
     r = sqlite3_step(statement);
     if (r == SQLITE_CONSTRAINT_UNIQUE && name) {
-        error_say(err, -EEXIST, "a sandbox called '%s' exists; remove it, or choose another name",
-                  name);
+        error_say(err, -EEXIST,
+                  "a sandbox called '%s' exists; use --replace, or choose another name", name);
         return negative(error_blame(err, "name"));
     }
     if (r != SQLITE_DONE)
         return database_error(self->db, err);
     if (sqlite3_changes(self->db) == 0)
         return error_say(err, -ESTALE, "sandbox %s was changed by somebody else", record->id);
-    record->version++;
+    if (which == INSERT)
+        record->sequence = sqlite3_last_insert_rowid(self->db);
     return 0;
+}
+
+/* With no key, drops them all. */
+static int write_label(struct sqlite_store *self, const struct record *record, const char *key,
+                       const char *value, struct cloche_error *err)
+{
+    AUTO(reset) sqlite3_stmt *statement = prepare(self, key ? ADD_LABEL : DROP_LABELS);
+    if (!statement)
+        return database_error(self->db, err);
+    sqlite3_bind_int64(statement, 1, record->sequence);
+    if (key) {
+        bind_text(statement, 2, key);
+        bind_text(statement, 3, value);
+        bind_text(statement, 4, state_names[record->state]);
+    }
+    return sqlite3_step(statement) == SQLITE_DONE ? 0 : database_error(self->db, err);
+}
+
+/* Labels repeat the state, so that a search never wades through the removed. */
+static int write_labelled(struct sqlite_store *self, enum statement which, struct record *record,
+                          struct cloche_error *err)
+{
+    int r = database_run(self->db, "BEGIN IMMEDIATE", err);
+    if (r == 0)
+        r = write_row(self, which, record, err);
+    if (r == 0)
+        r = write_label(self, record, NULL, NULL, err);
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(get_member(record->fields, "labels"), key, value)
+        r = r < 0 ? r : write_label(self, record, key, json_string_value(value), err);
+    if (r == 0)
+        r = database_run(self->db, "COMMIT", err);
+    if (r < 0)
+        sqlite3_exec(self->db, "ROLLBACK", NULL, NULL, NULL);
+    return r;
+}
+
+static int write_record(struct sqlite_store *self, enum statement which, struct record *record,
+                        bool durable, struct cloche_error *err)
+{
+    bool labelled = json_object_size(get_member(record->fields, "labels")) > 0;
+    int r = set_durable(self, durable, err);
+    if (r == 0)
+        r = labelled || record->labelled ? write_labelled(self, which, record, err)
+                                         : write_row(self, which, record, err);
+    if (r == 0) {
+        record->version++;
+        record->labelled = labelled;
+    }
+    return r;
 }
 
 static int insert(struct store *store, struct record *record, bool durable,
                   struct cloche_error *err)
 {
     record->version = 0;
-    int r = write_row(self_of(store), INSERT, record, durable, err);
-    if (r == 0)
-        record->sequence = sqlite3_last_insert_rowid(self_of(store)->db);
-    return r;
+    return write_record(self_of(store), INSERT, record, durable, err);
 }
 
 static int update(struct store *store, struct record *record, bool durable,
                   struct cloche_error *err)
 {
-    return write_row(self_of(store), UPDATE, record, durable, err);
+    return write_record(self_of(store), UPDATE, record, durable, err);
 }
 
-static int release(struct store *store, const struct record *record, struct cloche_error *err)
+static int store_held(struct store *store, const struct record *record, struct cloche_error *err)
 {
     struct sqlite_store *self = self_of(store);
     int r = set_durable(self, false, err);
     if (r < 0)
         return r;
-    AUTO(reset) sqlite3_stmt *statement = prepare(self, RELEASE);
+    AUTO(reset) sqlite3_stmt *statement = prepare(self, SET_HELD);
     if (!statement)
         return database_error(self->db, err);
     bind_text(statement, 1, record->id);
     sqlite3_bind_int64(statement, 2, record->version);
+    sqlite3_bind_int(statement, 3, record->held);
     return sqlite3_step(statement) == SQLITE_DONE ? 0 : database_error(self->db, err);
 }
 
@@ -151,6 +215,7 @@ static int read_row(sqlite3_stmt *row, struct record *out, struct cloche_error *
         !(record.fields = json_read(fields, (size_t)sqlite3_column_bytes(row, 5))))
         return error_say(err, -EIO, "the record of sandbox %s is damaged", id ? id : "");
     record.state = (enum state)state;
+    record.labelled = json_object_size(get_member(record.fields, "labels")) > 0;
     *out = record;
     return 0;
 }
@@ -175,12 +240,14 @@ static int read_rows(sqlite3_stmt *statement, size_t limit, struct record_list *
     return 0;
 }
 
-static int find(struct store *store, const char *key, struct record *out, struct cloche_error *err)
+static int find(struct store *store, const char *key, bool or_removed, struct record *out,
+                struct cloche_error *err)
 {
     struct sqlite_store *self = self_of(store);
     size_t digits = strspn(key, "0123456789abcdef");
-    for (enum statement which = FIND_ID; which <= FIND_PREFIX; which++) {
-        if (which != FIND_NAME &&
+    for (enum statement which = FIND_ID; which <= (or_removed ? FIND_OLD_NAME : FIND_PREFIX);
+         which++) {
+        if (which != FIND_NAME && which != FIND_OLD_NAME &&
             (!digits || key[digits] || (which == FIND_ID) != (digits == SANDBOX_ID_LENGTH)))
             continue;
         AUTO(reset) sqlite3_stmt *statement = prepare(self, which);
@@ -203,11 +270,17 @@ static int find(struct store *store, const char *key, struct record *out, struct
                        "there is no sandbox '%s'; 'cloche ls' lists them", key);
 }
 
+static void finalize(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+
 static int list(struct store *store, const struct query *query, struct record_list *out,
                 struct cloche_error *err)
 {
     struct sqlite_store *self = self_of(store);
-    AUTO(reset) sqlite3_stmt *statement = prepare(self, LIST_HELD);
+    AUTO(finalize) sqlite3_stmt *search = query->only_held ? NULL : search_prepare(self->db, query);
+    AUTO(reset) sqlite3_stmt *statement = query->only_held ? prepare(self, LIST_HELD) : search;
     if (!statement)
         return database_error(self->db, err);
     sqlite3_bind_int64(statement, 1, query->before ? query->before : INT64_MAX);
@@ -218,7 +291,14 @@ static int list(struct store *store, const struct query *query, struct record_li
 static int purge(struct store *store, struct cloche_error *err)
 {
     sqlite3 *db = self_of(store)->db;
-    int r = database_run(db, "DELETE FROM sandboxes WHERE state = 'removed' AND NOT held", err);
+    int r = database_run(db,
+                         "BEGIN IMMEDIATE;"
+                         "DELETE FROM labels WHERE sequence IN (SELECT sequence FROM sandboxes "
+                         "WHERE state = 'removed' AND NOT held);"
+                         "DELETE FROM sandboxes WHERE state = 'removed' AND NOT held; COMMIT",
+                         err);
+    if (r < 0)
+        sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
     return r < 0 ? r : sqlite3_changes(db);
 }
 
@@ -255,8 +335,8 @@ static void close_store(struct store *store)
 
 int store_open_sqlite(const char *path, struct store **out, struct cloche_error *err)
 {
-    static const struct store_methods methods = { insert, update, release, find,
-                                                  list,   purge,  tidy,    close_store };
+    static const struct store_methods methods = { insert, update, store_held, find,
+                                                  list,   purge,  tidy,       close_store };
     auto_free struct sqlite_store *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);

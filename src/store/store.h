@@ -13,6 +13,7 @@ struct record {
     int64_t sequence; /* grows with each new record */
     /* The provider may still have more than a disk for it: somebody must look until it has not. */
     bool held;
+    bool labelled; /* the store's own note that it has labels for it */
     /* The rest of the Sandbox object. name, provider, owner and labels can be searched. */
     json_t *fields;
 };
@@ -49,10 +50,12 @@ struct store_methods {
     /* Raises version, or returns -ESTALE if the stored one is not record's. */
     int (*update)(struct store *store, struct record *record, bool durable,
                   struct cloche_error *err);
-    /* Clears held if version is still record's. Callers cannot see it, so version stays. */
-    int (*release)(struct store *store, const struct record *record, struct cloche_error *err);
-    /* By id, else by name, else by a unique start of an id. */
-    int (*find)(struct store *store, const char *key, struct record *out, struct cloche_error *err);
+    /* Stores held, if version is still record's. Callers cannot see it, so version stays. */
+    int (*store_held)(struct store *store, const struct record *record, struct cloche_error *err);
+    /* By id, else by name, else by a unique start of an id. A removed one is found by its id, and
+     * with or_removed by the name that it had. */
+    int (*find)(struct store *store, const char *key, bool or_removed, struct record *out,
+                struct cloche_error *err);
     /* Newest first. */
     int (*list)(struct store *store, const struct query *query, struct record_list *out,
                 struct cloche_error *err);

@@ -20,6 +20,7 @@ enum {
 
 enum guest_order {
     ORDER_COMMAND = 1,   /* with a stream, and one of bare bytes if the command has a stdin */
+    ORDER_FILES = 3,     /* with a stream; see wire/files.h */
     ORDER_TERMINATE = 2, /* send SIGTERM to every process, and exit when they have gone */
 };
 

@@ -27,7 +27,7 @@ static int find(struct store *store, const char *key, struct record *out)
 {
     struct cloche_error error;
     record_clear(out);
-    return store->methods->find(store, key, out, &error);
+    return store->methods->find(store, key, false, out, &error);
 }
 
 static void a_stale_version_changes_nothing(void **state)

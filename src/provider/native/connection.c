@@ -12,7 +12,7 @@ int keeper_lost(int code, struct cloche_error *err)
 {
     if (code == -EPIPE || code == -ENOENT || code == -ECONNREFUSED)
         return error_say(err, -ESRCH, "the sandbox is not running: its keeper has gone");
-    return error_set(err, code, "talk to the sandbox's keeper");
+    return error_set(err, code, "wait for the sandbox's keeper");
 }
 
 int keeper_ask(const struct target *target, const char *verb, const json_t *args,
@@ -38,12 +38,13 @@ int keeper_ask(const struct target *target, const char *verb, const json_t *args
     return 0;
 }
 
-int keeper_await_reply(struct channel *channel, int cancel_fd, json_t **out,
+int keeper_await_reply(struct channel *channel, const struct target *target, json_t **out,
                        struct cloche_error *err)
 {
     struct frame frame;
     auto_json json_t *reply = NULL;
-    int r = channel_wait_receive(channel, &frame, cancel_fd, NO_DEADLINE);
+    int r = channel_wait_receive(channel, &frame, target ? target->cancel_fd : -1,
+                                 target ? target->deadline : NO_DEADLINE);
     r = r < 0 ? keeper_lost(r, err) : rpc_read_json(&frame, &reply, err);
     if (r == 0 && out)
         *out = take_ptr(&reply);
@@ -55,7 +56,7 @@ int keeper_call(const struct target *target, const char *verb, const json_t *arg
 {
     auto_channel struct channel channel = channel_take(-1, 0);
     int r = keeper_ask(target, verb, args, &channel, err);
-    return r < 0 ? r : keeper_await_reply(&channel, target->cancel_fd, out, err);
+    return r < 0 ? r : keeper_await_reply(&channel, target, out, err);
 }
 
 int keeper_fetch_stream(const struct target *target, const char *verb, const json_t *args,
@@ -71,6 +72,6 @@ int keeper_fetch_stream(const struct target *target, const char *verb, const jso
         r = rights_receive(held->fd, &tag, fds);
     if (r < 0 || fds[0] >= 0)
         return r < 0 ? keeper_lost(r, err) : fds[0];
-    r = keeper_await_reply(held, target->cancel_fd, NULL, err);
+    r = keeper_await_reply(held, target, NULL, err);
     return r < 0 ? r : keeper_lost(-EMFILE, err);
 }

@@ -56,7 +56,10 @@ static int spawn_keeper(const struct target *target, int lock_fd, struct channel
         return 0;
     error_set(err, r, "start %s", path);
     error_retype(err, "internal");
-    return r == -ENOENT ? error_advise(err, "reinstall Cloche") : r;
+    return r == -ENOENT
+               ? error_advise(err,
+                              "reinstall Cloche, or set CLOCHE_LIBEXEC to the folder that has it")
+               : r;
 }
 
 static int run_keeper(const struct target *target, const char *verb, json_t *args,
@@ -82,8 +85,10 @@ static int run_keeper(const struct target *target, const char *verb, json_t *arg
         launch->meanwhile(launch->context);
     if (!target->site->brief)
         sys_reap(pid); /* it forks at once */
-    if (r == 0)
-        r = keeper_await_reply(&channel, -1, out, err);
+    if (r == 0 && launch->unattended)
+        r = channel_wait_flush(&channel, -1, NO_DEADLINE) < 0 ? keeper_lost(-EPIPE, err) : 0;
+    else if (r == 0)
+        r = keeper_await_reply(&channel, NULL, out, err);
     if (r == 0 && launch->command)
         r = command_stream_take(target, &channel, launch->stream, err);
     return r == -ESRCH ? error_say(err, -EIO, "the sandbox's keeper died while it was at work") : r;
@@ -93,8 +98,9 @@ static int start(const struct target *target, const struct launch *launch, json_
                  struct cloche_error *err)
 {
     auto_json json_t *args =
-        json_pack("{s:O,s:O,s:b,s:O*}", "spec", launch->spec, "image", launch->image, "first",
-                  launch->first, "command", launch->command);
+        json_pack("{s:O,s:O,s:O*,s:b,s:b,s:b,s:b}", "spec", launch->spec, "image", launch->image,
+                  "command", launch->command, "first", launch->first, "detached", launch->detached,
+                  "unattended", launch->unattended, "dormant", launch->dormant);
     return run_keeper(target, "launch", args, launch, out, err);
 }
 
@@ -129,38 +135,55 @@ static json_t *observe(const struct target *target, bool unlocked)
                      "signal", SIGKILL);
 }
 
+static int call(const struct target *target, const char *verb, const json_t *args, json_t **out,
+                struct cloche_error *err)
+{
+    if (text_equal(verb, "commands"))
+        return history_list(target, out, err);
+    return keeper_call(target, verb, args, out, err);
+}
+
 static int open_stream(const struct target *target, const char *verb, const json_t *args,
                        struct stream **out, struct cloche_error *err)
 {
+    if (text_after(verb, "file."))
+        return file_stream_open(target, text_after(verb, "file."), args, out, err);
+    if (text_equal(verb, "logs"))
+        return log_stream_open(target, args, out, err);
+    if (text_equal(verb, "attach"))
+        return command_stream_attach(target, args, out, err);
     auto_channel struct channel channel = channel_take(-1, 0);
     int r = keeper_ask(target, verb, args, &channel, err);
     return r < 0 ? r : command_stream_take(target, &channel, out, err);
 }
 
-static int release(const struct target *target, bool with_disk, int lock_fd,
+static int release(const struct target *target, enum release what, int lock_fd,
                    struct cloche_error *err)
 {
     int sandboxes_fd = target->site->sandboxes_fd;
     /* A keeper makes these before anything else, and removes them after everything else. */
-    struct name remains = name_of(target, with_disk ? "" : "/" SANDBOX_CGROUPS);
+    struct name remains = name_of(target, what == RELEASE_RUNTIME ? "/" SANDBOX_CGROUPS : "");
     if (faccessat(sandboxes_fd, remains.text, F_OK, 0) == 0) {
-        auto_json json_t *args = json_pack("{s:b}", "remove", with_disk);
-        int r =
-            run_keeper(target, "release", args, &(struct launch){ .lock_fd = lock_fd }, NULL, err);
+        auto_json json_t *args = json_pack("{s:b}", "remove", what != RELEASE_RUNTIME);
+        struct launch launch = { .lock_fd = lock_fd,
+                                 .unattended = what == RELEASE_ALL_IN_BACKGROUND };
+        int r = run_keeper(target, "release", args, &launch, NULL, err);
         if (r < 0)
             return r;
     }
     unlinkat(sandboxes_fd, name_of(target, STATUS_SUFFIX).text, 0);
+    unlinkat(sandboxes_fd, name_of(target, STATUS_DRAFT_SUFFIX).text, 0);
     return 0;
 }
 
 const struct provider native_provider = {
     .name = "native",
     .features = FEATURE_CPUS | FEATURE_MEMORY | FEATURE_PIDS | FEATURE_SHM | FEATURE_ULIMITS |
-                FEATURE_MOUNTS | FEATURE_SECURITY | FEATURE_NESTED_USERNS,
+                FEATURE_MOUNTS | FEATURE_SECURITY | FEATURE_NESTED_USERNS | FEATURE_DEADLINES |
+                FEATURE_SCRIPTS,
     .start = start,
     .observe = observe,
-    .call = keeper_call,
+    .call = call,
     .open = open_stream,
     .release = release,
 };

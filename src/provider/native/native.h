@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "journal/journal.h"
 #include "provider/provider.h"
 
 /* connection.c */
@@ -10,8 +11,9 @@
 /* Sends a request to the sandbox's keeper; -ESRCH if it has none. */
 MUST_CHECK int keeper_ask(const struct target *target, const char *verb, const json_t *args,
                           struct channel *out, struct cloche_error *err);
-MUST_CHECK int keeper_await_reply(struct channel *channel, int cancel_fd, json_t **out,
-                                  struct cloche_error *err);
+/* Without a target, nothing ends the wait. */
+MUST_CHECK int keeper_await_reply(struct channel *channel, const struct target *target,
+                                  json_t **out, struct cloche_error *err);
 MUST_CHECK int keeper_call(const struct target *target, const char *verb, const json_t *args,
                            json_t **out, struct cloche_error *err);
 /* Returns a stream into the sandbox, which the keeper counts as in use while held stays open. */
@@ -29,3 +31,22 @@ MUST_CHECK int program_find(const char *name, char path[PATH_MAX]);
 /* Takes over a channel on which a command has been asked for. */
 MUST_CHECK int command_stream_take(const struct target *target, struct channel *channel,
                                    struct stream **out, struct cloche_error *err);
+MUST_CHECK int command_stream_attach(const struct target *target, const json_t *args,
+                                     struct stream **out, struct cloche_error *err);
+
+/* history.c: the commands that a sandbox's folder remembers. */
+
+/* The sandbox's folder, or -1 if it has none, which reads as an empty one. */
+int folder_open(const struct target *target);
+/* By id, or "main" for the latest main process. It is known not to be running any more. */
+MUST_CHECK int history_find(const struct target *target, const char *id, json_t **out,
+                            struct cloche_error *err);
+/* Running and finished, oldest first. */
+MUST_CHECK int history_list(const struct target *target, json_t **out, struct cloche_error *err);
+/* Ends the record of a command whose keeper did not live to. */
+MUST_CHECK int history_mark_lost(json_t *command);
+
+MUST_CHECK int log_stream_open(const struct target *target, const json_t *args, struct stream **out,
+                               struct cloche_error *err);
+MUST_CHECK int file_stream_open(const struct target *target, const char *verb, const json_t *args,
+                                struct stream **out, struct cloche_error *err);

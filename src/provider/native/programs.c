@@ -7,10 +7,14 @@
 #include "provider/native/native.h"
 
 /* From the program or shared library that holds this code. */
-static const char *const places[] = { "", "../libexec/cloche/", "../bin/" };
+static const char *const places[] = { "", "../libexec/cloche/", "../../libexec/cloche/",
+                                      "../bin/" };
 
 int program_find(const char *name, char path[PATH_MAX])
 {
+    const char *chosen = secure_getenv("CLOCHE_LIBEXEC");
+    if (chosen && *chosen)
+        return text_format(path, PATH_MAX, "%s/%s", chosen, name);
     Dl_info symbol;
     struct link_map *object = NULL;
     bool shared =

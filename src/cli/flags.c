@@ -1,0 +1,215 @@
+/* The flags. Names are kept for good once released. Defaults are in brackets. */
+#include "cli/flags.h"
+
+const struct option spec_flags[] = {
+    { "cpus", 0, "N", "cpus", set_decimal_option, "CPU time, such as 2 or 0.5 (a fair share)" },
+    { "memory", 'm', "SIZE", "memory_bytes", set_mebibytes_option, "Memory (2GiB)" },
+    { "pids", 0, "N", "pids", set_count_option, "Processes and threads at once (1024)" },
+    { "shm", 0, "SIZE", "shm_bytes", set_mebibytes_option, "Size of /dev/shm (half the memory)" },
+    { "volume", 'v', "SOURCE:PATH[:ro]", "mounts", add_mount, "Show a host folder or file" },
+    { "hostname", 0, "NAME", "hostname", set_text_option, "Host name (the start of the id)" },
+    { "security", 0, "PROFILE", "security", set_text_option, "default or restricted" },
+    { "nested-userns", 0, NULL, "nested_userns", set_flag_option, "Allow user namespaces inside" },
+    { "net", 0, "none", "network", set_network_option, "Sandboxes have loopback only" },
+    { "shell", 0, "PATH", "shell", set_text_option, "What runs scripts (the image's shell)" },
+    { "entrypoint", 0, "PROGRAM", "entrypoint", set_entrypoint, "Goes before CMD" },
+    { "script", 0, "NAME=FILE", "scripts", add_script, "Put a script on PATH" },
+    { "spec", 0, "FILE.json", NULL, set_spec_file, "Read a spec; flags win over it" },
+    { "quiet", 'q', NULL, NULL, set_local_flag, "Say and log only errors" },
+    { "provider", 0, "NAME", "provider", set_text_option, "What runs the sandbox (native)" },
+    { 0 },
+};
+
+const struct option process_flags[] = {
+    { "env", 'e', "NAME[=VALUE]", "env", add_variable, "Set a variable, or pass on your own" },
+    { "env-file", 0, "FILE", NULL, add_env_file, "Read variables from a file" },
+    { "user", 'u', "USER[:GROUP]", "user", set_text_option, "By name or number (root)" },
+    { "ulimit", 0, "NAME=SOFT[:HARD]", "ulimits", add_ulimit, "Set a resource limit" },
+    { 0 },
+};
+
+const struct option command_flags[] = {
+    { "workdir", 'w', "DIR", "cwd", set_text_option, "Working directory (/workspace)" },
+    { "interactive", 'i', NULL, "open_stdin", set_flag_option, "Pass stdin on" },
+    { "tty", 't', NULL, "tty", set_flag_option, "Give the command a terminal" },
+    { "timeout", 0, "DURATION", "timeout_ms", set_duration_option, "Kill it after this long" },
+    { "max-output", 0, "SIZE", "max_output_bytes", set_bytes_option,
+      "Keep only the head and tail of each stream" },
+    { 0 },
+};
+
+const struct option identity_flags[] = {
+    { "name", 0, "NAME", "name", set_text_option, "A name to call it by" },
+    { "replace", 0, "[=GRACE]", "replace", set_replace,
+      "Stop and remove the one that has the name" },
+    { "label", 'l', "KEY=VALUE", "labels", add_label, "A label to find it by" },
+    { "metadata", 0, "JSON", "metadata", set_json_option, "Anything to keep with it" },
+    { "owner", 0, "OWNER", "owner", set_text_option, "Whose it is" },
+    { "rm", 0, NULL, "ephemeral", set_flag_option, "Remove it when it ends" },
+    { 0 },
+};
+
+const struct option setting_flags[] = {
+    { "ttl", 0, "DURATION", "ttl_ms", set_duration_option,
+      "How long it may live from now; 0 is no limit" },
+    { "idle", 0, "DURATION", "idle_ms", set_duration_option, "How long it may go without a call" },
+    { "on-expiry", 0, "ACTION", "on_expiry", set_text_option, "stop, pause or remove (stop)" },
+    { "auto-resume", 0, NULL, "auto_resume", set_flag_option, "A call wakes it" },
+    { "log-level", 0, "LEVEL", "log_level", set_text_option,
+      "error, warn, info, debug or trace (info)" },
+    { 0 },
+};
+
+const struct option run_flags[] = {
+    { "detach", 'd', NULL, NULL, set_local_flag, "Leave it running, and print its id" },
+    { 0 },
+};
+
+const struct option create_flags[] = {
+    { "workdir", 'w', "DIR", "workdir", set_text_option,
+      "Working directory, made if need be (/workspace)" },
+    { 0 },
+};
+
+const struct option exec_flags[] = {
+    { "detach", 'd', NULL, NULL, set_local_flag, "Leave it running, and print its id" },
+    { "main", 0, NULL, "main", set_flag_option, "Make it the main process" },
+    { "quiet", 'q', NULL, NULL, set_local_flag, "Say only errors" },
+    { 0 },
+};
+
+const struct option shell_flags[] = {
+    { "context", 0, "NAME", "context", set_text_option,
+      "Keep the folder and variables between calls" },
+    { "command", 'c', "SCRIPT", "script", set_text_option, "The same as the operand SCRIPT" },
+    { 0 },
+};
+
+const struct option attach_flags[] = {
+    { "from", 0, "OFFSET", "offset", set_count_option, "Start at this byte (the oldest kept)" },
+    { "interactive", 'i', NULL, NULL, set_local_flag, "Pass on stdin, its end, and signals" },
+    { "max-output", 0, "SIZE", "max_output_bytes", set_bytes_option,
+      "Keep only the head and tail of each stream" },
+    { 0 },
+};
+
+const struct option signal_flags[] = {
+    { "process-only", 0, NULL, "process_only", set_flag_option, "Spare its group and descendants" },
+    { 0 },
+};
+
+const struct option selection_flags[] = {
+    { "label", 'l', "KEY=VALUE", "labels", add_label, "Those that have this label" },
+    { 0 },
+};
+
+const struct option no_wait_flags[] = {
+    { "no-wait", 0, NULL, "no_wait", set_flag_option, "Only ask" },
+    { 0 },
+};
+
+const struct option grace_flags[] = {
+    { "grace", 0, "DURATION", "grace_ms", set_duration_option,
+      "Between SIGTERM and SIGKILL (10s)" },
+    { 0 },
+};
+
+const struct option force_flags[] = {
+    { "force", 'f', NULL, "force", set_flag_option, "Kill it first if it is live" },
+    { 0 },
+};
+
+const struct option timeout_flags[] = {
+    { "timeout", 0, "DURATION", "timeout_ms", set_duration_option, "Give up after this long" },
+    { 0 },
+};
+
+const struct option ls_flags[] = {
+    { "state", 0, "STATE", "states", add_choice, "Those in this state (all but removed)" },
+    { "owner", 0, "OWNER", "owner", set_text_option, "This owner's" },
+    { "provider", 0, "NAME", "provider", set_text_option, "This provider's" },
+    { "limit", 'n', "N", "limit", set_count_option, "One page of this size" },
+    { "cursor", 0, "CURSOR", "cursor", set_text_option, "Where the last page ended" },
+    { "quiet", 'q', NULL, NULL, set_local_flag, "Ids only" },
+    { 0 },
+};
+
+const struct option update_flags[] = {
+    { "extend", 0, "DURATION", "extend_ms", set_duration_option, "Add to the deadline" },
+    { "label", 'l', "KEY=VALUE", "labels", add_label, "Set a label" },
+    { "unlabel", 0, "KEY", "labels", drop_label, "Remove a label" },
+    { "metadata", 0, "JSON", "metadata", set_json_option, "Replace the metadata" },
+    { "if-version", 0, "N", "if_version", set_count_option, "Refuse if it has changed since" },
+    { 0 },
+};
+
+const struct option logs_flags[] = {
+    { "follow", 'f', NULL, "follow", set_flag_option, "Wait for more, until it stops" },
+    { "tail", 'n', "N", "tail", set_count_option, "Start N lines before the end" },
+    { "since", 0, "TIME", "since", set_time_option, "A time, or how long ago" },
+    { "until", 0, "TIME", "until", set_time_option, "A time, or how long ago" },
+    { "source", 0, "SOURCE", "sources", add_choice, "stdout, stderr, output, system or all" },
+    { "command", 0, "ID", "command", set_text_option, "One command's, or main" },
+    { "cursor", 0, "CURSOR", "cursor", set_text_option, "Start after this entry" },
+    { "timestamps", 't', NULL, NULL, set_local_flag, "Put the time and source before each line" },
+    { 0 },
+};
+
+const struct option metrics_flags[] = {
+    { "follow", 'f', NULL, NULL, set_local_flag, "Go on until it stops" },
+    { "interval", 0, "DURATION", "interval_ms", set_duration_option, "Between samples (1s)" },
+    { 0 },
+};
+
+const struct option access_flags[] = {
+    { "root", 0, "DIR", "root", set_text_option, "Reach nothing outside this folder" },
+    { "user", 'u', "USER[:GROUP]", "user", set_text_option, "Who does it (the sandbox's user)" },
+    { 0 },
+};
+
+const struct option range_flags[] = {
+    { "range", 0, "FIRST-LAST", NULL, set_range, "These bytes, counted from 0; both are included" },
+    { 0 },
+};
+
+const struct option write_flags[] = {
+    { "no-parents", 0, NULL, NULL, set_local_flag, "Fail if its folder is missing" },
+    { 0 },
+};
+
+const struct option attribute_flags[] = {
+    { "mode", 'm', "MODE", "mode", set_mode_option, "In octal" },
+    { "owner", 0, "USER[:GROUP]", "owner", set_text_option, "Whose it is" },
+    { 0 },
+};
+
+const struct option parents_flags[] = {
+    { "parents", 'p', NULL, "parents", set_flag_option, "Make the folders above it too" },
+    { 0 },
+};
+
+const struct option recursive_flags[] = {
+    { "recursive", 'r', NULL, "recursive", set_flag_option, "And all that is below it" },
+    { 0 },
+};
+
+const struct option listing_flags[] = {
+    { "long", 'l', NULL, NULL, set_local_flag, "With details" },
+    { "depth", 0, "N", "depth", set_count_option, "How many levels to go down" },
+    { 0 },
+};
+
+const struct option stat_flags[] = {
+    { "follow", 'L', NULL, "follow", set_flag_option, "Describe what a symlink leads to" },
+    { 0 },
+};
+
+const struct option missing_ok_flags[] = {
+    { "force", 'f', NULL, "force", set_flag_option, "A missing path is no error" },
+    { 0 },
+};
+
+const struct option doctor_flags[] = {
+    { "leaks", 0, NULL, "leaks", set_flag_option, "Exit 1 if anything of ours has no owner" },
+    { 0 },
+};

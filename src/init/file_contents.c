@@ -1,0 +1,145 @@
+/* File requests that give a file new contents, all at once or not at all. The files are hostile. */
+#include <string.h>
+
+#include "base/fd.h"
+#include "init/file_job.h"
+
+struct writer {
+    struct sink sink;
+    struct job *job;
+    struct place place;
+    struct draft draft;
+    struct buffer pending; /* for a replace: what may yet turn out to start a match */
+};
+
+static void writer_clear(struct writer *writer)
+{
+    draft_discard(&writer->draft);
+    place_close(&writer->place);
+    buffer_clear(&writer->pending);
+}
+
+static int fail(const struct writer *writer, int code, struct cloche_error *err)
+{
+    return error_set(err, code, "write '%s'", writer->job->request->path);
+}
+
+/* A file that exists keeps its mode and owner, unless others are asked for. */
+static int set_attributes(struct writer *writer, struct cloche_error *err)
+{
+    const struct file_request *request = writer->job->request;
+    const struct place *place = &writer->place;
+    uid_t uid = 0;
+    gid_t gid = 0;
+    int r = job_find_owner(writer->job, &uid, &gid, err);
+    if (r < 0)
+        return r;
+    struct stat old;
+    bool exists = fstatat(place->dir_fd, place->name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && !S_ISREG(old.st_mode))
+        return fail(writer, S_ISDIR(old.st_mode) ? -EISDIR : -ENXIO, err);
+    if (exists && faccessat(place->dir_fd, place->name, W_OK, 0) < 0)
+        return fail(writer, -errno, err);
+    r = draft_open(&writer->draft, place->dir_fd);
+    if (r == 0 && exists)
+        BEST_EFFORT(fchown(writer->draft.fd, old.st_uid, old.st_gid));
+    if (r == 0 && *request->owner)
+        r = or_errno(fchown(writer->draft.fd, uid, gid));
+    mode_t mode = request->flags & FILE_HAS_MODE ? request->mode
+                  : exists                       ? old.st_mode & 0777
+                                                 : 0644;
+    if (r == 0)
+        r = or_errno(fchmod(writer->draft.fd, mode));
+    return r < 0 ? fail(writer, r, err) : 0;
+}
+
+static int begin(struct writer *writer, struct cloche_error *err)
+{
+    const struct file_request *request = writer->job->request;
+    size_t length = strlen(request->path);
+    if (length > 0 && request->path[length - 1] == '/')
+        return fail(writer, -EISDIR, err);
+    return job_resolve(writer->job, request->path,
+                       FOLLOW_LAST | (request->flags & FILE_PARENTS ? MAKE_PARENTS : 0),
+                       &writer->place, err);
+}
+
+static int add(struct sink *sink, const uint8_t *data, size_t size, struct cloche_error *err)
+{
+    struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
+    int r = write_all(writer->draft.fd, data, size);
+    writer->job->totals.bytes += size;
+    return r < 0 ? fail(writer, r, err) : 0;
+}
+
+static int commit(struct writer *writer, struct cloche_error *err)
+{
+    /* Writing has cleared any set-id bit. */
+    const struct file_request *request = writer->job->request;
+    int r = request->flags & FILE_HAS_MODE ? or_errno(fchmod(writer->draft.fd, request->mode)) : 0;
+    if (r == 0)
+        r = draft_commit(&writer->draft, writer->place.name);
+    return r < 0 ? fail(writer, r, err) : 0;
+}
+
+FILE_HANDLER(job_write)
+{
+    AUTO(writer_clear) struct writer writer = { { .data = add }, job, NO_PLACE, NO_DRAFT };
+    if (begin(&writer, err) < 0 || set_attributes(&writer, err) < 0 ||
+        job_receive(job, &writer.sink, err) < 0)
+        return negative(err->code);
+    return commit(&writer, err);
+}
+
+static int add_replaced(struct sink *sink, const uint8_t *data, size_t size,
+                        struct cloche_error *err)
+{
+    struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
+    const struct file_request *request = writer->job->request;
+    struct span old = request->old_text;
+    struct buffer *pending = &writer->pending;
+    auto_buffer struct buffer out = { 0 };
+    buffer_add(pending, data, size);
+    size_t done = 0;
+    int r = 0;
+    for (const uint8_t *match = NULL;
+         r == 0 && !pending->failed &&
+         (match = memmem(pending->data + done, pending->size - done, old.data, old.size));) {
+        buffer_add(&out, pending->data + done, (size_t)(match - pending->data) - done);
+        buffer_add(&out, request->new_text.data, request->new_text.size);
+        done = (size_t)(match - pending->data) + old.size;
+        writer->job->totals.count++;
+        if (out.size >= FILE_CHUNK_BYTES) {
+            r = add(sink, out.data, out.size, err);
+            out.size = 0;
+        }
+    }
+    size_t safe = GREATER(done, pending->size - LESSER(pending->size, old.size - 1));
+    buffer_add(&out, pending->data + done, safe - done);
+    buffer_drop_front(pending, safe);
+    return r < 0                           ? r
+           : out.failed || pending->failed ? error_oom(err)
+                                           : add(sink, out.data, out.size, err);
+}
+
+FILE_HANDLER(job_replace)
+{
+    AUTO(writer_clear) struct writer writer = { { .data = add_replaced }, job, NO_PLACE, NO_DRAFT };
+    if (job->request->old_text.size == 0)
+        return error_invalid(err, "old", "the text to replace is empty");
+    if (begin(&writer, err) < 0)
+        return negative(err->code);
+    struct stat status;
+    auto_close int fd = open_regular(writer.place.dir_fd, writer.place.name, &status);
+    if (fd < 0)
+        return error_set(err, fd, "read '%s'", job->request->path);
+    uint64_t read = 0;
+    if (set_attributes(&writer, err) < 0 ||
+        file_pour(fd, UINT64_MAX, &writer.sink, &read, err) < 0 ||
+        add(&writer.sink, writer.pending.data, writer.pending.size, err) < 0)
+        return negative(err->code);
+    if (job->totals.count > 0)
+        return commit(&writer, err);
+    job->totals.bytes = 0;
+    return 0;
+}

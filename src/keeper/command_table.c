@@ -1,0 +1,194 @@
+/* Starting commands, and acting on all of them at once. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "keeper/command.h"
+#include "wire/rights.h"
+
+enum { MAX_LIVE_COMMANDS = 4096, MAX_SHOWN_BYTES = 4096 };
+
+static int open_streams(struct command *command, bool with_stdin)
+{
+    int stream[2];
+    int input[2] = { -1, -1 };
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream) < 0)
+        return -errno;
+    command->stream = channel_take(stream[0], GUEST_MAX_REPORT_BYTES);
+    auto_close int stream_end = stream[1];
+    if (with_stdin && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input) < 0)
+        return -errno;
+    command->input = channel_take(input[0], 0);
+    auto_close int input_end = input[1];
+    return rights_send(command->keeper->isolation.control.fd, ORDER_COMMAND,
+                       (int[]){ stream_end, input_end }, with_stdin ? 2 : 1);
+}
+
+static json_t *shorten(const json_t *bytes)
+{
+    auto_buffer struct buffer whole = { 0 };
+    char start[256];
+    BEST_EFFORT(bytes_from_json(bytes, &whole));
+    text_printable(start, sizeof(start), whole.data, whole.size);
+    return json_sprintf("%s...", start);
+}
+
+/* Thousands of these are kept, so a very long command is shown by its start. */
+static json_t *describe(const struct command *command, const json_t *args, size_t request_size)
+{
+    char id[17];
+    snprintf(id, sizeof(id), "%012" PRIx64, command->number);
+    json_t *argv = get_member(args, "argv");
+    json_t *script = get_member(args, "script");
+    auto_json json_t *info = json_pack(
+        "{s:s,s:s,s:s,s:n,s:O?,s:O*,s:O*,s:b,s:b,s:b,s:o}", "id", id, "sandbox",
+        command->keeper->id, "state", "running", "pid", "argv", argv, "script", script, "context",
+        get_member(args, "context"), "tty", command->terminal, "main", command->main, "detached",
+        command->detached, "started_at", time_to_json(clock_wall_ms()));
+    if (request_size > MAX_SHOWN_BYTES &&
+        json_dumpb(argv ? argv : script, NULL, 0, JSON_ENCODE_ANY) > MAX_SHOWN_BYTES)
+        set_member(info, argv ? "argv" : "script",
+                   argv ? json_pack("[o]", shorten(json_array_get(argv, 0))) : shorten(script));
+    return take_ptr(&info);
+}
+
+static size_t count_commands(const struct keeper *keeper)
+{
+    size_t count = 0;
+    const struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link)
+        count++;
+    return count;
+}
+
+static int send_to_init(struct command *command, const json_t *args, const struct buffer *request)
+{
+    const json_t *input = get_member(args, "stdin");
+    int r = open_streams(command, input || get_flag(args, "open_stdin"));
+    if (r == 0)
+        r = channel_send_buffer(&command->stream, GUEST_EXEC, request);
+    if (r == 0 && input)
+        r = bytes_from_json(input, &command->input.out);
+    if (r == 0 && input && !channel_is_backlogged(&command->input))
+        shutdown(command->input.fd, SHUT_WR);
+    if (r == 0)
+        r = random_bytes(&command->number, sizeof(command->number));
+    command->number = command->number >> 16 | 1; /* twelve digits, and never 0 */
+    if (r == 0 && !(command->info = describe(command, args, request->size)))
+        r = -ENOMEM;
+    if (r < 0) {
+        channel_close(&command->stream);
+        channel_close(&command->input);
+    }
+    return r;
+}
+
+int command_start(struct keeper *keeper, const json_t *args, bool main, struct command **out,
+                  struct cloche_error *err)
+{
+    if (count_commands(keeper) >= MAX_LIVE_COMMANDS)
+        return error_say(err, -EAGAIN, "the sandbox has %d live commands; end some first",
+                         MAX_LIVE_COMMANDS);
+    auto_buffer struct buffer request = { 0 };
+    int r = invocation_encode(keeper, args, &request, err);
+    auto_free struct command *command = r < 0 ? NULL : calloc(1, sizeof(*command));
+    if (!command)
+        return r < 0 ? r : error_oom(err);
+    *command = (struct command){
+        .keeper = keeper,
+        .stream.fd = -1,
+        .input.fd = -1,
+        .terminal = get_flag(args, "tty"),
+        .main = main,
+        .detached = !get_flag(args, "foreground"),
+        .started_ms = clock_now_ms(),
+        .timeout_ms = get_integer(args, "timeout_ms", 0),
+        .counts_at_start = cgroup_counts(&keeper->isolation.cgroup),
+    };
+    r = send_to_init(command, args, &request);
+    if (r < 0)
+        return error_set(err, r, "pass the command to the sandbox");
+    if (main && keeper->main_command)
+        command_kill(keeper->main_command);
+    if (main)
+        keeper->main_command = command;
+    TAILQ_INSERT_TAIL(&keeper->commands, command, link);
+    *out = take_ptr(&command);
+    command_begin(*out);
+    return 0;
+}
+
+struct command *command_find(const struct keeper *keeper, const char *id)
+{
+    if (text_equal(id, "main"))
+        return keeper->main_command;
+    struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link)
+        if (!command->finished && text_equal(get_text(command->info, "id"), id))
+            break;
+    return command;
+}
+
+bool commands_are_running(const struct keeper *keeper)
+{
+    const struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link)
+        if (!command->finished && (!command->main || command == keeper->only_command))
+            return true;
+    return false;
+}
+
+json_t *commands_list(const struct keeper *keeper)
+{
+    json_t *list = json_array();
+    const struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link)
+        if (!command->finished)
+            json_array_append(list, command->info);
+    return list;
+}
+
+void commands_pause(struct keeper *keeper)
+{
+    struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link) {
+        command->paused_deadline = command->timeout.deadline;
+        loop_set_timer(&keeper->loop, &command->timeout, NO_DEADLINE);
+    }
+}
+
+void commands_resume(struct keeper *keeper, int64_t paused_for_ms)
+{
+    struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link)
+        if (command->paused_deadline && !command->finished)
+            loop_set_timer(&keeper->loop, &command->timeout,
+                           command->paused_deadline + paused_for_ms);
+    /* A kill that was sent meanwhile could not be confirmed, and gets its time afresh. */
+    TAILQ_FOREACH(command, &keeper->commands, link) {
+        if (command->killed) {
+            command->killed = false;
+            command_kill(command);
+        }
+    }
+}
+
+void commands_hurry(struct keeper *keeper)
+{
+    struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link)
+        if (command->stream.fd >= 0)
+            command_rewatch(command);
+}
+
+void commands_finish(struct keeper *keeper)
+{
+    for (struct command *command = TAILQ_FIRST(&keeper->commands), *next = NULL; command;
+         command = next) {
+        next = TAILQ_NEXT(command, link);
+        command_drain(command);
+    }
+}

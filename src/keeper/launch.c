@@ -1,0 +1,139 @@
+/* From the launcher's request to a sandbox that takes requests. Trusts the launcher. */
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "keeper/command.h"
+
+enum { SHORT_ID_LENGTH = 12, DORMANT_PATIENCE_MS = 2000 };
+
+struct start {
+    struct isolation_request request;
+    struct keeper *keeper;
+    struct channel *launcher;
+};
+
+static int find_init(char path[PATH_MAX], struct cloche_error *err)
+{
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - 1);
+    if (length < 0)
+        return error_errno(err, "find cloche-keeper's own folder");
+    path[length] = '\0';
+    size_t folder = (size_t)(path_last(path) - path);
+    int r = text_format(path + folder, PATH_MAX - folder, "cloche-init");
+    return r < 0 ? error_set(err, r, "find cloche-init") : 0;
+}
+
+/* Only once the record is written: that is how anybody would find the folder again. */
+static int make_folder(struct isolation_request *request, struct cloche_error *err)
+{
+    struct start *start = CONTAINER_OF(request, struct start, request);
+    struct keeper *keeper = start->keeper;
+    struct frame recorded;
+    int r = channel_wait_receive(start->launcher, &recorded, -1, NO_DEADLINE);
+    if (r == 0)
+        r = dir_make(keeper->sandboxes_fd, keeper->id, 0700);
+    if (r == 0)
+        r = request->folder_fd = keeper->folder_fd = dir_open(keeper->sandboxes_fd, keeper->id);
+    if (r >= 0)
+        r = or_errno(fchdir(keeper->folder_fd));
+    return r < 0 ? error_set(err, r, "make the sandbox's folder in %s", request->home) : 0;
+}
+
+static int build(struct keeper *keeper, const char *home, struct channel *launcher,
+                 json_t *warnings, struct cloche_error *err)
+{
+    const char *hostname = get_text(keeper->spec.json, "hostname");
+    snprintf(keeper->hostname, hostname ? sizeof(keeper->hostname) : SHORT_ID_LENGTH + 1, "%s",
+             hostname ? hostname : keeper->id);
+    char init_path[PATH_MAX];
+    struct start start = { .keeper = keeper, .launcher = launcher };
+    start.request = (struct isolation_request){
+        .id = keeper->id,
+        .home = home,
+        .init_path = init_path,
+        .hostname = keeper->hostname,
+        .spec = &keeper->spec,
+        .image = keeper->image,
+        .make_folder = make_folder,
+    };
+    int r = loop_open(&keeper->loop);
+    if (r < 0)
+        return error_set(err, r, "make the keeper's event loop");
+    int cancel_fd = get_flag(keeper->launch, "unattended") ? -1 : KEEPER_FD_CREATOR;
+    if (find_init(init_path, err) < 0 ||
+        isolation_start(&keeper->isolation, &start.request, warnings, err) < 0 ||
+        clients_listen(keeper, err) < 0 || lifecycle_begin(keeper, err) < 0 ||
+        isolation_await_init(&keeper->isolation, cancel_fd, err) < 0)
+        return negative(err->code);
+    return 0;
+}
+
+/* The launcher hears how the main process fared, so that it can say if it did not start. */
+static int start_main(struct keeper *keeper, struct cloche_error *err)
+{
+    const json_t *main = get_member(keeper->spec.json, "main");
+    struct command *command = NULL;
+    if (!main || keeper->dormant || get_member(keeper->launch, "command"))
+        return 0;
+    int r = command_start(keeper, main, true, &command, err);
+    if (r < 0)
+        return error_wrap(err, r, "the main process");
+    while (keeper->main_command && keeper->main_command->phase == PHASE_STARTING)
+        loop_run_once(&keeper->loop);
+    return 0;
+}
+
+static void answer(struct client *client, json_t *warnings)
+{
+    struct keeper *keeper = client->keeper;
+    auto_json json_t *reply =
+        json_pack("{s:O,s:O}", "status", keeper->status, "warnings", warnings);
+    json_t *command = get_member(keeper->launch, "command");
+    if (!command) {
+        client_reply(client, reply);
+        return;
+    }
+    BEST_EFFORT(rpc_send_json(&client->channel, RPC_ITEM, reply));
+    set_member(command, "main", json_boolean(get_member(keeper->spec.json, "main")));
+    request_dispatch(client, "exec", command);
+    client_rewatch(client);
+    keeper->only_command = client->command;
+    if (!client->command)
+        lifecycle_stop(keeper, CAUSE_FINISHED, NULL, 0);
+}
+
+int launch_sandbox(struct keeper *keeper, const char *home, struct channel *launcher,
+                   struct cloche_error *err)
+{
+    auto_json json_t *warnings = json_array();
+    keeper->image = get_member(keeper->launch, "image");
+    keeper->dormant = get_flag(keeper->launch, "dormant");
+    keeper->remove_at_end = get_flag(keeper->launch, "first");
+    if (spec_read(get_member(keeper->launch, "spec"), &keeper->spec, err) < 0 ||
+        build(keeper, home, launcher, warnings, err) < 0)
+        return negative(err->code);
+
+    log_open(keeper);
+    auto_json json_t *patience = json_pack("{s:i}", "idle_ms", DORMANT_PATIENCE_MS);
+    deadlines_set(keeper, keeper->dormant ? patience : keeper->spec.json);
+    if (keeper->deadlines.on_expiry == EXPIRY_PAUSE &&
+        cgroup_check_freezer(&keeper->isolation.cgroup, err) < 0)
+        return negative(error_blame(err, "on_expiry"));
+    log_say(keeper, LEVEL_INFO, "started");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        log_say(keeper, LEVEL_WARN, "%s", json_string_value(json_array_get(warnings, i)));
+    int r = start_main(keeper, err);
+    struct client *client = r < 0 ? NULL : client_take(keeper, launcher);
+    if (!client)
+        return r < 0 ? r : error_oom(err);
+
+    keeper->remove_at_end = keeper->spec.ephemeral;
+    if ((get_flag(keeper->launch, "detached") || keeper->dormant) && state_is_live(keeper->state))
+        lifecycle_detach(keeper);
+    answer(client, warnings);
+    return 0;
+}

@@ -1,0 +1,71 @@
+/* Changing what a record says of its sandbox, and telling the sandbox. */
+#include "manager/internal.h"
+#include "model/spec.h"
+
+static json_t *merge_labels(const struct record *record, json_t *changes)
+{
+    json_t *labels = json_copy(get_member(record->fields, "labels"));
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(changes, key, value) {
+        if (json_is_null(value))
+            json_object_del(labels, key);
+        else
+            json_object_set(labels, key, value);
+    }
+    return labels;
+}
+
+static int store_changes(struct manager *manager, struct record *record, const json_t *changes,
+                         struct cloche_error *err)
+{
+    int64_t expected = get_integer(changes, "if_version", record->version);
+    if (expected != record->version)
+        return error_say(err, -ESTALE, "the sandbox is at version %lld, not %lld; read it again",
+                         (long long)record->version, (long long)expected);
+    bool ending = record->state >= STATE_STOPPING;
+    if (record->state >= STATE_REMOVING || (ending && get_member(changes, "extend_ms")))
+        return record_refuse(record, err);
+    auto_json json_t *settings = schema_select(setting_fields, changes);
+    auto_json json_t *fields =
+        json_pack("{s:o,s:o}", "spec", json_copy(get_member(record->fields, "spec")), "labels",
+                  merge_labels(record, get_member(changes, "labels")));
+    json_t *spec = get_member(fields, "spec");
+    if (json_object_update(spec, settings) < 0 ||
+        copy_members(spec, changes, (const char *const[]){ "main", NULL }) < 0 ||
+        (get_member(changes, "metadata") &&
+         json_object_set(fields, "metadata", get_member(changes, "metadata")) < 0))
+        return error_oom(err);
+    if (json_object_size(get_member(fields, "labels")) > MAX_LABELS)
+        return error_invalid(err, "labels", "labels: that makes more than %d; remove some",
+                             MAX_LABELS);
+    return record_move(manager, record, record->state, fields, err);
+}
+
+static int tell_sandbox(const struct call *call, struct record *record, const json_t *changes,
+                        struct cloche_error *err)
+{
+    const struct provider *provider = NULL;
+    struct target target = target_of(call, record->id);
+    auto_json json_t *status = NULL;
+    int r = provider_of(record, &provider, err);
+    if (r == 0)
+        r = provider->call(&target, "update", changes, &status, err);
+    /* It has just ended, and its next start reads the record. */
+    if (r == -ESRCH && !get_member(changes, "extend_ms"))
+        r = 0;
+    return r < 0 ? r : record_reconcile(call->manager, record, status, err);
+}
+
+int manager_update(const struct call *call, struct record *record, const json_t *changes,
+                   struct cloche_error *err)
+{
+    struct backoff backoff = patience(call);
+    int r = 0;
+    /* A start that is under way has read the spec already, and cannot be told yet. */
+    while (r == 0 && (record->state == STATE_CREATING || record->state == STATE_RESUMING ||
+                      ((r = store_changes(call->manager, record, changes, err)) == -ESTALE &&
+                       !get_member(changes, "if_version"))))
+        r = record_wait_a_little(call, record, &backoff, err);
+    return r < 0 || !state_is_live(record->state) ? r : tell_sandbox(call, record, changes, err);
+}

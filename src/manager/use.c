@@ -1,0 +1,56 @@
+/* Using a sandbox, which may have to be waited for or woken first. */
+#include "manager/internal.h"
+
+enum { READY, NOT_YET };
+
+static int prepare(const struct call *call, struct record *record, enum need need,
+                   struct cloche_error *err)
+{
+    enum state state = record->state;
+    if (state == STATE_CREATING || state == STATE_RESUMING)
+        return NOT_YET;
+    if (state >= STATE_REMOVING)
+        return record_refuse(record, err);
+    if (need == NEED_NOTHING || state == STATE_RUNNING || state == STATE_DRAINING ||
+        (need == NEED_LIVE && state_is_live(state)))
+        return READY;
+    if (need != NEED_LIVE && get_flag(get_member(record->fields, "spec"), "auto_resume"))
+        return manager_start(call, record, &(struct order){ .detached = true }, err);
+    if (need == NEED_DISK && state != STATE_PAUSED)
+        return state == STATE_STOPPING ? NOT_YET : record_open_dormant(call, record, err);
+    return record_refuse(record, err);
+}
+
+static int use(const struct call *call, struct record *record, enum need need, const char *verb,
+               const json_t *args, json_t **reply, struct stream **stream, struct cloche_error *err)
+{
+    const struct provider *provider = NULL;
+    struct target target = target_of(call, record->id);
+    struct backoff backoff = patience(call);
+    int r = provider_of(record, &provider, err);
+    while (r >= 0 && (r = prepare(call, record, need, err)) >= 0) {
+        if (r == READY)
+            r = stream ? provider->open(&target, verb, args, stream, err)
+                       : provider->call(&target, verb, args, reply, err);
+        /* The record was behind. Once it has caught up, it says what to do, or why not. */
+        if (r != NOT_YET && r != -ESRCH)
+            break;
+        if (r == -ESRCH && record->state == STATE_DRAINING)
+            return record_refuse(record, err);
+        r = record_wait_a_little(call, record, &backoff, err);
+    }
+    return r;
+}
+
+int manager_call(const struct call *call, struct record *record, enum need need, const char *verb,
+                 const json_t *args, json_t **out, struct cloche_error *err)
+{
+    return use(call, record, need, verb, args, out, NULL, err);
+}
+
+int manager_open_stream(const struct call *call, struct record *record, enum need need,
+                        const char *verb, const json_t *args, struct stream **out,
+                        struct cloche_error *err)
+{
+    return use(call, record, need, verb, args, NULL, out, err);
+}

@@ -1,0 +1,16 @@
+/* The SQL for a page of records. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "store/store.h"
+
+#define RECORDS "SELECT sequence, id, state, version, held, fields FROM sandboxes "
+
+static inline void bind_text(sqlite3_stmt *statement, int position, const char *text)
+{
+    sqlite3_bind_text(statement, position, text, -1, SQLITE_STATIC);
+}
+
+/* Leaves parameters 1 and 2 to the caller: the sequence to stay below, and the limit. */
+sqlite3_stmt *search_prepare(sqlite3 *db, const struct query *query);
