@@ -14,13 +14,15 @@ CLOCHE = str(ROOT / "build/bin/cloche")
 Job = Callable[[], object]
 
 
-def spawner(argv: Sequence[str]) -> Job:
+def spawner(argv: Sequence[str], *, silent: bool = False) -> Job:
     """A job that starts argv with no shell and waits for it to succeed."""
     path = shutil.which(argv[0])
     if path is None:
         raise SystemExit(f"{argv[0]} is not installed")
     env = dict(os.environ)
-    quiet = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
+    quiet = [
+        (os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3 if silent else 1)
+    ]
 
     def job() -> None:
         _, status = os.waitpid(os.posix_spawn(path, list(argv), env, file_actions=quiet), 0)
@@ -31,7 +33,12 @@ def spawner(argv: Sequence[str]) -> Job:
 
 
 def in_turns(
-    jobs: Mapping[str, Job], rounds: int, *, rest: float = 0.0, burst: int = 1
+    jobs: Mapping[str, Job],
+    rounds: int,
+    *,
+    rest: float = 0.0,
+    burst: int = 1,
+    before: Job = lambda: None,
 ) -> dict[str, float]:
     """The median milliseconds of each job. They take turns, so that noise falls on all alike.
 
@@ -41,6 +48,7 @@ def in_turns(
     samples: dict[str, list[float]] = {name: [] for name in jobs}
     for turn in range(-2, rounds):
         for name, job in jobs.items():
+            before()
             time.sleep(rest)
             start = time.perf_counter()
             for _ in range(burst):

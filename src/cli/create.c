@@ -35,9 +35,6 @@ static int create(struct cli *cli, bool with_main, struct cloche_error *err)
         cli_call(cli, "sandbox.create", &sandbox, err) < 0)
         return negative(err->code);
     cli_say_warnings(cli, sandbox);
-    const char *trouble = get_text(get_member(sandbox, "main"), "message");
-    if (trouble && !get_flag(cli->local, "quiet"))
-        cli_say("warning: the main process has ended: %s", trouble);
     if (cli->json)
         cli_print_json(sandbox);
     else

@@ -21,6 +21,9 @@ VERB(verb_cp)
 {
     struct location from = read_location(cli->operands[0]);
     struct location to = read_location(cli->operands[1]);
+    if (text_equal(cli->operands[0], "-") || text_equal(cli->operands[1], "-"))
+        return error_say(err, -EINVAL,
+                         "cp does not take '-'; use 'cloche fs read' or 'cloche fs write'");
     if (!from.sandbox && !to.sandbox)
         return error_say(err, -EINVAL, "neither '%s' nor '%s' is in a sandbox; write SANDBOX:PATH",
                          from.path, to.path);
@@ -144,6 +147,15 @@ VERB(verb_fs_watch)
     return r < 0 ? r : cli_print_stream(cli, "file.watch", true, print_entry, err);
 }
 
+/* For several paths it is a folder, or each would take the place of the last. */
+static int set_destination(struct cli *cli, int index, struct cloche_error *err)
+{
+    auto_buffer struct buffer to = { 0 };
+    buffer_add_format(&to, "%s%s", cli->operands[index],
+                      index > 2 && *cli->operands[index] ? "/" : "");
+    return option_store(cli->args, "to", bytes_to_json(to.data, to.size), err);
+}
+
 /* Takes the operands that are not paths, and narrows *first and *end to those that are. */
 static int read_other_operands(struct cli *cli, int *first, int *end, struct cloche_error *err)
 {
@@ -154,7 +166,7 @@ static int read_other_operands(struct cli *cli, int *first, int *end, struct clo
     if (text_equal(op, "chown"))
         return cli_set_operand(cli, "owner", (*first)++, err);
     if (text_has_word("copy move", " ", op))
-        return cli_set_operand(cli, "to", --*end, err);
+        return set_destination(cli, --*end, err);
     if (!text_equal(op, "replace"))
         return 0;
     int r = cli_set_operand(cli, "new", --*end, err);

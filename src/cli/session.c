@@ -82,6 +82,10 @@ void cli_say_warnings(const struct cli *cli, const json_t *result)
     const json_t *warnings = get_member(result, "warnings");
     for (size_t i = 0; i < json_array_size(warnings) && !get_flag(cli->local, "quiet"); i++)
         cli_say("warning: %s", json_string_value(json_array_get(warnings, i)));
+    const json_t *main = get_member(result, "main");
+    if (main && !get_member(main, "pid") && text_equal(get_text(result, "state"), "running") &&
+        !get_flag(cli->local, "quiet"))
+        cli_say("warning: the main process did not start: %s", get_text(main, "message"));
 }
 
 /* Output is buffered only for as long as more is ready. */

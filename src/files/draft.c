@@ -24,14 +24,18 @@ int draft_open(struct draft *draft, int dir_fd)
 /* For a file that is a mount point, which nothing can replace. */
 static int overwrite(const struct draft *draft, const char *name)
 {
-    auto_close int fd =
-        openat(draft->dir_fd, name, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    auto_close int fd = openat(draft->dir_fd, name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     auto_free uint8_t *chunk = malloc(FILE_CHUNK_BYTES);
+    off_t size = lseek(draft->fd, 0, SEEK_END);
     int r = fd < 0 || !chunk ? negative(-errno) : 0;
+    /* Room first, so that a full disk leaves the old contents. */
+    if (r == 0 && size > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, size) < 0 &&
+        errno != EOPNOTSUPP)
+        r = -errno;
     for (off_t at = 0, got = 0; r == 0 && (got = pread(draft->fd, chunk, FILE_CHUNK_BYTES, at));
          at += got)
         r = got < 0 ? negative(-errno) : write_all(fd, chunk, (size_t)got);
-    return r;
+    return r < 0 ? r : or_errno(ftruncate(fd, size));
 }
 
 int draft_commit(struct draft *draft, const char *name)

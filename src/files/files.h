@@ -69,7 +69,7 @@ struct unpacker {
     int dir_fd; /* borrowed */
     const char *name;
     const char *shown;
-    bool link_at_top; /* is allowed */
+    bool moving; /* owners and sticky bits are kept, and the top may be a symlink */
     struct file_totals totals;
 
     struct draft draft;

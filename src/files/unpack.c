@@ -92,14 +92,24 @@ static int make(struct unpacker *self, const struct file_entry *entry)
     if (r < 0)
         return r;
     self->totals.count++;
-    if (entry->type == TYPE_DIRECTORY)
-        return make_folder(self, name, entry->mode & PLAIN_BITS);
+    struct stat old;
+    if (fstatat(self->parent_fd, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(old.st_mode) &&
+        !S_ISDIR(old.st_mode) && !S_ISLNK(old.st_mode))
+        return -EEXIST; /* such as /dev/null */
+    uint32_t mode = entry->mode & (self->moving ? PLAIN_BITS | S_ISVTX : PLAIN_BITS);
+    self->modified_ms = entry->modified_ms;
     /* The caller would take a link at the top for the folder that it asked for. */
     if (entry->type == TYPE_SYMLINK)
-        return *entry->path || self->link_at_top ? make_link(self, name, entry->target) : -ELOOP;
-    self->modified_ms = entry->modified_ms;
-    r = draft_open(&self->draft, self->parent_fd);
-    return r < 0 ? r : or_errno(fchmod(self->draft.fd, entry->mode & PLAIN_BITS));
+        r = *entry->path || self->moving ? make_link(self, name, entry->target) : -ELOOP;
+    else if (entry->type == TYPE_DIRECTORY)
+        r = make_folder(self, name, mode);
+    else if ((r = draft_open(&self->draft, self->parent_fd)) == 0)
+        r = or_errno(fchmod(self->draft.fd, mode));
+    if (r == 0 && self->moving)
+        BEST_EFFORT(entry->type == TYPE_FILE ? fchown(self->draft.fd, entry->uid, entry->gid)
+                                             : fchownat(self->parent_fd, name, entry->uid,
+                                                        entry->gid, AT_SYMLINK_NOFOLLOW));
+    return r;
 }
 
 static int on_entry(struct sink *sink, const struct file_entry *entry, struct cloche_error *err)

@@ -74,10 +74,18 @@ FILE_HANDLER(job_mkdir)
 
 static int resolve_removable(const struct job *job, struct place *out, struct cloche_error *err)
 {
-    int r = job_resolve(job, job->request->path, 0, out, err);
-    if (r == 0 && text_equal(out->name, "."))
+    const char *path = job->request->path;
+    char last[NAME_MAX + 1];
+    int r = job_resolve(job, path, 0, out, err);
+    if (r == 0 &&
+        (text_equal(out->name, ".") || tree_name_of(path, last) < 0 || text_equal(last, ".")))
         return error_typed(err, -EINVAL, "invalid_path",
-                           "'%s' is the root itself; name something in it", job->request->path);
+                           "'%s' is the root, or ends in . or ..; name the thing itself", path);
+    struct stat status;
+    if (r == 0 && !*path_last(path) &&
+        fstatat(out->dir_fd, out->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        !S_ISDIR(status.st_mode))
+        return error_set(err, -ENOTDIR, "'%s'", path);
     return r;
 }
 
@@ -109,7 +117,11 @@ static int resolve_other(const struct job *job, const struct place *from, struct
     if (fstatat(from->dir_fd, from->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, "'%s'", request->path);
     int r = job_resolve_destination(job, request->other, request->path, to, err);
-    if (r == 0 && path_below(to->path, from->path))
+    /* Two mounts may show one file under two paths. */
+    struct stat other;
+    bool same = r == 0 && fstatat(to->dir_fd, to->name, &other, AT_SYMLINK_NOFOLLOW) == 0 &&
+                other.st_dev == status.st_dev && other.st_ino == status.st_ino;
+    if (same || (r == 0 && path_below(to->path, from->path)))
         return error_typed(err, -EINVAL, "invalid_path", "'%s' would go into itself at '%s'",
                            request->path, to->path);
     return r;
@@ -120,7 +132,7 @@ static int copy(struct job *job, const struct place *from, const struct place *t
 {
     AUTO(unpacker_clear) struct unpacker unpacker;
     unpacker_init(&unpacker, to->dir_fd, to->name, to->path);
-    unpacker.link_at_top = true;
+    unpacker.moving = job->request->verb == FILE_MOVE;
     if (tree_pack(from->dir_fd, from->name, job->request->path, &unpacker.sink, err) < 0 ||
         unpacker_finish(&unpacker, err) < 0)
         return negative(err->code);
@@ -138,6 +150,12 @@ FILE_HANDLER(job_copy)
     return copy(job, &from, &to, err);
 }
 
+static bool holds_anything(const struct place *place)
+{
+    auto_dir DIR *dir = dir_list(place->dir_fd, place->name);
+    return dir && dir_next(dir);
+}
+
 FILE_HANDLER(job_move)
 {
     auto_place struct place from = NO_PLACE;
@@ -146,9 +164,17 @@ FILE_HANDLER(job_move)
         return negative(err->code);
     job->totals.count = 1;
     int r = or_errno(renameat(from.dir_fd, from.name, to.dir_fd, to.name));
+    /* As with a rename, a folder takes the place of an empty one only. */
+    if (r == -EXDEV && holds_anything(&to))
+        r = -ENOTEMPTY;
     if (r == -EXDEV) {
         if (copy(job, &from, &to, err) < 0)
             return negative(err->code);
+        if (job->totals.skipped > 0)
+            return error_say(err, -EXDEV,
+                             "'%s' was copied to '%s' and not removed: it holds pipes or sockets, "
+                             "which cannot be moved to another mount",
+                             job->request->path, to.path);
         r = tree_remove(from.dir_fd, from.name);
     }
     return r < 0 ? error_set(err, r, "move '%s' to '%s'", job->request->path, to.path) : 0;

@@ -1,8 +1,12 @@
 /* File requests that give a file new contents, all at once or not at all. The files are hostile. */
 #include <string.h>
+#include <sys/file.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "init/file_job.h"
+
+enum { TURN_TIMEOUT_MS = 5000 };
 
 struct writer {
     struct sink sink;
@@ -129,6 +133,12 @@ FILE_HANDLER(job_replace)
         return error_invalid(err, "old", "the text to replace is empty");
     if (begin(&writer, err) < 0)
         return negative(err->code);
+    /* Edits in one folder take turns, or one would undo another. A program that has locked the
+     * folder for its own ends is not waited for long. */
+    auto_close int turn_fd = dir_open(writer.place.dir_fd, ".");
+    struct backoff backoff = { .deadline = deadline_after(TURN_TIMEOUT_MS) };
+    while (flock(turn_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK && backoff_pause(&backoff))
+        continue;
     struct stat status;
     auto_close int fd = open_regular(writer.place.dir_fd, writer.place.name, &status);
     if (fd < 0)

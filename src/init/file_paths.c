@@ -79,6 +79,18 @@ static int take_name(struct cursor *cursor, char name[NAME_MAX + 1])
     return r;
 }
 
+static int make_parent(const struct cursor *cursor, const char *name)
+{
+    struct cloche_error error;
+    uid_t uid = 0;
+    gid_t gid = 0;
+    if (mkdirat(here(cursor), name, 0755) < 0)
+        return errno == EEXIST ? 0 : -errno;
+    if (*cursor->job->request->owner && job_find_owner(cursor->job, &uid, &gid, &error) == 0)
+        return or_errno(fchownat(here(cursor), name, uid, gid, AT_SYMLINK_NOFOLLOW));
+    return 0;
+}
+
 /* Returns 1 with the last name, or 0 if the path ends at the folder here. */
 static int advance(struct cursor *cursor, unsigned how, char name[NAME_MAX + 1])
 {
@@ -99,7 +111,7 @@ static int advance(struct cursor *cursor, unsigned how, char name[NAME_MAX + 1])
             return 1;
         } else {
             r = go_down(cursor, name);
-            if (r == -ENOENT && how & MAKE_PARENTS && (r = dir_make(here(cursor), name, 0755)) == 0)
+            if (r == -ENOENT && how & MAKE_PARENTS && (r = make_parent(cursor, name)) == 0)
                 r = go_down(cursor, name);
         }
     }
@@ -196,7 +208,8 @@ int job_find_owner(const struct job *job, uid_t *uid, gid_t *gid, struct cloche_
     if (r < 0)
         return negative(error_blame(err, "owner"));
     *uid = *owner && *owner != ':' ? account.uid : (uid_t)-1;
-    *gid = *owner ? account.gid : (gid_t)-1;
+    bool with_group = job->request->verb != FILE_CHOWN || strchr(owner, ':');
+    *gid = *owner && with_group ? account.gid : (gid_t)-1;
     return 0;
 }
 

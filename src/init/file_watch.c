@@ -147,6 +147,10 @@ static int on_event(struct watcher *self, const struct inotify_event *event,
         self->draft_cookie = event->cookie;
         return 0;
     }
+    /* The kernel's name for a draft that has none yet. */
+    if (*name == '#' && name[1] && !name[1 + strspn(name + 1, "0123456789")] &&
+        event->mask & (IN_ATTRIB | IN_MODIFY))
+        return 0;
     if (watched && !top && event->mask & IN_IGNORED)
         free(take_ptr(&watched->path));
     char path[PATH_MAX];

@@ -138,7 +138,8 @@ static int send_setup(struct isolation *isolation, const struct plan *plan)
         .has_cgroup = isolation->cgroup.v2 && isolation->cgroup.join_count > 0,
         .join_count = (uint32_t)isolation->cgroup.join_count,
         .user = spec->user,
-        .workdir = spec->workdir,
+        /* A sandbox that starts again may have removed it. */
+        .workdir = spec->workdir || spec->ephemeral ? spec->workdir : DEFAULT_WORKDIR,
     };
     auto_buffer struct buffer payload = { 0 };
     guest_setup_encode(&setup, &payload);

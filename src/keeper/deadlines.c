@@ -45,8 +45,10 @@ void deadlines_set(struct keeper *keeper, const json_t *settings)
         deadlines->ttl_ms = get_integer(settings, "ttl_ms", 0);
         set_ttl_deadline(keeper, deadline_after(deadlines->ttl_ms));
     }
-    if (get_member(settings, "extend_ms") && deadlines->ttl.deadline)
-        set_ttl_deadline(keeper, deadlines->ttl.deadline + get_integer(settings, "extend_ms", 0));
+    /* One that has run out, and so paused the sandbox, is extended from now. */
+    if (get_member(settings, "extend_ms") && deadlines->ttl_ms)
+        set_ttl_deadline(keeper, GREATER(deadlines->ttl.deadline, clock_now_ms()) +
+                                     get_integer(settings, "extend_ms", 0));
     deadlines->idle_ms = get_integer(settings, "idle_ms", deadlines->idle_ms);
     int on_expiry = text_index(expiry_names, get_text(settings, "on_expiry"));
     if (on_expiry >= 0)

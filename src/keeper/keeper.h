@@ -127,7 +127,8 @@ void request_dispatch(struct client *client, const char *verb, const json_t *arg
 MUST_CHECK int lifecycle_begin(struct keeper *keeper, struct cloche_error *err);
 /* From now on the sandbox does not die with its creator. */
 void lifecycle_detach(struct keeper *keeper);
-/* Sends SIGTERM, and SIGKILL after grace_ms. The first cause stands. */
+/* Sends SIGTERM, and SIGKILL after grace_ms. The first cause stands, unless a kill cuts the grace
+ * short. */
 void lifecycle_stop(struct keeper *keeper, enum cause cause, const char *by, int64_t grace_ms);
 void lifecycle_drain(struct keeper *keeper, const char *by, int64_t grace_ms);
 /* Call when a command has ended: it may have been the last that a drain was waiting for. */

@@ -126,6 +126,9 @@ int launch_sandbox(struct keeper *keeper, const char *home, struct channel *laun
     log_say(keeper, LEVEL_INFO, "started");
     for (size_t i = 0; i < json_array_size(warnings); i++)
         log_say(keeper, LEVEL_WARN, "%s", json_string_value(json_array_get(warnings, i)));
+    /* A creator that does not wait may be gone already. */
+    if (get_flag(keeper->launch, "unattended"))
+        loop_watch(&keeper->loop, &keeper->creator_watch, KEEPER_FD_CREATOR, 0);
     int r = start_main(keeper, err);
     struct client *client = r < 0 ? NULL : client_take(keeper, launcher);
     if (!client)

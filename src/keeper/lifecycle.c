@@ -151,6 +151,8 @@ void lifecycle_stop(struct keeper *keeper, enum cause cause, const char *by, int
         deadlines_clear(keeper);
         commands_hurry(keeper);
     }
+    if (!first && (cause == CAUSE_KILLED || cause == CAUSE_REMOVED))
+        set_cause(keeper, cause, by);
     if (grace_ms == 0 || (first && !terminate(keeper, was_paused))) {
         on_grace_over(&keeper->grace);
         return;

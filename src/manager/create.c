@@ -150,6 +150,19 @@ int record_launch(const struct call *call, struct record *record, struct launch 
     return record_reconcile(call->manager, record, get_member(started, "status"), err);
 }
 
+// NOLINTBEGIN(misc-no-recursion): a trial has no name to free
+/* Some faults, such as an unknown user, show only in a start, and must not cost the old sandbox. */
+static int try_spec(const struct call *call, const json_t *args, struct cloche_error *err)
+{
+    auto_json json_t *spec = schema_select(spec_fields, args);
+    auto_record struct record trial = { 0 };
+    json_object_del(spec, "main");
+    if (set_member(spec, "ephemeral", json_true()) < 0)
+        return error_oom(err);
+    int r = manager_create(call, &(struct creation){ spec }, &trial, err);
+    return r < 0 ? r : manager_stop(call, &trial, &(struct order){ .reason = "finished" }, err);
+}
+
 static int free_name(const struct call *call, const json_t *args, struct cloche_error *err)
 {
     auto_record struct record old = { 0 };
@@ -162,6 +175,8 @@ static int free_name(const struct call *call, const json_t *args, struct cloche_
         return 0;
     struct order order = { "replaced", get_integer(args, "grace_ms", DEFAULT_GRACE_MS),
                            .force = true };
+    if (r == 0)
+        r = try_spec(call, args, err);
     return r < 0 ? r : manager_remove(call, &old, &order, err);
 }
 
@@ -209,3 +224,4 @@ int manager_create(const struct call *call, const struct creation *creation, str
     }
     return r;
 }
+// NOLINTEND(misc-no-recursion)

@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "manager/internal.h"
 
-enum { SETTLE_TIMEOUT_MS = 120000 };
+enum { SETTLE_TIMEOUT_MS = 120000, READERS_TIMEOUT_MS = 2000 };
 
 struct backoff patience(const struct call *call)
 {
@@ -170,9 +170,22 @@ static int try_start(const struct call *call, struct record *record, const struc
     return r < 0 ? r : 1;
 }
 
+/* Cuts short whoever is reading the files of a sandbox that is at rest. */
+static void dismiss_readers(const struct call *call, const struct record *record)
+{
+    struct cloche_error ignored;
+    const struct provider *provider = NULL;
+    struct target target = target_of(call, record->id);
+    if (record->held && provider_of(record, &provider, &ignored) == 0)
+        BEST_EFFORT(provider->call(&target, "dismiss", NULL, NULL, &ignored));
+}
+
 MANAGER_CHANGE(manager_start)
 {
+    int64_t readers_deadline = deadline_after(READERS_TIMEOUT_MS);
     for (struct backoff backoff = patience(call);;) {
+        if (deadline_left_ms(readers_deadline) == 0)
+            dismiss_readers(call, record);
         enum state state = record->state;
         bool starting = state == STATE_CREATING || state == STATE_RESUMING;
         if (state == STATE_RUNNING || (starting && order->no_wait))
@@ -227,12 +240,7 @@ static int begin_removal(const struct call *call, struct record *record, const s
     int r = is_at_rest(record) ? record_move(call->manager, record, STATE_REMOVING, NULL, err) : 0;
     if (r < 0)
         return r == -ESTALE ? 0 : r;
-    /* Somebody may be reading its files. */
-    struct cloche_error ignored;
-    const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
-    if (record->held && provider_of(record, &provider, &ignored) == 0)
-        BEST_EFFORT(provider->call(&target, "dismiss", NULL, NULL, &ignored));
+    dismiss_readers(call, record);
     r = order->no_wait && record->held ? remove_in_background(call, record, err) : 0;
     return r < 0 ? r : 1;
 }

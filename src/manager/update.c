@@ -60,6 +60,11 @@ static int tell_sandbox(const struct call *call, struct record *record, const js
 int manager_update(const struct call *call, struct record *record, const json_t *changes,
                    struct cloche_error *err)
 {
+    /* The sandbox may be unable to pause, which must not get into the record. */
+    auto_json json_t *expiry = json_pack("{s:O?}", "on_expiry", get_member(changes, "on_expiry"));
+    if (get_member(expiry, "on_expiry") && !get_member(changes, "if_version") &&
+        state_is_live(record->state) && tell_sandbox(call, record, expiry, err) < 0)
+        return negative(err->code);
     struct backoff backoff = patience(call);
     int r = 0;
     /* A start that is under way has read the spec already, and cannot be told yet. */

@@ -64,11 +64,7 @@ static int prepare(const struct request *request, bool foreground, json_t **out,
     bool main = get_flag(request->args, "main");
     if (r == 0 && main) {
         auto_json json_t *grace = json_pack("{s:i}", "grace_ms", DEFAULT_GRACE_MS);
-        auto_json json_t *changes = json_pack("{s:o}", "main", json_copy(command));
         r = manager_call(request->call, request->record, NEED_AWAKE, "end_main", grace, NULL, err);
-        if (r == 0)
-            r = changes ? manager_update(request->call, request->record, changes, err)
-                        : error_oom(err);
     }
     if (r == 0 && (set_member(command, "main", json_boolean(main)) < 0 ||
                    set_member(command, "foreground", json_boolean(foreground)) < 0))
@@ -78,12 +74,26 @@ static int prepare(const struct request *request, bool foreground, json_t **out,
     return r;
 }
 
+/* Only one that has really started is worth starting again. */
+static int keep_main(const struct request *request, struct cloche_error *err)
+{
+    auto_json json_t *status = NULL;
+    if (!get_flag(request->args, "main"))
+        return 0;
+    int r = manager_call(request->call, request->record, NEED_LIVE, "touch", NULL, &status, err);
+    if (r < 0 || !get_member(get_member(status, "main"), "pid"))
+        return r;
+    auto_json json_t *changes =
+        json_pack("{s:o}", "main", schema_select(command_fields, request->args));
+    return changes ? manager_update(request->call, request->record, changes, err) : error_oom(err);
+}
+
 static int open_captured(const struct request *request, enum need need, const char *verb,
                          const json_t *args, struct stream **out, struct cloche_error *err)
 {
     auto_stream struct stream *stream = NULL;
     if (manager_open_stream(request->call, request->record, need, verb, args, &stream, err) < 0 ||
-        capture_wrap(request, &stream, err) < 0)
+        capture_wrap(request, &stream, err) < 0 || keep_main(request, err) < 0)
         return negative(err->code);
     *out = take_ptr(&stream);
     return 0;
@@ -104,9 +114,14 @@ CALL_HANDLER(op_command_start)
             "max_output_bytes: it limits what one reader gets; give it when you attach or wait");
     auto_json json_t *command = NULL;
     int r = prepare(request, false, &command, err);
-    return r < 0 ? r
-                 : manager_call(request->call, request->record, NEED_AWAKE, "exec", command, out,
-                                err);
+    auto_json json_t *started = NULL;
+    if (r < 0 ||
+        manager_call(request->call, request->record, NEED_AWAKE, "exec", command, &started, err) <
+            0 ||
+        keep_main(request, err) < 0)
+        return negative(err->code);
+    *out = take_ptr(&started);
+    return 0;
 }
 
 STREAM_HANDLER(op_attach)

@@ -107,6 +107,12 @@ static int open_destination(const struct transfer *self, const char *path, char 
 static int copy_out(const struct transfer *self, const char *path, json_t **out,
                     struct cloche_error *err)
 {
+    /* An earlier copy may have put it there. */
+    struct stat status;
+    if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
+        return error_typed(
+            err, -ELOOP, "invalid_path",
+            "'%s' is a symlink; name what it leads to, or for a folder end it with /", path);
     char name[NAME_MAX + 1];
     auto_close int dir_fd = open_destination(self, path, name);
     if (dir_fd < 0)

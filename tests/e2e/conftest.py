@@ -110,6 +110,11 @@ def cloche(make_cloche):
     return make_cloche()
 
 
+@pytest.fixture
+def box(cloche):
+    return cloche.create()
+
+
 @pytest.fixture(params=MODES)
 def anyone(request, make_cloche):
     return make_cloche(request.param)

@@ -84,12 +84,14 @@ class Cloche:
         self.folder = folder
         self.home = folder / "home"
         self.uid = uid
+        self.keeps = False  # a run must clear up by itself
         self.setup = list(setup)
         self.env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "CLOCHE_HOME": str(self.home)}
         self.env.update(env or {})
         os.chown(folder, uid, uid)
 
     def argv(self, *args):
+        self.keeps |= bool({"create", "--name", "-d"} & set(args))
         argv = [self.program, *(a if isinstance(a, bytes) else str(a) for a in args)]
         if self.uid:
             argv = [
@@ -175,8 +177,21 @@ class Cloche:
             until(lambda: not self.leftovers(), seconds)
         assert self.leftovers() == []
 
+    def create(self, *args, image="host"):
+        return self.out("create", *args, image)
+
+    def state(self, sandbox):
+        return self.json("inspect", sandbox)["state"]
+
+    def remove_all(self):
+        kept = [each["id"] for each in self.json("ls")]
+        if kept:
+            self.out("rm", "-f", *kept)
+
     def close(self):
         try:
+            if self.keeps:
+                self.remove_all()
             self.assert_clean()
         finally:
             for pid in self.keepers().values():
