@@ -1,5 +1,6 @@
 /* A file that takes its name whole or not at all. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/fd.h"
 #include "base/random.h"
@@ -21,6 +22,13 @@ int draft_open(struct draft *draft, int dir_fd)
     return draft->fd < 0 ? -errno : 0;
 }
 
+int draft_open_elsewhere(struct draft *draft, int dir_fd)
+{
+    char path[] = "/tmp/" DRAFT_PREFIX "XXXXXX";
+    *draft = (struct draft){ .dir_fd = dir_fd, .fd = mkostemp(path, O_CLOEXEC), .elsewhere = true };
+    return draft->fd < 0 ? -errno : or_errno(unlink(path));
+}
+
 /* For a file that is a mount point, which nothing can replace. */
 static int overwrite(const struct draft *draft, const char *name)
 {
@@ -38,7 +46,7 @@ static int overwrite(const struct draft *draft, const char *name)
     return r < 0 ? r : or_errno(ftruncate(fd, size));
 }
 
-int draft_commit(struct draft *draft, const char *name)
+static int rename_into_place(struct draft *draft, const char *name)
 {
     char self[32];
     snprintf(self, sizeof(self), "/proc/self/fd/%d", draft->fd);
@@ -49,6 +57,12 @@ int draft_commit(struct draft *draft, const char *name)
     if (r == 0)
         r = or_errno(renameat(draft->dir_fd, draft->name, draft->dir_fd, name));
     draft->named &= r < 0;
+    return r;
+}
+
+int draft_commit(struct draft *draft, const char *name)
+{
+    int r = draft->elsewhere ? -EBUSY : rename_into_place(draft, name);
     if (r == -EBUSY)
         r = overwrite(draft, name);
     draft_discard(draft);

@@ -42,10 +42,13 @@ struct draft {
     int fd;
     char name[sizeof(DRAFT_PREFIX) + 12];
     bool named;
+    bool elsewhere;
 };
 
 #define NO_DRAFT ((struct draft){ .fd = -1 })
 MUST_CHECK int draft_open(struct draft *draft, int dir_fd);
+/* For a mount point in a folder that takes no new file. */
+MUST_CHECK int draft_open_elsewhere(struct draft *draft, int dir_fd);
 MUST_CHECK int draft_commit(struct draft *draft, const char *name);
 void draft_discard(struct draft *draft);
 

@@ -45,6 +45,8 @@ static int set_attributes(struct writer *writer, struct cloche_error *err)
     if (exists && faccessat(place->dir_fd, place->name, W_OK, 0) < 0)
         return fail(writer, -errno, err);
     r = draft_open(&writer->draft, place->dir_fd);
+    if ((r == -EACCES || r == -EROFS) && is_mount_point(place->dir_fd, place->name))
+        r = draft_open_elsewhere(&writer->draft, place->dir_fd);
     if (r == 0 && exists)
         BEST_EFFORT(fchown(writer->draft.fd, old.st_uid, old.st_gid));
     if (r == 0 && *request->owner)

@@ -47,6 +47,7 @@ MUST_CHECK int job_receive(struct job *job, struct sink *sink, struct cloche_err
 #define FILE_HANDLER(name) int name(struct job *job, struct cloche_error *err)
 
 /* file_queries.c */
+bool is_mount_point(int dir_fd, const char *name);
 FILE_HANDLER(job_read);
 FILE_HANDLER(job_stat);
 FILE_HANDLER(job_list);

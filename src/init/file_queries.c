@@ -6,21 +6,36 @@
 #include "init/file_job.h"
 
 /* The part of the kernel's struct statx that stat() lacks. musl does not declare it. */
-struct birth {
+struct extras {
     uint32_t mask;
-    uint8_t before[76];
-    int64_t seconds;
-    uint32_t nanoseconds;
+    uint32_t block_size;
+    uint64_t attributes;
+    uint8_t before[64];
+    int64_t birth_seconds;
+    uint32_t birth_nanoseconds;
     uint8_t after[164];
 };
-enum { BIRTH_MASK = 0x800 };
-_Static_assert(sizeof(struct birth) == 256, "the size of struct statx");
+enum { BIRTH_MASK = 0x800, MOUNT_ROOT_ATTRIBUTE = 0x2000 };
+_Static_assert(sizeof(struct extras) == 256, "the size of struct statx");
+
+static struct extras extras_of(int dir_fd, const char *name)
+{
+    struct extras extras = { 0 };
+    syscall(SYS_statx, dir_fd, name, AT_SYMLINK_NOFOLLOW, BIRTH_MASK, &extras);
+    return extras;
+}
 
 static int64_t created_ms(int dir_fd, const char *name)
 {
-    struct birth birth = { 0 };
-    syscall(SYS_statx, dir_fd, name, AT_SYMLINK_NOFOLLOW, BIRTH_MASK, &birth);
-    return birth.mask & BIRTH_MASK ? birth.seconds * 1000 + birth.nanoseconds / 1000000 : 0;
+    struct extras extras = extras_of(dir_fd, name);
+    return extras.mask & BIRTH_MASK
+               ? extras.birth_seconds * 1000 + extras.birth_nanoseconds / 1000000
+               : 0;
+}
+
+bool is_mount_point(int dir_fd, const char *name)
+{
+    return extras_of(dir_fd, name).attributes & MOUNT_ROOT_ATTRIBUTE;
 }
 
 static int send_details(struct job *job, int dir_fd, const char *name, const struct stat *status,

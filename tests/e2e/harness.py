@@ -75,6 +75,15 @@ def remove_cgroup(folder):
     until(removed)
 
 
+class Child(subprocess.Popen):
+    """Is killed if its test fails, which would otherwise wait for it."""
+
+    def __exit__(self, kind, *rest):
+        if kind:
+            self.kill()
+        super().__exit__(kind, *rest)
+
+
 class Cloche:
     """One CLOCHE_HOME. setup is shell lines for a private mount namespace, run before each call."""
 
@@ -122,7 +131,7 @@ class Cloche:
         options.setdefault("stdin", subprocess.DEVNULL)
         options.setdefault("stdout", subprocess.PIPE)
         options.setdefault("stderr", subprocess.PIPE)
-        return subprocess.Popen(self.argv(*args), env=self.env, cwd=self.folder, **options)
+        return Child(self.argv(*args), env=self.env, cwd=self.folder, **options)
 
     def out(self, *args, **options):
         done = self(*args, **options)
