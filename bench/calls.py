@@ -4,7 +4,7 @@ import contextlib
 import os
 import sqlite3
 import subprocess
-import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -69,10 +69,10 @@ def resident_kib(pid: int) -> int:
 
 def peak_kib(line: str, keeper: int) -> int:
     """The largest sum of the peaks of Cloche's processes that is seen while line runs."""
-    done, peak = threading.Event(), 0
+    peak = 0
     shell = subprocess.Popen(["sh", "-ec", line])
-    threading.Thread(target=lambda: (shell.wait(), done.set())).start()
-    while not done.wait(0.02):
+    while shell.poll() is None:
+        time.sleep(0.02)
         with contextlib.suppress(OSError):
             pids = [keeper, *descendants(keeper), *descendants(shell.pid)]
             peak = max(peak, sum(map(resident_kib, pids)))

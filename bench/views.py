@@ -1,7 +1,7 @@
 """The peers' view of the cgroups.
 
 crun refuses hybrid cgroups, and on v1 both runtimes make theirs at the root of each hierarchy. So
-they run in namespaces where there is no unified hierarchy, and the roots are this process's cgroups.
+they run in namespaces with no unified hierarchy, where the roots are this process's cgroups.
 """
 
 import ctypes

@@ -147,6 +147,6 @@ OPTION_SETTER(set_range)
                              err);
     return set_integer(cli->args, "offset", (int64_t)first) < 0
                ? error_oom(err)
-               : option_store(cli->args, "length", json_integer((json_int_t)(last - first + 1)),
-                              err);
+               : option_store(cli->args, "length",
+                              json_integer((json_int_t)last - (json_int_t)first + 1), err);
 }

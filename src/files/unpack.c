@@ -89,7 +89,7 @@ static int make(struct unpacker *self, const struct file_entry *entry)
                         *entry->path ? "/" : "", entry->path);
     if (r == 0)
         r = open_parent(self, &name);
-    if (r < 0)
+    if (r != 0)
         return r;
     self->totals.count++;
     struct stat old;

@@ -39,7 +39,9 @@ static int walk_folder(struct walk *walk, int dir_fd, const char *name, struct c
     }
     auto_buffer struct buffer names = { 0 };
     auto_free const char **list = read_names(dir, &names);
-    int r = list ? 0 : error_oom(err);
+    if (!list)
+        return error_oom(err);
+    int r = 0;
     size_t length = strlen(walk->path);
     walk->depth++;
     for (size_t i = 0; r == 0 && list[i]; i++) {

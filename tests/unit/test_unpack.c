@@ -5,8 +5,9 @@
 static int send_after_link(struct file_entry entry)
 {
     struct cloche_error error;
+    auto_close int here = open(".", O_PATH | O_CLOEXEC);
     AUTO(unpacker_clear) struct unpacker unpacker;
-    unpacker_init(&unpacker, AT_FDCWD, "out", "out");
+    unpacker_init(&unpacker, here, "out", "out");
     struct sink *sink = &unpacker.sink;
     assert_ok(sink->entry(sink, &(struct file_entry){ "", .type = TYPE_DIRECTORY, .mode = 0755 },
                           &error));

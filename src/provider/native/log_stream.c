@@ -124,7 +124,7 @@ static json_t *describe(const struct log_stream *self, const struct chunk *piece
 /* Returns whether to look at the log again now. Following ends when the keeper does. */
 static bool await_more(struct log_stream *self)
 {
-    struct frame frame;
+    struct frame frame = { 0 };
     struct cloche_error ignored;
     auto_json json_t *args = json_pack("{s:I}", "position", (json_int_t)self->reader.position);
     int r = self->waiting.fd >= 0
