@@ -205,9 +205,11 @@ def test_a_creator_killed_at_any_moment_leaves_the_name_usable(cloche, busybox):
         with cloche.spawn("create", "--name", "n", "--replace=0", busybox) as child:
             time.sleep(chance.uniform(0, 0.04))
             child.kill()
-        assert len(cloche.json("ls")) <= 1
+        assert sum(each["name"] == "n" for each in cloche.json("ls")) <= 1
     box = cloche.create("--name", "n", "--replace", image=busybox)
-    assert [(each["id"], each["state"]) for each in cloche.json("ls")] == [(box, "running")]
+    # A killed caller's trial sandbox takes a moment to go.
+    until(lambda: cloche.out("ls", "-q") == box)
+    assert cloche.json("inspect", box)["state"] == "running"
 
 
 def test_replace_gives_the_old_one_its_grace(cloche):
