@@ -39,14 +39,16 @@ ssize_t read_some(int fd, void *data, size_t size)
 
 int read_all(int fd, size_t max_bytes, struct buffer *out)
 {
+    /* By way of the stack, so that a small file takes a small allocation: musl maps larger ones. */
+    uint8_t chunk[8 * KIB];
     for (size_t total = 0;;) {
-        size_t wanted = LESSER(GREATER(total, 4 * KIB), MIB);
-        uint8_t *room = buffer_reserve(out, wanted);
+        ssize_t got = read_some(fd, chunk, sizeof(chunk));
+        uint8_t *room = buffer_reserve(out, got > 0 ? (size_t)got : 0);
         if (!room)
             return -ENOMEM;
-        ssize_t got = read_some(fd, room, wanted);
         if (got <= 0)
             return (int)got;
+        memcpy(room, chunk, (size_t)got);
         out->size += (size_t)got;
         total += (size_t)got;
         if (total > max_bytes)
