@@ -34,8 +34,13 @@ cloche_folder(files USES wire)
 cloche_folder(journal USES rpc)
 cloche_folder(image USES model)
 cloche_folder(store USES model cloche_sqlite)
-cloche_folder(isolation USES image wire EXCEPT filter_compiler.c)
+cloche_folder(layers USES image files)
+cloche_folder(isolation USES layers EXCEPT filter_compiler.c)
 cloche_folder(keeper USES isolation journal EXCEPT main.c)
+cloche_folder(job USES isolation rpc)
+cloche_folder(disk USES job EXCEPT main.c)
+cloche_folder(oci USES job cloche_archive)
+cloche_folder(registry USES oci cloche_curl EXCEPT main.c)
 cloche_folder(provider USES rpc)
 cloche_folder(provider/native USES provider journal)
 cloche_folder(manager USES provider_native image store)
@@ -47,7 +52,7 @@ cloche_folder(cli USES transfer EXCEPT main.c no_dlopen.c)
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
 
-set_source_files_properties(src/cli/main.c src/library/client.c PROPERTIES
+set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
 add_executable(filter-compiler src/isolation/filter_compiler.c)
@@ -61,11 +66,19 @@ target_link_libraries(cloche PRIVATE cli)
 
 add_executable(cloche-keeper src/keeper/main.c)
 target_link_libraries(cloche-keeper PRIVATE keeper)
+
+add_executable(cloche-disk src/disk/main.c)
+target_link_libraries(cloche-disk PRIVATE disk)
+
+add_executable(cloche-image src/registry/main.c)
+target_link_libraries(cloche-image PRIVATE registry)
+
 if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND NOT CLOCHE_SANITIZE)
   # SQLite would bring in dlopen() for extensions, which are never enabled.
   target_link_options(cloche PRIVATE -static-pie LINKER:--wrap=dlopen)
   target_sources(cloche PRIVATE src/cli/no_dlopen.c)
   target_link_options(cloche-keeper PRIVATE -static-pie)
+  target_link_options(cloche-disk PRIVATE -static-pie)
 endif()
 
 include(cmake/init.cmake)

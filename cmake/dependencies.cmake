@@ -2,6 +2,14 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp>=2.5)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.14)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.37)
+pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive>=3.6)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=3)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.85)
+
+add_library(cloche_archive INTERFACE)
+target_link_libraries(cloche_archive INTERFACE PkgConfig::ARCHIVE PkgConfig::CRYPTO)
+add_library(cloche_curl INTERFACE)
+target_link_libraries(cloche_curl INTERFACE PkgConfig::CURL)
 
 # Programs take the library's archive where there is one; everything else takes the shared library.
 function(cloche_dependency name package archive)

@@ -1,10 +1,11 @@
 install(TARGETS cloche)
-install(TARGETS cloche-keeper cloche-init DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/cloche)
+install(TARGETS cloche-keeper cloche-init cloche-image cloche-disk
+  DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/cloche)
 
-# A profile names one keeper, so the installed one and the one in this build folder each have theirs.
-set(KEEPER_PATH ${PROJECT_BINARY_DIR}/bin/cloche-keeper)
+# A profile names one folder, so the installed programs and those built here each have theirs.
+set(PROGRAMS_PATH ${PROJECT_BINARY_DIR}/bin)
 configure_file(deploy/apparmor/cloche.in share/cloche/apparmor/cloche @ONLY)
-set(KEEPER_PATH ${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche/cloche-keeper)
+set(PROGRAMS_PATH ${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche)
 configure_file(deploy/apparmor/cloche.in installed/cloche @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/installed/cloche
   DESTINATION ${CMAKE_INSTALL_DATADIR}/cloche/apparmor)

@@ -8,6 +8,11 @@
 
 enum { MAX_SANDBOX_ID = 65535, MAX_ACCOUNT_GROUPS = 64, MAX_ACCOUNT_NAME = 64 };
 
+struct id_pair {
+    uint32_t uid;
+    uint32_t gid;
+};
+
 /* The contents of /etc/passwd and /etc/group. */
 struct accounts {
     struct buffer passwd;

@@ -3,6 +3,8 @@
 
 #include <limits.h>
 #include <poll.h>
+#include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -170,4 +172,53 @@ int fd_arrange(const int *fds, size_t count)
             return -errno;
     }
     return or_errno(sys_close_range((unsigned)count, ~0U, 0));
+}
+
+int open_beneath(int dir_fd, const char *path, int flags)
+{
+    /* EAGAIN says that a rename somewhere made the walk unsure. */
+    int fd = -EAGAIN;
+    for (int tries = 0; fd == -EAGAIN && tries < 64; tries++)
+        fd = or_errno(sys_openat2(dir_fd, *path ? path : ".", flags | O_CLOEXEC,
+                                  RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV));
+    return fd;
+}
+
+int open_parent_beneath(int dir_fd, const char *path, mode_t mode)
+{
+    const char *slash = strrchr(path, '/');
+    auto_free char *parent = strndup(path, slash ? (size_t)(slash - path) : 0);
+    auto_close int fd = parent ? open_beneath(dir_fd, parent, O_PATH | O_DIRECTORY) : -ENOMEM;
+    if (fd != -ENOENT || mode == 0)
+        return take_fd(&fd);
+    fd = open_beneath(dir_fd, "", O_PATH);
+    for (char *rest = parent; fd >= 0 && rest;) {
+        const char *name = strsep(&rest, "/");
+        auto_close int above_fd = take_fd(&fd);
+        int r = *name ? dir_make(above_fd, name, mode) : 0;
+        fd = r < 0 ? r : open_beneath(above_fd, name, O_PATH | O_DIRECTORY);
+    }
+    return take_fd(&fd);
+}
+
+int path_sync(int dir_fd, const char *path)
+{
+    auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    return or_errno(fd < 0 ? fd : fsync(fd));
+}
+
+int dir_lock(int dir_fd, const char *path, int how)
+{
+    auto_close int fd = dir_open(dir_fd, path);
+    while (fd >= 0 && flock(fd, how) < 0)
+        if (errno != EINTR)
+            return negative(-errno);
+    return take_fd(&fd);
+}
+
+struct fd_path fd_path(int dir_fd, const char *name)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d%s%s", dir_fd, *name ? "/" : "", name);
+    return path;
 }

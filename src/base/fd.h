@@ -43,3 +43,19 @@ MUST_CHECK int fd_set_nonblocking(int fd);
 enum { MAX_ARRANGED_FDS = 16 };
 /* Makes fds[i] descriptor i, to be inherited, and closes every other. -1 leaves a gap. */
 MUST_CHECK int fd_arrange(const int *fds, size_t count);
+
+/* Opens path below dir_fd, through no symlink and into no other mount. "" is dir_fd itself. */
+MUST_CHECK int open_beneath(int dir_fd, const char *path, int flags);
+/* Opens what holds path's last name in the same way, making folders with mode unless that is 0. */
+MUST_CHECK int open_parent_beneath(int dir_fd, const char *path, mode_t mode);
+/* fsync() for a name in a folder. */
+MUST_CHECK int path_sync(int dir_fd, const char *path);
+/* Waits for a flock() on the folder at path, which lasts until the result is closed. */
+MUST_CHECK int dir_lock(int dir_fd, const char *path, int how);
+
+/* A name by which calls that take only a path reach name in dir_fd, or with "" dir_fd itself. */
+struct fd_path {
+    char text[32 + 256];
+};
+
+struct fd_path fd_path(int dir_fd, const char *name);

@@ -42,6 +42,7 @@ struct cli {
     bool help;
     struct call call;
     char caller[32];
+    int progress_lines; /* that are on the terminal */
 };
 
 /* verbs.c: ends with an empty verb. */
@@ -76,7 +77,11 @@ OPTION_SETTER(set_network_option);
 OPTION_SETTER(add_variable);
 OPTION_SETTER(add_env_file);
 OPTION_SETTER(add_ulimit);
+OPTION_SETTER(add_word);
+
+/* mount_values.c */
 OPTION_SETTER(add_mount);
+OPTION_SETTER(add_tmpfs);
 
 /* sandbox_values.c */
 OPTION_SETTER(add_label);
@@ -126,6 +131,9 @@ MUST_CHECK int cli_set_words(struct cli *cli, const char *key, int first, struct
 /* foreground.c: runs an operation that streams a command, as if the command were this process. */
 MUST_CHECK int foreground_run(struct cli *cli, const char *operation, struct cloche_error *err);
 
+/* progress.c: context is the struct cli. */
+void progress_draw(void *context, const json_t *progress);
+
 /* terminal.c */
 
 /* Sets rows and columns in args, if this process has a terminal. */
@@ -162,6 +170,20 @@ VERB(verb_fs_ls);
 VERB(verb_fs_find);
 VERB(verb_fs_watch);
 VERB(verb_fs_each);
+/* storage.c */
+VERB(verb_make);
+VERB(verb_import);
+VERB(verb_export);
+VERB(verb_catalog);
+VERB(verb_describe);
+VERB(verb_discard);
+VERB(verb_prune);
+VERB(verb_snapshot_create);
+VERB(verb_rollback);
+VERB(verb_fork);
+/* review.c */
+VERB(verb_diff);
+VERB(verb_apply);
 /* system.c */
 VERB(verb_doctor);
 VERB(verb_gc);

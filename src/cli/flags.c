@@ -6,7 +6,14 @@ const struct option spec_flags[] = {
     { "memory", 'm', "SIZE", "memory_bytes", set_mebibytes_option, "Memory (2GiB)" },
     { "pids", 0, "N", "pids", set_count_option, "Processes and threads at once (1024)" },
     { "shm", 0, "SIZE", "shm_bytes", set_mebibytes_option, "Size of /dev/shm (half the memory)" },
-    { "volume", 'v', "SOURCE:PATH[:ro]", "mounts", add_mount, "Show a host folder or file" },
+    { "disk", 0, "SIZE", "disk_bytes", set_mebibytes_option, "A hard limit on what it writes" },
+    { "volume", 'v', "SOURCE:PATH[:ro]", "mounts", add_mount,
+      "Show a host folder or file, or a volume" },
+    { "tmpfs", 0, "PATH[:size=SIZE]", "mounts", add_tmpfs, "Mount an empty folder in memory" },
+    { "workspace", 0, "DIR", "workspace", set_text_option,
+      "Show a folder at /workspace, copy-on-write" },
+    { "exclude", 0, "GLOB", "exclude", add_word, "Hide files of the workspace" },
+    { "pull", 0, "POLICY", "pull", set_text_option, "if-missing, always or never (if-missing)" },
     { "hostname", 0, "NAME", "hostname", set_text_option, "Host name (the start of the id)" },
     { "security", 0, "PROFILE", "security", set_text_option, "default or restricted" },
     { "nested-userns", 0, NULL, "nested_userns", set_flag_option, "Allow user namespaces inside" },
@@ -206,6 +213,64 @@ const struct option stat_flags[] = {
 
 const struct option missing_ok_flags[] = {
     { "force", 'f', NULL, "force", set_flag_option, "A missing path is no error" },
+    { 0 },
+};
+
+const struct option keep_flags[] = {
+    { "keep", 0, NULL, "keep", set_flag_option, "Never evict or prune it" },
+    { "quiet", 'q', NULL, NULL, set_local_flag, "Show no progress" },
+    { 0 },
+};
+
+const struct option catalog_flags[] = {
+    { "quiet", 'q', NULL, NULL, set_local_flag, "Names only" },
+    { 0 },
+};
+
+const struct option image_rm_flags[] = {
+    { "force", 'f', NULL, "force", set_flag_option, "Drop the name even if sandboxes use it" },
+    { 0 },
+};
+
+const struct option export_flags[] = {
+    { "output", 'o', "FILE", "path", set_text_option, "The same as the operand FILE" },
+    { 0 },
+};
+
+const struct option label_flags[] = {
+    { "label", 'l', "KEY=VALUE", "labels", add_label, "Set a label" },
+    { 0 },
+};
+
+const struct option snapshot_flags[] = {
+    { "replace", 0, NULL, "replace", set_flag_option, "Take the name from the one that has it" },
+    { 0 },
+};
+
+const struct option fork_flags[] = {
+    { "count", 'n', "N", "count", set_count_option, "How many (1)" },
+    { "name", 0, "NAME", "name", set_text_option, "Its name; several get NAME-1 and so on" },
+    { 0 },
+};
+
+const struct option review_flags[] = {
+    { "ignored", 0, NULL, "ignored", set_flag_option, "Also what git ignores" },
+    { "quiet", 'q', NULL, NULL, set_local_flag, "Do not say what was left out" },
+    { 0 },
+};
+
+const struct option diff_flags[] = {
+    { "patch", 'p', NULL, "patch", set_flag_option, "Print a patch that git apply takes" },
+    { "whole-root", 0, NULL, "whole_root", set_flag_option,
+      "The root's changes, not the workspace's" },
+    { 0 },
+};
+
+const struct option apply_flags[] = {
+    { "force", 'f', NULL, "force", set_flag_option, "Overwrite what the host may have changed" },
+    { "only-commits", 0, NULL, "only_commits", set_flag_option, "Write no file" },
+    { "branch", 0, "NAME", "branch", set_text_option, "Where the commits go (cloche/SANDBOX)" },
+    { "bundle", 0, "FILE", "bundle", set_text_option, "Write the commits to a file instead" },
     { 0 },
 };
 

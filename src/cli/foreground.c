@@ -191,6 +191,13 @@ static void explain(struct foreground *self)
             say(self, "", get_text(note, "message"));
     if (cause)
         say(self, "", cause);
+    /* Even when asked to be quiet: nobody would know that it is there. */
+    const char *sandbox = get_text(self->result, "sandbox");
+    if (get_flag(self->result, "workspace_changed"))
+        fprintf(stderr,
+                "%scloche: the workspace has changed, so the sandbox is kept\n"
+                "cloche:   cloche diff %s\ncloche:   cloche apply %s\ncloche:   cloche rm %s\n",
+                self->mid_line ? "\n" : "", sandbox, sandbox, sandbox);
 }
 
 int foreground_run(struct cli *cli, const char *operation, struct cloche_error *err)

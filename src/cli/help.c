@@ -12,7 +12,7 @@ void help_overview(const char *family)
          "Usage: cloche VERB [FLAGS] ...\n");
     for (const struct verb *verb = verbs; verb->name; verb++)
         if (!family || text_after(verb->name, family))
-            printf("  %-11s %s\n", verb->name, verb->summary);
+            printf("  %-16s %s\n", verb->name, verb->summary);
     puts("\nExample:\n  cloche run --memory 256m --timeout 5s host python3 -c 'print(6 * 7)'\n\n"
          "'cloche VERB --help' describes a verb.");
 }

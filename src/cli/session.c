@@ -13,6 +13,10 @@ int cli_connect(struct cli *cli, struct cloche_error *err)
         return 0;
     snprintf(cli->caller, sizeof(cli->caller), "uid:%u", getuid());
     cli->call.caller = cli->caller;
+    if (!get_flag(cli->local, "quiet") && isatty(STDERR_FILENO)) {
+        cli->call.progress = progress_draw;
+        cli->call.progress_context = cli;
+    }
     return manager_open(NULL, true, &cli->call.manager, err);
 }
 

@@ -139,27 +139,9 @@ OPTION_SETTER(add_ulimit)
                         err);
 }
 
-/* Read from the right, so that the host's path may hold colons. */
-OPTION_SETTER(add_mount)
+OPTION_SETTER(add_word)
 {
-    auto_free char *source = strdup(value);
-    if (!source)
-        return error_oom(err);
-    char *colon = strrchr(source, ':');
-    bool read_only = colon && text_equal(colon, ":ro");
-    if (read_only || (colon && text_equal(colon, ":rw"))) {
-        *colon = '\0';
-        colon = strrchr(source, ':');
-    }
-    if (!colon || colon == source || colon[1] != '/')
-        return option_refuse(-EINVAL, value,
-                             "SOURCE:/PATH or SOURCE:/PATH:ro, such as ./data:/data:ro", err);
-    *colon = '\0';
-    if (!strchr(source, '/') && !text_equal(source, ".") && !text_equal(source, ".."))
-        return error_say(err, -EINVAL, "'%s' is a name, not a path; for a folder here write ./%s",
-                         source, source);
-    json_t *mount = json_pack("{s:s,s:o,s:o,s:b}", "type", "bind", "source", text_to_json(source),
-                              "target", text_to_json(colon + 1), "read_only", read_only);
-    return add_item(member_or_new(cli->args, option->key, json_array), mount) < 0 ? error_oom(err)
-                                                                                  : 0;
+    return add_item(member_or_new(cli->args, option->key, json_array), text_to_json(value)) < 0
+               ? error_oom(err)
+               : 0;
 }

@@ -48,11 +48,9 @@ static int overwrite(const struct draft *draft, const char *name)
 
 static int rename_into_place(struct draft *draft, const char *name)
 {
-    char self[32];
-    snprintf(self, sizeof(self), "/proc/self/fd/%d", draft->fd);
-    int r = draft->named
-                ? 0
-                : or_errno(linkat(AT_FDCWD, self, draft->dir_fd, draft->name, AT_SYMLINK_FOLLOW));
+    int r = draft->named ? 0
+                         : or_errno(linkat(AT_FDCWD, fd_path(draft->fd, "").text, draft->dir_fd,
+                                           draft->name, AT_SYMLINK_FOLLOW));
     draft->named = r == 0;
     if (r == 0)
         r = or_errno(renameat(draft->dir_fd, draft->name, draft->dir_fd, name));

@@ -27,6 +27,9 @@ MUST_CHECK int walk_tree(struct walk *walk, int dir_fd, const char *name, struct
 MUST_CHECK int walk_fail(const struct walk *walk, int code, const char *action,
                          struct cloche_error *err);
 
+/* A sorted, NULL-terminated list that points to each C string in names. */
+const char **names_sort(const struct buffer *names);
+
 /* Sets the type, mode, ids, size and time; and for a symlink the target, which it keeps in link. */
 void entry_from_status(int dir_fd, const char *name, const struct stat *status, char link[PATH_MAX],
                        struct file_entry *out);
@@ -90,6 +93,6 @@ void unpacker_clear(struct unpacker *unpacker);
  * only the contents are copied. */
 MUST_CHECK int tree_name_of(const char *path, char out[NAME_MAX + 1]);
 
-/* glob.c: whether path, which is relative, matches. A pattern without a slash is matched against
+/* glob.c: whether path, which is relative, matches. A pattern of one name is matched against
  * the last name alone; in any other, a name of two stars stands for any number of folders. */
 bool glob_matches(const char *pattern, const char *path);

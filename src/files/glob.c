@@ -26,9 +26,9 @@ static bool first_name_matches(const char *pattern, const char *path)
 /* Only the last pair of stars is ever given more to cover, so no pattern takes exponential time. */
 bool glob_matches(const char *pattern, const char *path)
 {
-    if (!strchr(pattern, '/'))
+    if (!*after_name(pattern))
         return first_name_matches(pattern, path_last(path));
-    if (text_after(pattern, "./"))
+    if (text_after(pattern, "./") || *pattern == '/')
         pattern = after_name(pattern);
     const char *retry_pattern = NULL;
     const char *retry_path = NULL;

@@ -14,12 +14,11 @@ static int by_bytes(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* A sorted list that points into names. */
-static const char **read_names(DIR *dir, struct buffer *names)
+const char **names_sort(const struct buffer *names)
 {
     size_t count = 0;
-    for (struct dirent *entry = NULL; (entry = dir_next(dir)); count++)
-        buffer_add(names, entry->d_name, strlen(entry->d_name) + 1);
+    for (size_t at = 0; at < names->size; at++)
+        count += names->data[at] == '\0';
     const char **list = names->failed ? NULL : calloc(count + 1, sizeof(*list));
     for (size_t i = 0, at = 0; list && i < count; at += strlen(list[i++]) + 1)
         list[i] = (const char *)names->data + at;
@@ -38,7 +37,9 @@ static int walk_folder(struct walk *walk, int dir_fd, const char *name, struct c
         return walk->depth > 0 && passed_over ? 0 : walk_fail(walk, code, "list", err);
     }
     auto_buffer struct buffer names = { 0 };
-    auto_free const char **list = read_names(dir, &names);
+    for (struct dirent *entry = NULL; (entry = dir_next(dir));)
+        buffer_add(&names, entry->d_name, strlen(entry->d_name) + 1);
+    auto_free const char **list = names_sort(&names);
     if (!list)
         return error_oom(err);
     int r = 0;

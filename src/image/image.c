@@ -1,4 +1,4 @@
-/* From the name of an image to the folders that it is made of. Trusts the caller's disk. */
+/* What a sandbox starts from. Trusts the caller's disk. */
 #include "image/image.h"
 
 #include <limits.h>
@@ -6,8 +6,6 @@
 
 #include "base/path.h"
 #include "base/text.h"
-
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 const char *const host_folders[] = {
     "usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", NULL
@@ -21,8 +19,8 @@ static int resolve_host(const char *home, json_t **out, struct cloche_error *err
                                  "the host image would show Cloche's own state in %s; set "
                                  "CLOCHE_HOME to a folder outside /%s",
                                  home, host_folders[i]);
-    *out = json_pack("{s:s,s:b,s:[],s:{s:s,s:s},s:s}", "reference", "host", "host", true, "layers",
-                     "env", "PATH", DEFAULT_PATH, "LANG", "C.UTF-8", "shell",
+    *out = json_pack("{s:s,s:[],s:{s:s,s:s},s:s}", "base", "host", "layers", "env", "PATH",
+                     DEFAULT_PATH, "LANG", "C.UTF-8", "shell",
                      access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh");
     return *out ? 0 : error_oom(err);
 }
@@ -46,20 +44,42 @@ static int resolve_rootfs(const char *home, const char *folder, json_t **out,
                              "cannot use 'rootfs:%s': it overlaps Cloche's own state in %s; choose "
                              "another folder, or use the image 'host'",
                              folder, home);
-    *out = json_pack("{s:o,s:[o],s:{s:s},s:s}", "reference", text_to_json(reference), "layers",
-                     text_to_json(path), "env", "PATH", DEFAULT_PATH, "shell", "/bin/sh");
+    *out = json_pack("{s:o,s:[],s:{s:s},s:s}", "base", text_to_json(reference), "layers", "env",
+                     "PATH", DEFAULT_PATH, "shell", "/bin/sh");
     return *out ? 0 : error_oom(err);
 }
 
-int image_resolve(const char *home, const char *reference, json_t **out, struct cloche_error *err)
+int image_of_base(const char *home, const char *reference, json_t **out, struct cloche_error *err)
 {
-    if (text_equal(reference, "host"))
-        return resolve_host(home, out, err);
-    const char *folder = text_after(reference, "rootfs:");
-    if (folder)
-        return resolve_rootfs(home, folder, out, err);
-    return error_invalid(err, "image",
-                         "unknown image '%s'; use 'host' for this machine's programs, or "
-                         "'rootfs:DIR' for an unpacked root file system",
-                         reference);
+    const char *folder = NULL;
+    return image_kind_of(reference, &folder) == IMAGE_HOST ? resolve_host(home, out, err)
+                                                           : resolve_rootfs(home, folder, out, err);
+}
+
+int image_of_id(const char *home, int home_fd, const char *id, json_t **out,
+                struct cloche_error *err)
+{
+    auto_json json_t *image = NULL;
+    auto_json json_t *checked = NULL;
+    auto_pool struct pool pool = { 0 };
+    int r = stack_read(home_fd, id, &image, err);
+    const char *base = pool_text(&pool, get_member(image, "base"));
+    if (r == 0 && base)
+        r = image_of_base(home, base, &checked, err);
+    if (r == 0 && (pool.failed || set_text(image, "id", id) < 0))
+        r = error_oom(err);
+    if (r == 0)
+        *out = take_ptr(&image);
+    return r;
+}
+
+bool image_is_host(const json_t *image)
+{
+    return text_equal(get_text(image, "base"), "host");
+}
+
+const char *image_rootfs(const json_t *image, struct pool *pool)
+{
+    const char *base = pool_text(pool, get_member(image, "base"));
+    return base ? text_after(base, "rootfs:") : NULL;
 }

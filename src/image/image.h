@@ -1,18 +1,29 @@
-/* From the name of an image to the folders that it is made of. */
+/* What a sandbox starts from, as a provider is told of it: a stack, with its id if it is stored.
+ *
+ *     base          "host", "rootfs:DIR" or absent: what lies under the layers
+ *     layers        their keys, topmost first
+ *     image_layers  how many of them, from the bottom, were imported and not captured
+ *     origin        the id of the image or imported snapshot that it was first made from
+ *     env, shell, user, workdir, entrypoint, cmd   defaults for commands
+ *     workspace     {path, exclude, created_at, uid, gid}, if the layers hold changes to one
+ */
 #pragma once
 
-#include "base/error.h"
-#include "model/json.h"
+#include "image/catalog.h"
 
-/* Describes the image for a provider:
- *
- *     reference  the name in a form that means the same from any working directory
- *     host       true if the machine's own system folders lie over a generated layer
- *     layers     folders, topmost first
- *     env, shell defaults for commands
- */
-MUST_CHECK int image_resolve(const char *home, const char *reference, json_t **out,
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* The stack of `host` or `rootfs:DIR`, which has no layers. Its base means the same from any
+ * working directory. */
+MUST_CHECK int image_of_base(const char *home, const char *reference, json_t **out,
                              struct cloche_error *err);
+/* A stored stack, whose base must still be usable. */
+MUST_CHECK int image_of_id(const char *home, int home_fd, const char *id, json_t **out,
+                           struct cloche_error *err);
+
+bool image_is_host(const json_t *image);
+/* The folder of a rootfs: base, or NULL. */
+const char *image_rootfs(const json_t *image, struct pool *pool);
 
 /* The folders at the machine's root that `host` shows. NULL-terminated. On most machines all but
  * the first are symlinks into it, or absent. */

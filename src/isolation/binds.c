@@ -1,4 +1,6 @@
-/* Bind mounts. The image, and so each path inside, is hostile. */
+/* Binds, volumes and tmpfs. The image, and so each path inside, is hostile. */
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
@@ -8,7 +10,7 @@
 #include "base/text.h"
 #include "isolation/plan.h"
 
-static int explain_source(const struct bind_mount *bind, int code, struct cloche_error *err)
+static int explain_source(const struct spec_mount *bind, int code, struct cloche_error *err)
 {
     error_set(err, code, "mount '%s'", bind->source);
     error_blame(err, "mounts");
@@ -20,35 +22,129 @@ static int explain_source(const struct bind_mount *bind, int code, struct cloche
     return code;
 }
 
+/* A map that shows the owner of the host's file at path as the sandbox's user. */
+static int map_owner(const struct plan *plan, const char *path, struct cloche_error *err)
+{
+    auto_close int fd = mount_open_source(path);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return explain_source(&(struct spec_mount){ .source = path },
+                              fd < 0 ? fd : negative(-errno), err);
+    int map = ids_open_bind_map((struct id_pair){ status.st_uid, status.st_gid },
+                                ids_for_builder(plan->ids, plan->user), err);
+    return map < 0 ? error_wrap(err, map, "mount '%s'", path) : map;
+}
+
 int binds_prepare_maps(struct plan *plan, struct cloche_error *err)
 {
-    struct id_pair user = ids_for_builder(plan->ids, plan->user);
-    for (size_t i = 0; plan->ids->mode == IDS_OWN_RANGE && i < plan->spec->mount_count; i++) {
-        const struct bind_mount *bind = &plan->spec->mounts[i];
-        auto_close int fd = mount_open_source(bind->source);
-        struct stat status;
-        if (fd < 0 || fstat(fd, &status) < 0)
-            return explain_source(bind, fd < 0 ? fd : negative(-errno), err);
-        int map = ids_open_bind_map((struct id_pair){ status.st_uid, status.st_gid }, user, err);
-        if (map < 0)
-            return error_wrap(err, map, "mount '%s'", bind->source);
-        plan->bind_map_fds[i] = map;
+    for (size_t i = 0; i < plan->spec->mount_count; i++) {
+        const struct spec_mount *bind = &plan->spec->mounts[i];
+        plan->bind_map_fds[i] = bind->type == MOUNT_BIND ? map_owner(plan, bind->source, err) : -1;
+        if (bind->type == MOUNT_BIND && plan->bind_map_fds[i] < 0 && !plan->lenient)
+            return plan->bind_map_fds[i];
+    }
+    if (!plan->spec->workspace)
+        return 0;
+    plan->workspace_map_fd = map_owner(plan, plan->spec->workspace, err);
+    return plan->workspace_map_fd < 0 ? negative(error_blame(err, "workspace")) : 0;
+}
+
+static int locate_volume(const struct plan *plan, const struct spec_mount *volume, bool whole,
+                         char path[PATH_MAX])
+{
+    return text_format(path, PATH_MAX, "%s/" HOME_VOLUMES "/%s/" VOLUME_DATA "/%s", plan->home,
+                       volume->source, !whole && volume->subpath ? volume->subpath : "");
+}
+
+/* One that is still empty and root's goes to the sandbox's user, who could not write there else. */
+static int prepare_volume(const struct plan *plan, const struct spec_mount *volume)
+{
+    char path[PATH_MAX];
+    int r = locate_volume(plan, volume, true, path);
+    auto_close int data_fd = r < 0 ? r : dir_open(AT_FDCWD, path);
+    snprintf(path, sizeof(path), "%s/", volume->subpath ? volume->subpath : ".");
+    auto_close int fd = data_fd < 0 ? data_fd : open_parent_beneath(data_fd, path, 0755);
+    if (fd < 0)
+        return fd == -ENOTDIR ? 0 : fd;
+    auto_dir DIR *dir = dir_list(fd, ".");
+    struct stat status;
+    if (dir && !volume->read_only && fstat(fd, &status) == 0 && status.st_uid == 0 &&
+        !dir_next(dir))
+        BEST_EFFORT(fchown(dirfd(dir), plan->user.uid, plan->user.gid));
+    return 0;
+}
+
+static int explain_volume(const struct spec_mount *volume, int code, struct cloche_error *err)
+{
+    if (code == -ELOOP)
+        error_say(err, code, "mount volume '%s': its subpath '%s' goes through a symlink",
+                  volume->source, volume->subpath);
+    else
+        error_set(err, code, "mount volume '%s'", volume->source);
+    return negative(error_blame(err, "mounts"));
+}
+
+int binds_prepare_volumes(const struct plan *plan, struct cloche_error *err)
+{
+    for (size_t i = 0; i < plan->spec->mount_count; i++) {
+        const struct spec_mount *volume = &plan->spec->mounts[i];
+        int r = volume->type == MOUNT_VOLUME ? prepare_volume(plan, volume) : 0;
+        if (r < 0 && !plan->lenient)
+            return explain_volume(volume, r, err);
     }
     return 0;
+}
+
+static int open_volume(const struct plan *plan, const struct spec_mount *volume,
+                       unsigned attributes, struct cloche_error *err)
+{
+    char path[PATH_MAX];
+    int r = locate_volume(plan, volume, false, path);
+    if (r == 0)
+        r = mount_clone(path, false, attributes,
+                        plan->ids->mode == IDS_OWN_RANGE ? plan->namespaces->fd[NS_USER] : -1);
+    return r < 0 ? explain_volume(volume, r, err) : r;
+}
+
+static int open_tmpfs(const struct plan *plan, const struct spec_mount *tmpfs, unsigned attributes,
+                      struct cloche_error *err)
+{
+    struct id_pair owner = ids_for_builder(plan->ids, plan->user);
+    char values[4][24];
+    snprintf(values[0], sizeof(values[0]), "%" PRIu64,
+             tmpfs->size_bytes ? tmpfs->size_bytes : plan->spec->default_tmpfs_bytes);
+    snprintf(values[1], sizeof(values[1]), "%o", tmpfs->mode);
+    snprintf(values[2], sizeof(values[2]), "%u", owner.uid);
+    snprintf(values[3], sizeof(values[3]), "%u", owner.gid);
+    int fd = mount_new("tmpfs", attributes | MOUNT_ATTR_NOSUID,
+                       (const char *const[]){ "size", values[0], "mode", values[1], "uid",
+                                              values[2], "gid", values[3], NULL });
+    return fd < 0 ? error_set(err, fd, "make a tmpfs for '%s'", tmpfs->target) : fd;
+}
+
+static int open_bind(const struct spec_mount *bind, unsigned attributes, int map_fd,
+                     struct cloche_error *err)
+{
+    int fd = mount_clone(bind->source, true, attributes, map_fd);
+    /* Unmapped, the sandbox can read only what everybody can, which is less. */
+    if (fd == -EINVAL && bind->read_only)
+        fd = mount_clone(bind->source, true, attributes, -1);
+    return fd < 0 ? explain_source(bind, fd, err) : fd;
 }
 
 int binds_open(const struct plan *plan, int fds[MAX_MOUNTS], struct cloche_error *err)
 {
     for (size_t i = 0; i < plan->spec->mount_count; i++) {
-        const struct bind_mount *bind = &plan->spec->mounts[i];
-        uint64_t attributes = MOUNT_ATTR_NODEV | (bind->read_only ? MOUNT_ATTR_RDONLY : 0) |
+        const struct spec_mount *mount = &plan->spec->mounts[i];
+        unsigned attributes = MOUNT_ATTR_NODEV | (mount->read_only ? MOUNT_ATTR_RDONLY : 0) |
+                              (mount->no_exec ? MOUNT_ATTR_NOEXEC : 0) |
                               (plan->spec->restricted ? MOUNT_ATTR_NOSUID : 0);
-        fds[i] = mount_clone(bind->source, true, attributes, plan->bind_map_fds[i]);
-        /* Unmapped, the sandbox can read only what everybody can, which is less. */
-        if (fds[i] == -EINVAL && bind->read_only)
-            fds[i] = mount_clone(bind->source, true, attributes, -1);
-        if (fds[i] < 0)
-            return explain_source(bind, fds[i], err);
+        fds[i] = mount->type == MOUNT_VOLUME ? open_volume(plan, mount, attributes, err)
+                 : mount->type == MOUNT_TMPFS
+                     ? open_tmpfs(plan, mount, attributes, err)
+                     : open_bind(mount, attributes, plan->bind_map_fds[i], err);
+        if (fds[i] < 0 && !plan->lenient)
+            return fds[i];
     }
     return 0;
 }
@@ -133,10 +229,10 @@ static int cover_below(int tree_fd, const char *below)
 }
 
 /* Through Cloche's state a sandbox could give orders to the keepers of others. */
-static int hide_home(const struct plan *plan, const struct bind_mount *bind, int tree_fd,
+static int hide_home(const struct plan *plan, const struct spec_mount *bind, int tree_fd,
                      struct cloche_error *err)
 {
-    const char *below = path_below(plan->home, bind->source);
+    const char *below = bind->type == MOUNT_BIND ? path_below(plan->home, bind->source) : NULL;
     if (!below)
         return 0;
     mount_act_as(plan, plan->user);
@@ -151,10 +247,12 @@ static int hide_home(const struct plan *plan, const struct bind_mount *bind, int
 int binds_attach(const struct plan *plan, const int fds[MAX_MOUNTS], struct cloche_error *err)
 {
     for (size_t i = 0; i < plan->spec->mount_count; i++) {
-        const struct bind_mount *bind = &plan->spec->mounts[i];
-        if (attach(plan, bind->target, fds[i], err) < 0 || hide_home(plan, bind, fds[i], err) < 0) {
+        const struct spec_mount *bind = &plan->spec->mounts[i];
+        if (fds[i] >= 0 && (attach(plan, bind->target, fds[i], err) < 0 ||
+                            hide_home(plan, bind, fds[i], err) < 0)) {
             error_blame(err, "mounts");
-            return error_wrap(err, err->code, "mount '%s' at '%s'", bind->source, bind->target);
+            return error_wrap(err, err->code, "mount '%s' at '%s'",
+                              bind->source ? bind->source : "tmpfs", bind->target);
         }
     }
     return 0;

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "base/accounts.h"
 
 enum { SANDBOX_ID_COUNT = 65536 };
 
@@ -11,11 +11,6 @@ enum id_mode {
     IDS_OWN_RANGE,   /* started by root: a range that nothing else on the machine has */
     IDS_SUBORDINATE, /* started by a user: their own id and their range from /etc/subuid */
     IDS_SINGLE,      /* started by a user who has no range */
-};
-
-struct id_pair {
-    uint32_t uid;
-    uint32_t gid;
 };
 
 struct ids {

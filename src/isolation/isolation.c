@@ -7,12 +7,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/accounts.h"
 #include "base/clock.h"
 #include "base/clone.h"
 #include "base/fd.h"
 #include "base/tree.h"
-#include "image/image.h"
 #include "isolation/plan.h"
 #include "isolation/profile.h"
 #include "model/home.h"
@@ -22,72 +20,29 @@ enum { BOOT_TIMEOUT_MS = 60000 };
 
 void isolation_init(struct isolation *isolation)
 {
-    *isolation = (struct isolation){
-        .init_fd = -1, .control.fd = -1, .ids.lease_fd = -1, .mounts_fd = -1, .host_layer_fd = -1
-    };
+    *isolation = (struct isolation){ .init_fd = -1,
+                                     .control.fd = -1,
+                                     .ids.lease_fd = -1,
+                                     .mounts_fd = -1,
+                                     .host_layer_fd = -1,
+                                     .disk = NO_DISK };
     cgroup_init(&isolation->cgroup);
     namespaces_init(&isolation->namespaces);
 }
 
-static int find_layers(struct isolation *isolation, const struct isolation_request *request,
-                       struct plan *plan, struct pool *pool, struct cloche_error *err)
+static int find_base(struct isolation *isolation, const struct isolation_request *request,
+                     struct plan *plan, struct pool *pool, struct cloche_error *err)
 {
-    const json_t *layers = get_member(request->image, "layers");
-    if (json_array_size(layers) >= MAX_LAYERS)
-        return error_say(err, -E2BIG, "the image has more than %d layers", MAX_LAYERS - 1);
-    for (size_t i = 0; i < json_array_size(layers); i++)
-        plan->layers[plan->layer_count++] = pool_text(pool, json_array_get(layers, i));
+    plan->base = image_rootfs(plan->image, pool);
     if (plan->host) {
         char path[MAX_PATH_BYTES + 1];
         int fd = host_layer_open(request->home, request->folder_fd, path, sizeof(path), err);
         if (fd < 0)
             return fd;
         isolation->host_layer_fd = fd;
-        plan->layers[plan->layer_count++] = pool_take(pool, strdup(path));
+        plan->base = pool_take(pool, strdup(path));
     }
     return pool->failed ? error_oom(err) : 0;
-}
-
-/* An O_PATH descriptor for path in the topmost layer that has it, or -1. */
-static int find_in_layers(const struct plan *plan, const char *path, int flags)
-{
-    for (size_t i = 0; i < plan->layer_count; i++) {
-        auto_close int layer_fd = mount_open_source(plan->layers[i]);
-        int fd = sys_openat2(layer_fd, path, O_PATH | O_CLOEXEC | flags,
-                             RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_NO_XDEV);
-        if (fd >= 0)
-            return fd;
-    }
-    return -1;
-}
-
-/* Its type is checked before it is opened: it could be a device of the host's. */
-static void read_from_layers(const struct plan *plan, const char *path, struct buffer *out)
-{
-    auto_close int fd = find_in_layers(plan, path, 0);
-    struct stat status;
-    char link[32];
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-    if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
-        accounts_read_take(open(link, O_RDONLY | O_CLOEXEC), out);
-}
-
-static int inspect_image(struct plan *plan, struct cloche_error *err)
-{
-    auto_close int workspace = find_in_layers(plan, DEFAULT_WORKDIR, O_NOFOLLOW);
-    plan->has_workspace = workspace >= 0;
-    auto_close int root_home = find_in_layers(plan, "/root", O_NOFOLLOW);
-    plan->has_root_home = root_home >= 0;
-    if (!*plan->spec->user)
-        return 0;
-    AUTO(accounts_clear) struct accounts accounts = { 0 };
-    read_from_layers(plan, "/etc/passwd", &accounts.passwd);
-    read_from_layers(plan, "/etc/group", &accounts.group);
-    struct account account;
-    int r = accounts_find(&accounts, plan->spec->user, &account, err);
-    if (r == 0)
-        plan->user = (struct id_pair){ account.uid, account.gid };
-    return r;
 }
 
 /* An ordinary user gains there the right to make mounts, and to remove the sandbox's files. */
@@ -110,13 +65,20 @@ static int enclose(struct isolation *isolation, const struct isolation_request *
     int r = cgroup_begin(cgroup, request->folder_fd, err);
     if (r == 0 && !cgroup->v2)
         r = cgroup_limit(cgroup, request->spec, init, warnings, err);
-    if (r == 0 && (r = dir_make(request->folder_fd, SANDBOX_DISK, 0755)) < 0)
-        error_set(err, r, "make the sandbox's disk in %s", request->home);
+    if (r == 0)
+        r = disk_open(&isolation->disk, request->folder_fd, request->rollbacks,
+                      request->spec->disk_bytes, request->spec->ephemeral, err);
     if (r == 0)
         r = namespaces_finish(&isolation->namespaces, err);
     if (r == 0)
         r = by_root ? binds_prepare_maps(plan, err)
                     : join_user_namespace(&isolation->namespaces, err);
+    if (r == 0 && request->rollbacks > 0)
+        disk_remove_older(&isolation->disk, request->folder_fd);
+    if (r == 0)
+        r = layers_prepare(plan, err);
+    if (r == 0)
+        r = binds_prepare_volumes(plan, err);
     if (r == 0)
         r = namespaces_root_at(&isolation->namespaces, cgroup, err);
     if (r == 0 && cgroup->v2)
@@ -200,6 +162,13 @@ int isolation_start(struct isolation *isolation, struct isolation_request *reque
         .home = request->home,
         .init_path = request->init_path,
         .hostname = request->hostname,
+        .image = request->image,
+        .layer_count = json_array_size(get_member(request->image, "layers")),
+        .disk = &isolation->disk,
+        .fleeting = request->fleeting,
+        .used_before = !request->first,
+        .lenient = request->dormant,
+        .workspace_map_fd = -1,
         .ids = &isolation->ids,
         .namespaces = &isolation->namespaces,
         .cgroup = &isolation->cgroup,
@@ -207,14 +176,15 @@ int isolation_start(struct isolation *isolation, struct isolation_request *reque
     for (size_t i = 0; i < MAX_MOUNTS; i++)
         plan.bind_map_fds[i] = -1;
     /* The host image's layer is built in the sandbox's folder, so that must come first. */
-    plan.host = get_flag(request->image, "host");
+    plan.host = image_is_host(request->image);
     int r = plan.host ? request->make_folder(request, err) : 0;
     if (r == 0)
-        r = find_layers(isolation, request, &plan, &pool, err);
+        r = find_base(isolation, request, &plan, &pool, err);
     if (r == 0)
-        r = inspect_image(&plan, err);
+        r = layers_inspect(&plan, err);
+    isolation->user = plan.user;
     if (r == 0)
-        r = ids_choose(plan.user, request->spec->mount_count > 0, &isolation->ids, err);
+        r = ids_choose(plan.user, request->spec->shows_host_files, &isolation->ids, err);
     if (r == 0)
         r = namespaces_begin(&isolation->namespaces, &isolation->ids, request->hostname,
                              request->spec->nested_userns, err);
@@ -228,6 +198,8 @@ int isolation_start(struct isolation *isolation, struct isolation_request *reque
         r = spawn_builder(isolation, &plan, err);
     for (size_t i = 0; i < MAX_MOUNTS; i++)
         close_fd(&plan.bind_map_fds[i]);
+    close_fd(&plan.workspace_map_fd);
+    close_fd(&isolation->disk.builder_fd);
     return r;
 }
 
@@ -250,18 +222,22 @@ void isolation_close(struct isolation *isolation)
     namespaces_close(&isolation->namespaces);
     cgroup_close(&isolation->cgroup);
     close_fd(&isolation->mounts_fd);
+    disk_close(&isolation->disk);
     close_fd(&isolation->host_layer_fd);
     close_fd(&isolation->ids.lease_fd);
     isolation_init(isolation);
 }
 
-/* For files that belong to subordinate ids, or that their owner may not read. */
-static int gain_rights_over_files(struct cloche_error *err)
+int isolation_gain_rights(enum id_mode *mode, struct cloche_error *err)
 {
+    *mode = IDS_OWN_RANGE;
+    if (geteuid() == 0)
+        return 0;
     struct ids ids;
     AUTO(namespaces_close) struct namespaces namespaces;
     namespaces_init(&namespaces);
     int r = ids_choose((struct id_pair){ 0, 0 }, false, &ids, err);
+    *mode = ids.mode;
     if (r == 0)
         r = namespaces_begin(&namespaces, &ids, NULL, false, err);
     if (r == 0)
@@ -280,7 +256,7 @@ int isolation_destroy(int sandboxes_fd, const char *id, bool with_folder, struct
         return r;
     r = tree_remove(sandboxes_fd, id);
     if ((r == -EACCES || r == -EPERM) && geteuid() != 0) {
-        r = gain_rights_over_files(err);
+        r = isolation_gain_rights(&(enum id_mode){ 0 }, err);
         if (r < 0)
             return error_wrap(err, r, "remove the files of sandbox %s", id);
         r = tree_remove(sandboxes_fd, id);

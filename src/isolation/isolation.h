@@ -2,6 +2,7 @@
  * the state of the calling process, which must have one thread. */
 #pragma once
 
+#include "isolation/disk.h"
 #include "isolation/namespaces.h"
 #include "wire/channel.h"
 
@@ -11,7 +12,11 @@ struct isolation_request {
     const char *init_path;
     const char *hostname;
     const struct spec *spec;
-    const json_t *image; /* from image_resolve() */
+    const json_t *image; /* see image/image.h */
+    int64_t rollbacks;
+    bool first;
+    bool fleeting; /* the disk need not survive a crash */
+    bool dormant;  /* only its files are wanted, so a bind whose source has gone is left out */
     /* Called as late as can be, before anything is made that could be left behind. It sets
      * folder_fd to the sandbox's folder, and makes that the working directory. */
     int (*make_folder)(struct isolation_request *request, struct cloche_error *err);
@@ -23,6 +28,8 @@ struct isolation {
     int init_fd; /* a pidfd */
     struct channel control;
     struct ids ids;
+    struct id_pair user;
+    struct disk disk;
     struct cgroup cgroup;
     struct namespaces namespaces;
     /* Keeps the last unmount, which syncs a whole file system, out of init's exit. */
@@ -45,6 +52,10 @@ void isolation_kill(struct isolation *isolation);
 
 /* Kills init, waits for it and lets go of the mounts, which may take a while. */
 void isolation_close(struct isolation *isolation);
+
+/* Gives an ordinary user's process the rights over the files of all that user's ids, with the user
+ * as root. It must have one thread. Returns which ids there are. */
+MUST_CHECK int isolation_gain_rights(enum id_mode *mode, struct cloche_error *err);
 
 /* Removes the cgroups of the sandbox with that id, and if asked its folder. Idempotent: it is also
  * what clears up after a keeper that was killed. */

@@ -11,6 +11,7 @@ static void client_free(struct client *client)
 {
     deadlines_count_client(client, false);
     reader_forget(client);
+    loan_end(client);
     loop_watch(&client->keeper->loop, &client->watch, client->channel.fd, 0);
     channel_close(&client->channel);
     LIST_REMOVE(client, link);

@@ -2,6 +2,7 @@
 #include "keeper/command.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -70,6 +71,8 @@ static void finish(struct command *command)
     outcome->memory_limit_bytes = cgroup->memory_limit_bytes;
     outcome->memory_peak_bytes = outcome->killed_for_memory ? cgroup_memory_peak(cgroup) : 0;
     outcome->hit_process_limit = counts.refused_forks > command->counts_at_start.refused_forks;
+    outcome->disk_limit_bytes = keeper->spec.disk_bytes;
+    outcome->filled_host = outcome->sandbox_stopping && keeper->cause == CAUSE_DISK_FULL;
     outcome->process_limit = cgroup->pids_limit;
     BEST_EFFORT(result_describe(outcome, command->info));
     set_text(command->info, "state", "finished");
@@ -120,6 +123,11 @@ static int on_output(struct command *command, const struct guest_report *report)
         command->logged += report->size;
         return 0;
     }
+    /* Many programs remove what they could not finish, and the disk is then no longer full. */
+    static const char complaint[] = "o space left on device";
+    if (command->keeper->spec.disk_bytes && source != SOURCE_STDOUT)
+        command->outcome.disk_full |=
+            memmem(report->data, report->size, complaint, strlen(complaint)) != NULL;
     if (!output_add(&command->output, source, report->data, report->size))
         return -ENOMEM;
     readers_feed(command);
@@ -141,7 +149,7 @@ static int on_frame(struct command *command, struct frame *frame)
     } else if (report.type == GUEST_EXITED) {
         command->outcome.exit_code = (int)report.exit_code;
         command->outcome.signal = (int)report.signal;
-        command->outcome.disk_full = report.full & FULL_DISK;
+        command->outcome.disk_full |= report.full & FULL_DISK;
         command->outcome.full_shm_bytes =
             report.full & FULL_SHM ? command->keeper->spec.shm_bytes : 0;
         finish(command);
@@ -219,7 +227,7 @@ static void on_timeout(struct timer *timer)
 static void on_backstop(struct timer *timer)
 {
     struct keeper *keeper = CONTAINER_OF(timer, struct command, backstop)->keeper;
-    if (keeper->state != STATE_PAUSED)
+    if (!keeper->frozen)
         lifecycle_stop(keeper, CAUSE_UNRESPONSIVE, NULL, 0);
 }
 
@@ -239,6 +247,7 @@ void command_begin(struct command *command)
     command->timeout.fire = on_timeout;
     command->backstop.fire = on_backstop;
     loop_set_timer(loop, &command->timeout, deadline_after(command->timeout_ms));
+    space_watch(command->keeper);
     loop_watch(loop, &command->input_watch, command->input.fd,
                channel_is_backlogged(&command->input) ? EPOLLOUT : 0);
     command_rewatch(command);

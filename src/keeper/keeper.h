@@ -16,6 +16,8 @@ enum cause {
     CAUSE_REMOVED,
     CAUSE_REPLACED,
     CAUSE_FINISHED,
+    CAUSE_ROLLED_BACK,
+    CAUSE_DISK_FULL,
     CAUSE_TTL,
     CAUSE_IDLE,
     CAUSE_CREATOR_EXITED,
@@ -31,6 +33,7 @@ enum client_role {
     CLIENT_READING,   /* gets a command's output and result */
     CLIENT_AWAITING,  /* a command's end */
     CLIENT_HOLDING,   /* uses a stream into the sandbox */
+    CLIENT_BORROWING, /* works on the disk, from the host */
     CLIENT_FOLLOWING, /* waits for the log to grow */
     CLIENT_WAITING,   /* for the sandbox to stop */
     CLIENT_ANSWERED,
@@ -42,7 +45,8 @@ struct client {
     struct channel channel;
     struct watch watch;
     enum client_role role;
-    bool active; /* keeps the sandbox from being idle */
+    bool freezes; /* keeps the sandbox's processes still */
+    bool active;  /* keeps the sandbox from being idle */
     struct command *command;
     uint64_t offset; /* of the next byte that it is due */
     LIST_ENTRY(client) link;
@@ -57,6 +61,18 @@ struct deadlines {
     struct timer ttl;
     struct timer idle;
     size_t active_clients;
+};
+
+/* The watch on the host's free space. */
+struct space {
+    struct timer timer;
+    struct watch watch;
+    int answer_fd; /* from the child that is measuring, or -1 */
+    uint64_t reserve_bytes;
+    uint64_t free_at_start;
+    uint64_t used_at_first; /* what the disk held when it was first measured */
+    uint64_t own_bytes;     /* what the sandbox had written at the last look */
+    bool measured;
 };
 
 struct keeper {
@@ -79,11 +95,15 @@ struct keeper {
     char status_name[32];
     enum cause cause;
     bool remove_at_end;
+    bool provisional; /* it is removed at its end unless its workspace has changed */
     bool killed;
+    bool frozen;
+    size_t freezers; /* clients that keep it frozen */
     int64_t started_ms;
     int64_t paused_ms;
     int64_t drain_grace_ms;
     struct deadlines deadlines;
+    struct space space;
     struct timer grace;
     struct timer trim;
 
@@ -135,6 +155,9 @@ void lifecycle_drain(struct keeper *keeper, const char *by, int64_t grace_ms);
 void lifecycle_check_drained(struct keeper *keeper);
 MUST_CHECK int lifecycle_pause(struct keeper *keeper, const char *reason, struct cloche_error *err);
 MUST_CHECK int lifecycle_resume(struct keeper *keeper, struct cloche_error *err);
+/* Freezes the processes if paused is set or a client needs that, and else thaws them. */
+MUST_CHECK int lifecycle_settle_freezer(struct keeper *keeper, bool paused,
+                                        struct cloche_error *err);
 /* The cause with that reason, else CAUSE_STOPPED. */
 enum cause lifecycle_find_cause(const char *reason);
 /* Why the sandbox is stopping, or NULL. */
@@ -163,6 +186,27 @@ void log_append(struct keeper *keeper, const struct journal_entry *entry);
 
 /* metrics.c: answers client from a process of its own. */
 MUST_CHECK int metrics_send(struct client *client, struct cloche_error *err);
+
+/* What the sandbox's processes have written to any disk. It may block: call it in a child. */
+uint64_t metrics_written_bytes(pid_t init);
+/* Runs body in a process that nothing waits for, and which has only fd, as its stdin. */
+MUST_CHECK int
+metrics_in_child(int fd, void (*body)(const struct keeper *keeper, struct cgroup_usage usage),
+                 const struct keeper *keeper);
+
+/* loans.c */
+
+/* Hands client the sandbox's disk, which stays as it is for as long as a freezing client stays. */
+MUST_CHECK int loan_begin(struct client *client, const json_t *args, struct cloche_error *err);
+void loan_end(struct client *client);
+/* Tells every borrower that the disk may change from now on. */
+void loans_recall(struct keeper *keeper);
+bool workspace_is_untouched(const struct keeper *keeper);
+
+/* space.c: stops a sandbox that is filling the host's disk. */
+
+/* Call when a command starts. The watch ends by itself once none is left. */
+void space_watch(struct keeper *keeper);
 
 /* footprint.c: gives memory back once the keeper has been quiet for a moment. */
 void footprint_trim_soon(struct keeper *keeper);

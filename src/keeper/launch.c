@@ -1,6 +1,7 @@
 /* From the launcher's request to a sandbox that takes requests. Trusts the launcher. */
 #include <limits.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -8,7 +9,7 @@
 #include "base/text.h"
 #include "keeper/command.h"
 
-enum { SHORT_ID_LENGTH = 12, DORMANT_PATIENCE_MS = 2000 };
+enum { SHORT_ID_LENGTH = 12, DORMANT_PATIENCE_MS = 2000, MAX_FILE_CLOCK_LAG_MS = 50 };
 
 struct start {
     struct isolation_request request;
@@ -43,6 +44,19 @@ static int make_folder(struct isolation_request *request, struct cloche_error *e
     return r < 0 ? error_set(err, r, "make the sandbox's folder in %s", request->home) : 0;
 }
 
+/* Files are stamped by a clock that lags by up to a tick. Once it has caught up, no change that the
+ * sandbox could have missed looks older than the workspace. */
+static void await_file_clock(int64_t wall_ms)
+{
+    struct timespec now;
+    while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0) {
+        int64_t lag_ms = wall_ms - (now.tv_sec * 1000 + now.tv_nsec / 1000000);
+        if (lag_ms <= 0 || lag_ms > MAX_FILE_CLOCK_LAG_MS)
+            return;
+        usleep(200);
+    }
+}
+
 static int build(struct keeper *keeper, const char *home, struct channel *launcher,
                  json_t *warnings, struct cloche_error *err)
 {
@@ -58,6 +72,10 @@ static int build(struct keeper *keeper, const char *home, struct channel *launch
         .hostname = keeper->hostname,
         .spec = &keeper->spec,
         .image = keeper->image,
+        .rollbacks = get_integer(keeper->launch, "rollbacks", 0),
+        .first = get_flag(keeper->launch, "first"),
+        .fleeting = keeper->spec.ephemeral || keeper->provisional,
+        .dormant = keeper->dormant,
         .make_folder = make_folder,
     };
     int r = loop_open(&keeper->loop);
@@ -69,6 +87,8 @@ static int build(struct keeper *keeper, const char *home, struct channel *launch
         clients_listen(keeper, err) < 0 || lifecycle_begin(keeper, err) < 0 ||
         isolation_await_init(&keeper->isolation, cancel_fd, err) < 0)
         return negative(err->code);
+    if (keeper->spec.workspace)
+        await_file_clock(get_integer(keeper->launch, "workspace_ms", 0));
     return 0;
 }
 
@@ -112,6 +132,8 @@ int launch_sandbox(struct keeper *keeper, const char *home, struct channel *laun
     auto_json json_t *warnings = json_array();
     keeper->image = get_member(keeper->launch, "image");
     keeper->dormant = get_flag(keeper->launch, "dormant");
+    keeper->provisional = get_flag(keeper->launch, "provisional");
+    keeper->space.reserve_bytes = (uint64_t)get_integer(keeper->launch, "reserve_bytes", 0);
     keeper->remove_at_end = get_flag(keeper->launch, "first");
     if (spec_read(get_member(keeper->launch, "spec"), &keeper->spec, err) < 0 ||
         build(keeper, home, launcher, warnings, err) < 0)
@@ -134,7 +156,7 @@ int launch_sandbox(struct keeper *keeper, const char *home, struct channel *laun
     if (!client)
         return r < 0 ? r : error_oom(err);
 
-    keeper->remove_at_end = keeper->spec.ephemeral;
+    keeper->remove_at_end = keeper->spec.ephemeral && !keeper->dormant;
     if ((get_flag(keeper->launch, "detached") || keeper->dormant) && state_is_live(keeper->state))
         lifecycle_detach(keeper);
     answer(client, warnings);

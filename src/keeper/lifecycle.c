@@ -23,6 +23,11 @@ static const struct {
     [CAUSE_REMOVED] = { "removed", "it was removed", false },
     [CAUSE_REPLACED] = { "replaced", "another sandbox took its name", false },
     [CAUSE_FINISHED] = { "finished", "the command that it was made for ended", false },
+    [CAUSE_ROLLED_BACK] = { STOPPED_FOR_ROLLBACK, "it was rolled back to a snapshot", false },
+    [CAUSE_DISK_FULL] = { "disk_full",
+                          "it was filling the host's disk; free some space, or give it a limit "
+                          "with --disk",
+                          false },
     [CAUSE_TTL] = { "ttl", "its time to live ran out; raise --ttl to allow more", false },
     [CAUSE_IDLE] = { "idle", "it was idle for too long; raise --idle to allow more", false },
     [CAUSE_CREATOR_EXITED] = { "creator_exited", "the process that made it exited", false },
@@ -78,15 +83,31 @@ const char *lifecycle_stop_message(const struct keeper *keeper)
     return keeper->state == STATE_STOPPING ? get_text(keeper->status, "message") : NULL;
 }
 
+int lifecycle_settle_freezer(struct keeper *keeper, bool paused, struct cloche_error *err)
+{
+    bool wanted = paused || keeper->freezers > 0;
+    if (wanted == keeper->frozen)
+        return 0;
+    int r = cgroup_freeze(&keeper->isolation.cgroup, wanted, err);
+    if (r < 0)
+        return r;
+    keeper->frozen = wanted;
+    if (wanted) {
+        keeper->paused_ms = clock_now_ms();
+        commands_pause(keeper);
+    } else {
+        commands_resume(keeper, clock_now_ms() - keeper->paused_ms);
+    }
+    return 0;
+}
+
 int lifecycle_pause(struct keeper *keeper, const char *reason, struct cloche_error *err)
 {
     if (keeper->state == STATE_PAUSED)
         return 0;
-    int r = cgroup_freeze(&keeper->isolation.cgroup, true, err);
+    int r = lifecycle_settle_freezer(keeper, true, err);
     if (r < 0)
         return r;
-    keeper->paused_ms = clock_now_ms();
-    commands_pause(keeper);
     set_state(keeper, STATE_PAUSED);
     set_text(keeper->status, "reason", reason);
     log_say(keeper, LEVEL_INFO, "paused (%s)", reason);
@@ -94,19 +115,11 @@ int lifecycle_pause(struct keeper *keeper, const char *reason, struct cloche_err
     return 0;
 }
 
-static int thaw(struct keeper *keeper, struct cloche_error *err)
-{
-    int r = cgroup_freeze(&keeper->isolation.cgroup, false, err);
-    if (r == 0)
-        commands_resume(keeper, clock_now_ms() - keeper->paused_ms);
-    return r;
-}
-
 int lifecycle_resume(struct keeper *keeper, struct cloche_error *err)
 {
     if (keeper->state != STATE_PAUSED)
         return 0;
-    int r = thaw(keeper, err);
+    int r = lifecycle_settle_freezer(keeper, false, err);
     if (r < 0)
         return r;
     set_state(keeper, STATE_RUNNING);
@@ -132,10 +145,10 @@ static void on_grace_over(struct timer *timer)
 }
 
 /* Returns whether the processes could be told. */
-static bool terminate(struct keeper *keeper, bool was_paused)
+static bool terminate(struct keeper *keeper)
 {
     struct cloche_error ignored;
-    return (!was_paused || thaw(keeper, &ignored) == 0) &&
+    return lifecycle_settle_freezer(keeper, false, &ignored) == 0 &&
            rights_send(keeper->isolation.control.fd, ORDER_TERMINATE, NULL, 0) == 0;
 }
 
@@ -144,16 +157,16 @@ void lifecycle_stop(struct keeper *keeper, enum cause cause, const char *by, int
     if (!state_is_live(keeper->state) || keeper->killed)
         return;
     bool first = keeper->state != STATE_STOPPING;
-    bool was_paused = keeper->state == STATE_PAUSED;
     if (first) {
         set_state(keeper, STATE_STOPPING);
         set_cause(keeper, cause, by);
         deadlines_clear(keeper);
+        loans_recall(keeper);
         commands_hurry(keeper);
     }
     if (!first && (cause == CAUSE_KILLED || cause == CAUSE_REMOVED))
         set_cause(keeper, cause, by);
-    if (grace_ms == 0 || (first && !terminate(keeper, was_paused))) {
+    if (grace_ms == 0 || (first && !terminate(keeper))) {
         on_grace_over(&keeper->grace);
         return;
     }
@@ -194,6 +207,8 @@ static void describe_end(struct keeper *keeper)
     copy_members(status, get_member(status, "main"),
                  (const char *const[]){ "exit_code", "signal", NULL });
     bool crash = causes[keeper->cause].crash;
+    keeper->remove_at_end |=
+        keeper->provisional && keeper->cause != CAUSE_ROLLED_BACK && workspace_is_untouched(keeper);
     set_state(keeper, keeper->remove_at_end ? STATE_REMOVING
                       : crash               ? STATE_CRASHED
                                             : STATE_STOPPED);
@@ -208,7 +223,9 @@ static bool needs_last_word(const struct keeper *keeper)
     LIST_FOREACH(client, &keeper->clients, link)
         if (client->role == CLIENT_WAITING)
             break;
-    return !keeper->spec.ephemeral ||
+    if (keeper->provisional && keeper->remove_at_end && keeper->cause == CAUSE_FINISHED)
+        return false;
+    return !keeper->spec.ephemeral || keeper->cause == CAUSE_ROLLED_BACK ||
            !(client || keeper->cause == CAUSE_CREATOR_EXITED || keeper->cause == CAUSE_FINISHED);
 }
 

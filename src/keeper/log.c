@@ -14,7 +14,8 @@ void log_open(struct keeper *keeper)
     keeper->log = journal_at(keeper->folder_fd, JOURNAL_LOG, LOG_SEGMENT_BYTES);
     keeper->history = journal_at(keeper->folder_fd, JOURNAL_COMMANDS, HISTORY_SEGMENT_BYTES);
     /* The log of a run that goes well is removed before anybody could read it. */
-    bool fleeting = keeper->spec.ephemeral && get_member(keeper->launch, "command");
+    bool fleeting =
+        (keeper->spec.ephemeral || keeper->provisional) && get_member(keeper->launch, "command");
     keeper->log_level = fleeting ? LEVEL_WARN : LEVEL_INFO;
     log_set_level(keeper, keeper->spec.json);
 }

@@ -82,6 +82,9 @@ static int keep(struct keeper *keeper, const char *home, struct channel *launche
     /* Somebody is waiting for the creator to exit, and nobody for what follows. */
     if (keeper->brief_creator && keeper->cause == CAUSE_FINISHED)
         BEST_EFFORT(fd_wait(KEEPER_FD_CREATOR, POLLIN, -1, deadline_after(CREATOR_EXIT_MS)));
+    /* Its overlays were volatile, so their unmounting will not do this. */
+    if (keeper->provisional && !keeper->remove_at_end)
+        syncfs(keeper->folder_fd);
     BEST_EFFORT(tear_down(keeper, &ignored));
     close(KEEPER_FD_LOCK);
     /* A slow reader still gets all of its output. */
@@ -129,9 +132,11 @@ int main(int argc, char **argv)
     if (child != 0)
         _exit(child < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 
-    struct keeper keeper = {
-        .brief_creator = brief, .folder_fd = -1, .listen_fd = -1, .signal_fd = -1
-    };
+    struct keeper keeper = { .brief_creator = brief,
+                             .folder_fd = -1,
+                             .listen_fd = -1,
+                             .signal_fd = -1,
+                             .space.answer_fd = -1 };
     keeper.log.fd = keeper.history.fd = keeper.log.dir_fd = -1;
     keeper.status = json_object();
     isolation_init(&keeper.isolation);

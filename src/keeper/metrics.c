@@ -104,27 +104,36 @@ static json_t *measure(const struct keeper *keeper, struct cgroup_usage usage)
         (json_int_t)totals.sent, "processes", (json_int_t)totals.processes);
 }
 
-static _Noreturn void answer(const struct client *client)
+uint64_t metrics_written_bytes(pid_t init)
 {
-    struct cgroup_usage usage = cgroup_usage(&client->keeper->isolation.cgroup);
-    struct channel channel = channel_take(STDIN_FILENO, 0);
-    alarm(PATIENCE_SECONDS);
-    if (fd_arrange(&client->channel.fd, 1) == 0 &&
-        rpc_send_json(&channel, RPC_REPLY, measure(client->keeper, usage)) == 0)
-        BEST_EFFORT(channel_wait_flush(&channel, -1, NO_DEADLINE));
-    _exit(EXIT_SUCCESS);
+    return add_up(init).write_bytes;
 }
 
-int metrics_send(struct client *client, struct cloche_error *err)
+int metrics_in_child(int fd, void (*body)(const struct keeper *keeper, struct cgroup_usage usage),
+                     const struct keeper *keeper)
 {
     pid_t pid = fork();
     if (pid == 0) {
         pid = fork();
-        if (pid == 0)
-            answer(client);
+        struct cgroup_usage usage = cgroup_usage(&keeper->isolation.cgroup);
+        alarm(PATIENCE_SECONDS);
+        if (pid == 0 && fd_arrange(&fd, 1) == 0)
+            body(keeper, usage);
         _exit(pid < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
-    if (pid < 0 || sys_reap(pid) != 0)
+    return pid < 0 || sys_reap(pid) != 0 ? -EAGAIN : 0;
+}
+
+static void answer(const struct keeper *keeper, struct cgroup_usage usage)
+{
+    struct channel channel = channel_take(STDIN_FILENO, 0);
+    if (rpc_send_json(&channel, RPC_REPLY, measure(keeper, usage)) == 0)
+        BEST_EFFORT(channel_wait_flush(&channel, -1, NO_DEADLINE));
+}
+
+int metrics_send(struct client *client, struct cloche_error *err)
+{
+    if (metrics_in_child(client->channel.fd, answer, client->keeper) < 0)
         return error_say(err, -EAGAIN, "cannot start a process to measure the sandbox");
     client->role = CLIENT_ANSWERED;
     return 0;

@@ -167,6 +167,8 @@ HANDLER(stop)
     enum cause cause = lifecycle_find_cause(get_text(args, "reason"));
     keeper->remove_at_end |=
         !keeper->dormant && (cause == CAUSE_REMOVED || cause == CAUSE_REPLACED);
+    if (cause == CAUSE_ROLLED_BACK && keeper->state != STATE_STOPPING)
+        keeper->remove_at_end = false;
     lifecycle_stop(keeper, cause, get_text(args, "by"), get_integer(args, "grace_ms", 0));
     return await_stop(client, args, err);
 }
@@ -230,6 +232,7 @@ static const struct request {
     { "resize", resize, LIVE, ACTIVITY },
     { "stdin", open_stdin, LIVE, ACTIVITY, .hands_over = true },
     { "files", open_files, AWAKE | DORMANT, ACTIVITY, .hands_over = true },
+    { "disk", loan_begin, AWAKE | IN(PAUSED) | DORMANT, ACTIVITY, .hands_over = true },
     { "touch", ping, LIVE, ACTIVITY },
     { "metrics", metrics, LIVE, NOT_ACTIVITY },
     { "await_log", await_log, LIVE, NOT_ACTIVITY },

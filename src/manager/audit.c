@@ -3,8 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "image/image.h"
-#include "manager/internal.h"
+#include "manager/storage.h"
 
 /* Sets id and returns true if name starts with one. */
 static bool read_id(const char *name, char id[SANDBOX_ID_LENGTH + 1])
@@ -85,6 +84,10 @@ int manager_audit(struct manager *manager, bool collect, json_t **out, struct cl
     if (r < 0)
         return r;
     audit_cgroups(manager, leaks);
+    struct cloche_error error;
+    if (storage_collect(&(struct call){ manager, NULL, -1 }, COLLECT_GARBAGE, NULL, NULL, &error) <
+        0)
+        add_leak(leaks, "layers", HOME_LAYERS, error.message);
     int purged = collect ? WITH_STORE(manager, err, purge) : 0;
     if (purged < 0)
         return purged;

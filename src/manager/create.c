@@ -1,80 +1,15 @@
 /* From a request to a running sandbox. The arguments have passed their schema. */
-#include <limits.h>
-
-#include "base/clock.h"
-#include "base/path.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "image/image.h"
-#include "manager/internal.h"
+#include "manager/storage.h"
 #include "model/spec.h"
+#include "model/units.h"
 
 enum { MAX_REPLACE_TRIES = 64 };
 
-/* Stored without symlinks, so that a later start can refuse any that have appeared. */
-static int resolve_source(const char *home, json_t *mount, struct cloche_error *err)
+static json_t *build_fields(const struct creation *creation, json_t *spec, const json_t *image)
 {
-    auto_pool struct pool pool = { 0 };
-    const char *source = pool_text(&pool, get_member(mount, "source"));
-    char path[PATH_MAX];
-    if (!source)
-        return error_oom(err);
-    if (!realpath(source, path))
-        return error_invalid(err, "mounts", "cannot mount '%s': %s; %s", source, strerror(errno),
-                             errno == ENOENT ? "create it first, or correct the path"
-                                             : "choose a path that you can reach");
-    if (path_below(path, home))
-        return error_invalid(err, "mounts",
-                             "cannot mount '%s': it is Cloche's own state; choose another folder",
-                             source);
-    return set_member(mount, "source", text_to_json(path)) < 0 ? error_oom(err) : 0;
-}
-
-static int check_provider(const json_t *spec, struct cloche_error *err)
-{
-    const char *name = get_text(spec, "provider");
-    const struct provider *provider = provider_named(name);
-    if (!provider)
-        return error_invalid(err, "provider", "unknown provider '%s'; use native", name);
-    const char *field = spec_unsupported_field(spec, provider->features);
-    if (!field)
-        return 0;
-    error_say(err, -EOPNOTSUPP, "the %s provider cannot give the %s that was asked for; %s", name,
-              field,
-              text_equal(field, "network") ? "sandboxes have loopback only, so use none"
-                                           : "leave it out");
-    return negative(error_blame(err, field));
-}
-
-static int resolve_image(const struct manager *manager, const json_t *spec, json_t **out,
-                         struct cloche_error *err)
-{
-    auto_pool struct pool pool = { 0 };
-    const char *reference = pool_text(&pool, get_member(spec, "image"));
-    return reference ? image_resolve(manager->site.home, reference, out, err) : error_oom(err);
-}
-
-static int build_spec(const struct manager *manager, const json_t *args, json_t **spec_out,
-                      json_t **image, struct cloche_error *err)
-{
-    auto_json json_t *selected = schema_select(spec_fields, args);
-    auto_json json_t *spec = json_deep_copy(selected);
-    if (!spec || (!get_member(spec, "provider") && set_text(spec, "provider", "native") < 0))
-        return error_oom(err);
-    if (spec_check(spec, err) < 0 || check_provider(spec, err) < 0 ||
-        resolve_image(manager, spec, image, err) < 0)
-        return negative(err->code);
-    int r = json_object_set(spec, "image", get_member(*image, "reference")) ? error_oom(err) : 0;
-    const json_t *mounts = get_member(spec, "mounts");
-    for (size_t i = 0; r == 0 && i < json_array_size(mounts); i++)
-        r = resolve_source(manager->site.home, json_array_get(mounts, i), err);
-    if (r == 0)
-        *spec_out = take_ptr(&spec);
-    return r;
-}
-
-static json_t *build_fields(const json_t *args, json_t *spec)
-{
+    const json_t *args = creation->args;
     auto_json json_t *now = time_to_json(clock_wall_ms());
     auto_json json_t *identity = schema_select(identity_fields, args);
     auto_json json_t *fields =
@@ -83,7 +18,13 @@ static json_t *build_fields(const json_t *args, json_t *spec)
                   "metadata", "spec", spec, "created_at", now, "updated_at", now, "started_at",
                   "expires_at", "stopped_at", "stopped_by", "exit_code", "signal", "main");
     set_member(fields, "detached", json_boolean(get_flag(args, "detached")));
-    return json_object_update(fields, identity) < 0 ? NULL : take_ptr(&fields);
+    auto_json json_t *storage =
+        json_pack("{s:O?,s:i,s:s?,s:o*}", "image_id", get_member(image, "id"), "rollbacks", 0,
+                  "forked_from", creation->forked_from, "workspace_created_at",
+                  get_member(spec, "workspace") ? workspace_birth(image) : NULL);
+    return json_object_update(fields, identity) < 0 || json_object_update(fields, storage) < 0
+               ? NULL
+               : take_ptr(&fields);
 }
 
 /* A start in progress. */
@@ -91,13 +32,36 @@ struct attempt {
     struct manager *manager;
     struct record *record;
     bool recorded;
+    json_t *warnings;
 };
+
+/* Under the catalog's lock, what the record names is either there and stays, or is missed now. */
+static int claim_storage(const struct attempt *attempt, int *lock_fd, struct cloche_error *err)
+{
+    const struct manager *manager = attempt->manager;
+    const json_t *spec = get_member(attempt->record->fields, "spec");
+    const char *id = get_text(attempt->record->fields, "image_id");
+    bool has_volumes = false;
+    for (size_t i = 0; i < json_array_size(get_member(spec, "mounts")); i++)
+        has_volumes |= mount_volume_name(json_array_get(get_member(spec, "mounts"), i)) != NULL;
+    if (!id && !has_volumes)
+        return 0;
+    auto_json json_t *stack = NULL;
+    *lock_fd = catalog_lock(manager->home_fd, LOCK_SH, err);
+    if (*lock_fd < 0 || (id && stack_read(manager->home_fd, id, &stack, err) < 0))
+        return negative(err->code);
+    return volumes_ensure(manager, spec, attempt->warnings, err);
+}
 
 static int insert_record(void *context, struct cloche_error *err)
 {
     struct attempt *attempt = context;
-    int r = WITH_STORE(attempt->manager, err, insert, attempt->record,
-                       !record_is_ephemeral(attempt->record));
+    struct record *record = attempt->record;
+    auto_close int lock_fd = -1;
+    int r = claim_storage(attempt, &lock_fd, err);
+    if (r == 0)
+        r = WITH_STORE(attempt->manager, err, insert, record,
+                       !record_is_ephemeral(record) && !record->fleeting);
     attempt->recorded = r == 0;
     return r;
 }
@@ -132,12 +96,16 @@ int record_launch(const struct call *call, struct record *record, struct launch 
     auto_json json_t *started = NULL;
     plan.spec = get_member(record->fields, "spec");
     plan.meanwhile = do_housekeeping;
-    struct attempt attempt = { call->manager, record, !plan.record };
+    struct attempt attempt = { call->manager, record, !plan.record, warnings };
+    plan.rollbacks = get_integer(record->fields, "rollbacks", 0);
+    if (get_text(record->fields, "workspace_created_at"))
+        BEST_EFFORT(
+            time_parse(get_text(record->fields, "workspace_created_at"), &plan.workspace_ms));
     plan.context = &attempt;
     auto_json json_t *image = NULL;
     int r = provider_of(record, &provider, err);
     if (r == 0 && !plan.image)
-        r = resolve_image(call->manager, plan.spec, &image, err);
+        r = image_of_record(call->manager, record, &image, err);
     plan.image = plan.image ? plan.image : image;
     if (r == 0)
         r = provider->start(&target, &plan, &started, err);
@@ -152,18 +120,20 @@ int record_launch(const struct call *call, struct record *record, struct launch 
 
 // NOLINTBEGIN(misc-no-recursion): a trial has no name to free
 /* Some faults, such as an unknown user, show only in a start, and must not cost the old sandbox. */
-static int try_spec(const struct call *call, const json_t *args, struct cloche_error *err)
+static int try_spec(const struct call *call, json_t *settled, const json_t *image,
+                    struct cloche_error *err)
 {
-    auto_json json_t *spec = schema_select(spec_fields, args);
+    auto_json json_t *spec = json_copy(settled);
     auto_record struct record trial = { 0 };
     json_object_del(spec, "main");
     if (set_member(spec, "ephemeral", json_true()) < 0)
         return error_oom(err);
-    int r = manager_create(call, &(struct creation){ spec }, &trial, err);
+    int r = manager_create(call, &(struct creation){ spec, .image = image }, &trial, err);
     return r < 0 ? r : manager_stop(call, &trial, &(struct order){ .reason = "finished" }, err);
 }
 
-static int free_name(const struct call *call, const json_t *args, struct cloche_error *err)
+static int free_name(const struct call *call, const json_t *args, json_t *spec, const json_t *image,
+                     struct cloche_error *err)
 {
     auto_record struct record old = { 0 };
     const char *name = get_text(args, "name");
@@ -176,17 +146,8 @@ static int free_name(const struct call *call, const json_t *args, struct cloche_
     struct order order = { "replaced", get_integer(args, "grace_ms", DEFAULT_GRACE_MS),
                            .force = true };
     if (r == 0)
-        r = try_spec(call, args, err);
+        r = try_spec(call, spec, image, err);
     return r < 0 ? r : manager_remove(call, &old, &order, err);
-}
-
-static int add_entrypoint(const json_t *spec, json_t *command)
-{
-    auto_json json_t *argv = json_copy(get_member(spec, "entrypoint"));
-    if (!command || json_array_size(argv) == 0 || get_member(command, "script"))
-        return 0;
-    json_array_extend(argv, get_member(command, "argv"));
-    return set_member(command, "argv", take_ptr(&argv));
 }
 
 int manager_create(const struct call *call, const struct creation *creation, struct record *out,
@@ -194,18 +155,33 @@ int manager_create(const struct call *call, const struct creation *creation, str
 {
     struct manager *manager = call->manager;
     const json_t *args = creation->args;
-    auto_json json_t *spec = NULL;
-    auto_json json_t *image = NULL;
-    int r = build_spec(manager, args, &spec, &image, err);
+    auto_work struct work work = { call, NO_LEASE };
+    auto_json json_t *selected = schema_select(spec_fields, args);
+    auto_json json_t *spec = json_deep_copy(selected);
+    auto_json json_t *image = json_incref((json_t *)creation->image);
+    int r = !spec   ? error_oom(err)
+            : image ? 0
+                    : spec_settle(spec, &work, creation->warnings, &image, err);
     if (r < 0)
         return r;
     auto_json json_t *command = json_copy((json_t *)creation->command);
-    if (add_entrypoint(spec, command) < 0 || add_entrypoint(spec, get_member(spec, "main")) < 0)
+    if (!creation->image && (command_complete(spec, image, command) < 0 ||
+                             command_complete(spec, image, get_member(spec, "main")) < 0))
         return error_oom(err);
-    *out = (struct record){ .state = STATE_CREATING, .held = true };
-    out->fields = build_fields(args, spec);
+    /* Only now is it known whether there is a workspace: a snapshot may have brought one. */
+    bool provisional = creation->provisional && get_member(spec, "workspace");
+    if (provisional && set_member(spec, "ephemeral", json_false()) < 0)
+        return error_oom(err);
+    *out = (struct record){ .state = STATE_CREATING, .held = true, .fleeting = provisional };
+    out->fields = build_fields(creation, spec, image);
     bool replace = get_flag(args, "replace");
+    /* The sandbox that is replaced may be all that keeps the image. */
+    if (replace && get_text(image, "id") &&
+        (work_open(call, &work, err) < 0 ||
+         lease_want(&work.lease, get_text(image, "id"), err) < 0))
+        return negative(err->code);
     struct launch plan = { .image = image,
+                           .provisional = provisional,
                            .first = true,
                            .command = command,
                            .stream = creation->stream,
@@ -215,7 +191,7 @@ int manager_create(const struct call *call, const struct creation *creation, str
     /* Somebody else may take the name as soon as it is free. */
     for (int tries = 0; tries == 0 || (replace && r == -EEXIST && tries < MAX_REPLACE_TRIES);
          tries++) {
-        if (replace && free_name(call, args, err) < 0)
+        if (replace && free_name(call, args, spec, image, err) < 0)
             return negative(err->code);
         r = out->fields ? random_hex(out->id, sizeof(out->id)) : -ENOMEM;
         auto_close int lock_fd = plan.lock_fd = r < 0 ? r : lock_take(manager, out->id);

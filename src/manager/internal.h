@@ -71,8 +71,17 @@ struct backoff patience(const struct call *call);
 /* Pauses, and then refreshes the record. */
 MUST_CHECK int record_wait_a_little(const struct call *call, struct record *record,
                                     struct backoff *backoff, struct cloche_error *err);
+/* Fails once the call is cancelled. */
+MUST_CHECK int call_check(const struct call *call, struct cloche_error *err);
+/* Kills the sandbox if it is live, and returns its lock once it is at rest. */
+MUST_CHECK int record_halt(const struct call *call, struct record *record, const char *reason,
+                           struct cloche_error *err);
 /* Says that the sandbox is in the wrong state, and what to do. */
 MUST_CHECK int record_refuse(const struct record *record, struct cloche_error *err);
 /* Makes the files of a stopped sandbox readable, unless somebody else is busy with it. */
 MUST_CHECK int record_open_dormant(const struct call *call, struct record *record,
                                    struct cloche_error *err);
+
+/* use.c: borrows the disk of a sandbox in any state, without waking it. */
+MUST_CHECK int manager_borrow(const struct call *call, struct record *record, const json_t *args,
+                              struct loan *out, struct cloche_error *err);

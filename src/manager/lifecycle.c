@@ -17,10 +17,16 @@ static const char *shown_name(const struct record *record)
     return name ? name : record->id;
 }
 
+int call_check(const struct call *call, struct cloche_error *err)
+{
+    bool cancelled = call->cancel_fd >= 0 && fd_wait(-1, 0, call->cancel_fd, 0) == -ECANCELED;
+    return cancelled ? error_say(err, -ECANCELED, "the call was cancelled") : 0;
+}
+
 int record_wait_a_little(const struct call *call, struct record *record, struct backoff *backoff,
                          struct cloche_error *err)
 {
-    if (call->cancel_fd >= 0 && fd_wait(-1, 0, call->cancel_fd, 0) == -ECANCELED)
+    if (call_check(call, err) < 0)
         return error_set(err, -ECANCELED, "wait for sandbox '%s'", shown_name(record));
     if (!backoff_pause(backoff))
         return error_say(err, -ETIMEDOUT, "sandbox '%s' is still %s, and busy; try again later",
@@ -199,6 +205,26 @@ MANAGER_CHANGE(manager_start)
             r = record_wait_a_little(call, record, &backoff, err);
         if (r != 0)
             return LESSER(r, 0);
+    }
+}
+
+int record_halt(const struct call *call, struct record *record, const char *reason,
+                struct cloche_error *err)
+{
+    int64_t readers_deadline = deadline_after(READERS_TIMEOUT_MS);
+    for (struct backoff backoff = patience(call);;) {
+        int r = manager_stop(call, record, &(struct order){ reason }, err);
+        if (r == 0 && record->state >= STATE_REMOVING)
+            return record_refuse(record, err);
+        if (r == 0)
+            r = claim(call, record, err);
+        if (r != -EAGAIN)
+            return r;
+        if (deadline_left_ms(readers_deadline) == 0)
+            dismiss_readers(call, record);
+        r = record_wait_a_little(call, record, &backoff, err);
+        if (r < 0)
+            return r;
     }
 }
 

@@ -12,6 +12,10 @@ struct call {
     const char *caller; /* for the record of who stopped a sandbox */
     int cancel_fd;      /* ends a wait once it is readable; -1 for none */
     int64_t deadline;   /* does too; 0 for none */
+    bool lends_stdio;   /* an archive called "-" is this process's stdin or stdout */
+    /* Hears how a pull is going, if it is set. */
+    void (*progress)(void *context, const json_t *progress);
+    void *progress_context;
 };
 
 /* home is NULL for CLOCHE_HOME or its default. It is made if need be. For brief, see struct
@@ -38,6 +42,10 @@ struct creation {
     const json_t *command; /* see struct launch */
     struct stream **stream;
     json_t *warnings; /* is added to */
+    bool provisional; /* it is ephemeral, unless it has a workspace and changes that */
+    /* If set, what it starts from; the spec is then one that a record has had, and is final. */
+    const json_t *image;
+    const char *forked_from;
 };
 
 /* Returns once commands can run. Clear out even after a failure. */
@@ -76,7 +84,7 @@ MUST_CHECK int manager_update(const struct call *call, struct record *record, co
                               struct cloche_error *err);
 
 /* What a provider's verb needs of the sandbox. With auto_resume, the last two wake it. */
-enum need { NEED_NOTHING, NEED_LIVE, NEED_DISK, NEED_AWAKE };
+enum need { NEED_NOTHING, NEED_LIVE, NEED_LAYERS, NEED_DISK, NEED_AWAKE };
 
 MUST_CHECK int manager_call(const struct call *call, struct record *record, enum need need,
                             const char *verb, const json_t *args, json_t **out,

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "manager/internal.h"
+#include "manager/storage.h"
 
 const struct provider *provider_named(const char *name)
 {
@@ -52,6 +52,7 @@ int record_reload(struct manager *manager, struct record *record, struct cloche_
     struct record fresh;
     int r = WITH_STORE(manager, err, find, record->id, false, &fresh);
     if (r == 0) {
+        fresh.fleeting = record->fleeting;
         record_clear(record);
         *record = fresh;
     }
@@ -100,7 +101,8 @@ int record_move(struct manager *manager, struct record *record, enum state state
         (state == STATE_REMOVED && forget_environment(next.fields) < 0))
         return error_oom(err);
     json_object_del(next.fields, "state");
-    int r = WITH_STORE(manager, err, update, &next, !record_is_ephemeral(record));
+    int r =
+        WITH_STORE(manager, err, update, &next, !record_is_ephemeral(record) && !record->fleeting);
     if (r == 0) {
         json_decref(record->fields);
         *record = next;
@@ -126,7 +128,10 @@ static int apply_status(struct manager *manager, struct record *record, const js
     if (seen < 0 || !state_is_live(record->state))
         return 0;
     enum state state = (enum state)seen;
-    if (!state_is_live(state) && record_is_ephemeral(record))
+    bool interrupted =
+        state == STATE_STOPPED && text_equal(get_text(status, "reason"), STOPPED_FOR_ROLLBACK);
+    if ((!state_is_live(state) && record_is_ephemeral(record) && !interrupted) ||
+        (state == STATE_REMOVING && record->fleeting))
         state = STATE_REMOVED;
     if (!state_may_become(record->state, state) ||
         (state == record->state && says_nothing_new(record, status)))
@@ -152,6 +157,9 @@ static int clear_up(struct manager *manager, const struct provider *provider,
     if (r < 0)
         return error_wrap(err, r, "clear up after sandbox %s", record->id);
     record->held = false;
+    if (record->state >= STATE_REMOVING)
+        storage_release(&(struct call){ manager, NULL, -1 }, get_text(record->fields, "image_id"),
+                        get_text(get_member(record->fields, "spec"), "image"));
     return record->state == STATE_REMOVING ? record_move(manager, record, STATE_REMOVED, NULL, err)
                                            : WITH_STORE(manager, err, store_held, record);
 }

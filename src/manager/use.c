@@ -12,17 +12,25 @@ static int prepare(const struct call *call, struct record *record, enum need nee
     if (state >= STATE_REMOVING)
         return record_refuse(record, err);
     if (need == NEED_NOTHING || state == STATE_RUNNING || state == STATE_DRAINING ||
-        (need == NEED_LIVE && state_is_live(state)))
+        (need == NEED_LIVE && state_is_live(state)) ||
+        (need == NEED_LAYERS && state == STATE_PAUSED))
         return READY;
-    if (need != NEED_LIVE && get_flag(get_member(record->fields, "spec"), "auto_resume"))
+    if (need >= NEED_DISK && get_flag(get_member(record->fields, "spec"), "auto_resume"))
         return manager_start(call, record, &(struct order){ .detached = true }, err);
-    if (need == NEED_DISK && state != STATE_PAUSED)
+    if ((need == NEED_DISK || need == NEED_LAYERS) && state != STATE_PAUSED)
         return state == STATE_STOPPING ? NOT_YET : record_open_dormant(call, record, err);
     return record_refuse(record, err);
 }
 
+/* One of these is set. */
+struct wanted {
+    json_t **reply;
+    struct stream **stream;
+    struct loan *loan;
+};
+
 static int use(const struct call *call, struct record *record, enum need need, const char *verb,
-               const json_t *args, json_t **reply, struct stream **stream, struct cloche_error *err)
+               const json_t *args, struct wanted out, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
     struct target target = target_of(call, record->id);
@@ -30,8 +38,9 @@ static int use(const struct call *call, struct record *record, enum need need, c
     int r = provider_of(record, &provider, err);
     while (r >= 0 && (r = prepare(call, record, need, err)) >= 0) {
         if (r == READY)
-            r = stream ? provider->open(&target, verb, args, stream, err)
-                       : provider->call(&target, verb, args, reply, err);
+            r = out.loan     ? provider->borrow(&target, args, out.loan, err)
+                : out.stream ? provider->open(&target, verb, args, out.stream, err)
+                             : provider->call(&target, verb, args, out.reply, err);
         /* The record was behind. Once it has caught up, it says what to do, or why not. */
         if (r != NOT_YET && r != -ESRCH)
             break;
@@ -45,12 +54,18 @@ static int use(const struct call *call, struct record *record, enum need need, c
 int manager_call(const struct call *call, struct record *record, enum need need, const char *verb,
                  const json_t *args, json_t **out, struct cloche_error *err)
 {
-    return use(call, record, need, verb, args, out, NULL, err);
+    return use(call, record, need, verb, args, (struct wanted){ .reply = out }, err);
 }
 
 int manager_open_stream(const struct call *call, struct record *record, enum need need,
                         const char *verb, const json_t *args, struct stream **out,
                         struct cloche_error *err)
 {
-    return use(call, record, need, verb, args, NULL, out, err);
+    return use(call, record, need, verb, args, (struct wanted){ .stream = out }, err);
+}
+
+int manager_borrow(const struct call *call, struct record *record, const json_t *args,
+                   struct loan *out, struct cloche_error *err)
+{
+    return use(call, record, NEED_LAYERS, NULL, args, (struct wanted){ .loan = out }, err);
 }

@@ -6,6 +6,13 @@ enum { SANDBOX_ID_LENGTH = 16 };
 #define HOME_STORE "cloche.db"
 #define HOME_LOCKS "locks"
 #define HOME_SANDBOXES "sandboxes"
+#define HOME_IMAGES "images"
+#define HOME_SNAPSHOTS "snapshots"
+#define HOME_VOLUMES "volumes"
+#define HOME_STACKS "stacks"
+#define HOME_LAYERS "layers"
+#define HOME_DOWNLOADS "downloads"
+#define HOME_WORK "work"
 
 /* Beside a sandbox's folder, so that it can outlast it: sandboxes/ID.status */
 #define STATUS_SUFFIX ".status"
@@ -14,4 +21,17 @@ enum { SANDBOX_ID_LENGTH = 16 };
 /* In sandboxes/ID/. */
 #define SANDBOX_CGROUPS "cgroups"
 #define SANDBOX_SOCKET "keeper.sock"
-#define SANDBOX_DISK "disk"
+#define SANDBOX_DISK "disk" /* after N rollbacks, disk.N */
+#define SANDBOX_APPLIED "applied"
+
+/* A sandbox's disk and a layer have a folder for each overlay: these, and those of `host`. */
+#define PART_ROOT "root"
+#define PART_WORKSPACE "workspace"
+
+/* In layers/KEY/, stacks/ID/ and volumes/NAME/. */
+#define LAYER_FACTS "layer.json"
+#define LAYER_BLOB "blob"
+#define STACK_FACTS "stack.json"
+#define STACK_CONFIG "config.json"
+#define VOLUME_FACTS "volume.json"
+#define VOLUME_DATA "data"

@@ -108,8 +108,16 @@ static json_t *collect_notes(const struct outcome *outcome)
                  outcome->process_limit);
         r |= add_note(notes, "process_limit", message);
     }
-    if (outcome->disk_full)
+    if (outcome->filled_host) {
+        explain(outcome, REASON_SANDBOX_STOPPED, message);
+        r |= add_note(notes, "disk_full", message);
+    } else if (outcome->disk_full && outcome->disk_limit_bytes) {
+        snprintf(message, sizeof(message), "disk full: limit %s; write less or raise --disk",
+                 size_format(outcome->disk_limit_bytes).text);
+        r |= add_note(notes, "disk_full", message);
+    } else if (outcome->disk_full) {
         r |= add_note(notes, "disk_full", "disk full: the sandbox's disk has no space left");
+    }
     if (outcome->full_shm_bytes) {
         snprintf(message, sizeof(message), "/dev/shm is full: limit %s; use less or raise --shm",
                  size_format(outcome->full_shm_bytes).text);

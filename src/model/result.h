@@ -30,7 +30,9 @@ struct outcome {
     bool hit_process_limit;
     uint64_t process_limit;
     bool disk_full;
-    uint64_t full_shm_bytes; /* 0 unless /dev/shm is full */
+    uint64_t disk_limit_bytes; /* 0 if it has none */
+    bool filled_host;          /* which is why the sandbox was stopping */
+    uint64_t full_shm_bytes;   /* 0 unless /dev/shm is full */
 };
 
 /* Sets exit_code, signal, reason, message, duration_ms and notes. */

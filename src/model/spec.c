@@ -3,12 +3,11 @@
 
 #include <ctype.h>
 
-#include "base/path.h"
 #include "base/rlimits.h"
 #include "base/text.h"
 
 /* The kernel takes no longer argument or variable. */
-enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1, MAX_ARGUMENTS = 100000, MAX_NAME_BYTES = 128 };
+enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1, MAX_ARGUMENTS = 100000 };
 
 static bool is_made_of(const char *text, const char *punctuation)
 {
@@ -30,7 +29,7 @@ static int check_word(const char *text, const char *punctuation, struct cloche_e
                      text, punctuation);
 }
 
-static int check_name(const char *key, const json_t *value, struct cloche_error *err)
+int check_name(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)key;
     return check_word(json_string_value(value), "_.-", err);
@@ -65,32 +64,13 @@ static int check_variable(const char *key, const json_t *value, struct cloche_er
     return 0;
 }
 
-static int check_absolute(const char *key, const json_t *value, struct cloche_error *err)
+static int check_exclude(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)key;
-    auto_pool struct pool pool = { 0 };
-    const char *path = pool_text(&pool, value);
-    if (!path)
-        return error_oom(err);
-    return *path == '/' ? 0
-                        : error_say(err, -EINVAL, "'%s' is not absolute; start it with /", path);
-}
-
-static int check_target(const char *key, const json_t *value, struct cloche_error *err)
-{
-    int r = check_absolute(key, value, err);
-    auto_pool struct pool pool = { 0 };
-    const char *path = pool_text(&pool, value);
-    if (r < 0 || !path)
-        return r < 0 ? r : error_oom(err);
-    char normal[MAX_PATH_BYTES + 1];
-    if (path_normalize(path, normal, sizeof(normal)) < 0)
-        return error_say(err, -EINVAL, "'%s' holds '..'; give the path plainly", path);
-    if (text_equal(normal, "/") || path_below(normal, "/proc") || path_below(normal, "/sys") ||
-        path_below(normal, "/dev"))
+    const char *glob = json_string_value(value);
+    if (text_has_word(glob, "/", "..") || !glob[strspn(glob, "./")])
         return error_say(err, -EINVAL,
-                         "cannot mount at '%s'; choose a path other than /, /dev, /proc and /sys",
-                         path);
+                         "'%s' can match nothing; give a glob such as .env or keys/*.pem", glob);
     return 0;
 }
 
@@ -117,17 +97,6 @@ static const struct field ulimit_fields[] = {
       .max = INT64_MAX },
     { "hard", "The most that a program may raise it to. Default: soft.", FIELD_INTEGER, .min = -1,
       .max = INT64_MAX },
-    { 0 },
-};
-
-static const struct field mount_fields[] = {
-    { "type", "What source is.", FIELD_TEXT, .required = true,
-      .choices = (const char *const[]){ "bind", NULL } },
-    { "source", "A folder or file of the host.", FIELD_NAME, .required = true, .min = 1,
-      .max = MAX_PATH_BYTES },
-    { "target", "Where it appears in the sandbox.", FIELD_NAME, .required = true,
-      .max = MAX_PATH_BYTES, .check = check_target },
-    { "read_only", "Refuse writes.", .type = FIELD_FLAG },
     { 0 },
 };
 
@@ -175,12 +144,16 @@ const struct field identity_fields[] = {
 };
 
 const struct field spec_fields[] = {
-    { "image", "host, or rootfs:DIR.", FIELD_NAME, .required = true, .min = 1,
-      .max = MAX_PATH_BYTES },
+    { "image", "host, the name of an image, snapshot:NAME, or a source such as oci:DIR.",
+      FIELD_NAME, .required = true, .min = 1, .max = MAX_PATH_BYTES },
+    { "pull", "When to ask the image's registry. Default: if-missing.", FIELD_TEXT,
+      .choices = (const char *const[]){ "if-missing", "always", "never", NULL } },
     { "provider", "What runs the sandbox. Default: native.", FIELD_TEXT, .min = 1, .max = 64 },
     { "cpus", "CPU time, in CPUs. Default: a fair share of all.", FIELD_NUMBER, .min = 10,
       .max = 1024000 },
     { "memory_bytes", "Default: 2 GiB.", FIELD_SIZE, .min = 4 * MIB, .max = 65536 * GIB },
+    { "disk_bytes", "A hard limit on what it writes, outside its mounts.", FIELD_SIZE,
+      .min = 4 * MIB, .max = 16000 * GIB },
     { "pids", "Processes and threads at once. Default: 1024.", FIELD_INTEGER, .min = 1,
       .max = 4000000 },
     { "shm_bytes", "The size of /dev/shm. Default: half the memory.", FIELD_SIZE, .min = 4 * KIB,
@@ -190,8 +163,12 @@ const struct field spec_fields[] = {
       .check = check_absolute },
     { "hostname", "Default: the start of the id.", FIELD_TEXT, .min = 1, .max = 64,
       .check = check_name },
-    { "mounts", "Bind mounts.", FIELD_OBJECT, SHAPE_LIST, .max_items = MAX_MOUNTS,
-      .fields = mount_fields },
+    { "mounts", "Folders of the host, volumes and tmpfs.", FIELD_OBJECT, SHAPE_LIST,
+      .max_items = MAX_MOUNTS, .fields = mount_fields, .check = check_mount },
+    { "workspace", "A folder of the host to show at /workspace, copy-on-write.", FIELD_NAME,
+      .min = 1, .max = MAX_PATH_BYTES },
+    { "exclude", "Globs for what the workspace hides.", FIELD_TEXT, SHAPE_LIST, .min = 1,
+      .max = 1024, .max_items = MAX_EXCLUDES, .check = check_exclude },
     { "network", "The network policy.", FIELD_OBJECT, .fields = network_fields },
     { "security", "The security profile.", FIELD_TEXT,
       .choices = (const char *const[]){ "default", "restricted", NULL } },
@@ -252,46 +229,19 @@ const char *spec_unsupported_field(const json_t *spec, unsigned supported)
         const char *field;
         enum feature feature;
     } needs[] = {
-        { "cpus", FEATURE_CPUS },         { "memory_bytes", FEATURE_MEMORY },
-        { "pids", FEATURE_PIDS },         { "shm_bytes", FEATURE_SHM },
-        { "ulimits", FEATURE_ULIMITS },   { "mounts", FEATURE_MOUNTS },
-        { "security", FEATURE_SECURITY }, { "nested_userns", FEATURE_NESTED_USERNS },
-        { "ttl_ms", FEATURE_DEADLINES },  { "idle_ms", FEATURE_DEADLINES },
-        { "scripts", FEATURE_SCRIPTS },
+        { "cpus", FEATURE_CPUS },           { "memory_bytes", FEATURE_MEMORY },
+        { "pids", FEATURE_PIDS },           { "shm_bytes", FEATURE_SHM },
+        { "ulimits", FEATURE_ULIMITS },     { "mounts", FEATURE_MOUNTS },
+        { "security", FEATURE_SECURITY },   { "nested_userns", FEATURE_NESTED_USERNS },
+        { "ttl_ms", FEATURE_DEADLINES },    { "idle_ms", FEATURE_DEADLINES },
+        { "scripts", FEATURE_SCRIPTS },     { "disk_bytes", FEATURE_DISK },
+        { "workspace", FEATURE_WORKSPACE },
     };
     for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
         if (!(supported & needs[i].feature) && get_member(spec, needs[i].field))
             return needs[i].field;
     const char *mode = get_text(get_member(spec, "network"), "mode");
     return mode && !text_equal(mode, "none") && !(supported & FEATURE_NETWORK) ? "network" : NULL;
-}
-
-static int by_target(const void *a, const void *b)
-{
-    return strcmp(((const struct bind_mount *)a)->target, ((const struct bind_mount *)b)->target);
-}
-
-static void read_mounts(struct spec *spec)
-{
-    const json_t *mounts = get_member(spec->json, "mounts");
-    spec->mount_count = LESSER(json_array_size(mounts), MAX_MOUNTS);
-    for (size_t i = 0; i < spec->mount_count; i++) {
-        const json_t *mount = json_array_get(mounts, i);
-        const char *target = pool_text(&spec->pool, get_member(mount, "target"));
-        char normal[MAX_PATH_BYTES + 1];
-        if (!target || path_normalize(target, normal, sizeof(normal)) < 0) {
-            spec->pool.failed = true;
-            return;
-        }
-        spec->mounts[i] = (struct bind_mount){
-            .source = pool_text(&spec->pool, get_member(mount, "source")),
-            .target = pool_take(&spec->pool, strdup(normal)),
-            .read_only = get_flag(mount, "read_only"),
-        };
-        spec->has_writable_bind |= !spec->mounts[i].read_only;
-    }
-    if (!spec->pool.failed)
-        qsort(spec->mounts, spec->mount_count, sizeof(spec->mounts[0]), by_target);
 }
 
 int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
@@ -304,6 +254,8 @@ int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
         .user = user ? user : "",
         .millicpus = (uint64_t)(json_number_value(get_member(json, "cpus")) * 1000),
         .memory_bytes = memory,
+        .disk_bytes = (uint64_t)get_integer(json, "disk_bytes", 0),
+        .default_tmpfs_bytes = default_shm,
         .pids = (uint64_t)get_integer(json, "pids", 0),
         .shm_bytes = (uint64_t)get_integer(json, "shm_bytes", (int64_t)default_shm),
         .restricted = text_equal(get_text(json, "security"), "restricted"),
@@ -311,7 +263,13 @@ int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
         .ephemeral = get_flag(json, "ephemeral"),
     };
     out->workdir = pool_text(&out->pool, get_member(json, "workdir"));
-    read_mounts(out);
+    out->workspace = pool_text(&out->pool, get_member(json, "workspace"));
+    out->mount_count = mounts_read(get_member(json, "mounts"), &out->pool, out->mounts);
+    out->shows_host_files = out->workspace != NULL;
+    for (size_t i = 0; i < out->mount_count; i++) {
+        out->shows_host_files |= out->mounts[i].type == MOUNT_BIND;
+        out->has_writable_bind |= out->mounts[i].type == MOUNT_BIND && !out->mounts[i].read_only;
+    }
     return out->pool.failed ? error_oom(err) : 0;
 }
 
@@ -330,6 +288,13 @@ int spec_check(const json_t *json, struct cloche_error *err)
         if (text_equal(spec.mounts[i].target, spec.mounts[i - 1].target))
             return error_invalid(err, "mounts", "two mounts are at '%s'; drop or move one",
                                  spec.mounts[i].target);
+    for (size_t i = 0; spec.workspace && i < spec.mount_count; i++)
+        if (text_equal(spec.mounts[i].target, DEFAULT_WORKDIR))
+            return error_invalid(err, "mounts",
+                                 "a mount would cover the workspace; drop or move it");
+    if (!spec.workspace && json_array_size(get_member(json, "exclude")))
+        return error_invalid(err, "exclude",
+                             "exclude: it hides files of a workspace; give --workspace DIR");
     if (spec.nested_userns && spec.has_writable_bind)
         return error_invalid(err, "nested_userns",
                              "nested user namespaces would let the sandbox leave privileged files "

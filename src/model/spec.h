@@ -1,7 +1,7 @@
 /* What a caller asks of a sandbox and of a command. Both travel and are stored as JSON. */
 #pragma once
 
-#include "model/schema.h"
+#include "model/mounts.h"
 
 #define DEFAULT_MEMORY_BYTES (2 * GIB)
 #define DEFAULT_MAX_OUTPUT_BYTES MIB
@@ -9,7 +9,7 @@
 #define DEFAULT_WORKDIR "/workspace"
 /* Inside every sandbox: bin/ holds the named scripts, contexts/ the state of named shells. */
 #define GUEST_FOLDER "/.cloche"
-enum { DEFAULT_PIDS = 1024, DEFAULT_GRACE_MS = 10000, MAX_MOUNTS = 64, MAX_PATH_BYTES = 4095 };
+enum { DEFAULT_PIDS = 1024, DEFAULT_GRACE_MS = 10000, MAX_NAME_BYTES = 128, MAX_EXCLUDES = 256 };
 
 enum log_level { LEVEL_ERROR, LEVEL_WARN, LEVEL_INFO, LEVEL_DEBUG, LEVEL_TRACE };
 /* NULL-terminated. */
@@ -23,6 +23,8 @@ extern const struct field setting_fields[];
 extern const struct field identity_fields[];
 extern const struct field command_fields[];
 
+/* For the names of sandboxes, volumes and snapshots. */
+int check_name(const char *key, const json_t *value, struct cloche_error *err);
 int check_label(const char *key, const json_t *value, struct cloche_error *err);
 enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024, MAX_METADATA_BYTES = 64 << 10 };
 /* The rules that span the fields of a command. */
@@ -41,6 +43,8 @@ enum feature {
     FEATURE_NETWORK = 1 << 8,
     FEATURE_DEADLINES = 1 << 9,
     FEATURE_SCRIPTS = 1 << 10,
+    FEATURE_DISK = 1 << 11,
+    FEATURE_WORKSPACE = 1 << 12,
 };
 
 /* The name of a field in spec that needs a feature outside supported, or NULL. */
@@ -49,27 +53,25 @@ const char *spec_unsupported_field(const json_t *spec, unsigned supported);
 /* The rules that span fields. spec has passed spec_fields. */
 MUST_CHECK int spec_check(const json_t *spec, struct cloche_error *err);
 
-struct bind_mount {
-    const char *source;
-    const char *target;
-    bool read_only;
-};
-
 /* A checked spec, read for building a sandbox. A limit of 0 was not asked for. */
 struct spec {
     const json_t *json;
     struct pool pool;
-    const char *user;    /* "" for the default */
-    const char *workdir; /* NULL for the default */
+    const char *user;      /* "" for the default */
+    const char *workdir;   /* NULL for the default */
+    const char *workspace; /* a folder of the host, or NULL */
     uint64_t millicpus;
     uint64_t memory_bytes;
+    uint64_t disk_bytes;
+    uint64_t default_tmpfs_bytes;
     uint64_t pids;
     uint64_t shm_bytes; /* with its default applied */
     bool restricted;
     bool nested_userns;
     bool ephemeral;
+    bool shows_host_files; /* by a bind or a workspace */
     bool has_writable_bind;
-    struct bind_mount mounts[MAX_MOUNTS]; /* parents before their children */
+    struct spec_mount mounts[MAX_MOUNTS]; /* parents before their children */
     size_t mount_count;
 };
 

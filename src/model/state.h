@@ -19,6 +19,9 @@ enum state {
     STATE_COUNT,
 };
 
+/* The one reason for a stop that does not end an ephemeral sandbox. */
+#define STOPPED_FOR_ROLLBACK "rolled_back"
+
 /* NULL-terminated. */
 extern const char *const state_names[STATE_COUNT + 1];
 

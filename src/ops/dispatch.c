@@ -65,6 +65,8 @@ int ops_call(const struct call *call, const char *name, const json_t *args, json
         .call = call, .args = args ? args : none, .record = &record, .collect = true
     };
     int r = admit(name, &request, err);
+    if (r == 0 && request.operation->task)
+        return request.operation->task(call, &record, request.args, out, err);
     if (r < 0 || request.operation->call)
         return r < 0 ? r : request.operation->call(&request, out, err);
     auto_stream struct stream *stream = NULL;

@@ -29,6 +29,7 @@ static const struct trial {
     { "memory limit", "{\"memory_bytes\":67108864}", "echo --memory is enforced" },
     { "process limit", "{\"pids\":64}", "echo --pids is enforced" },
     { "cpu limit", "{\"cpus\":1}", "echo --cpus is enforced" },
+    { "disk limit", "{\"disk_bytes\":16777216}", "echo --disk is enforced" },
     { "host image", "{}",
       "[ -w /usr ] && echo /usr is copy-on-write, and sudo works && exit\n"
       "echo '/usr is read-only inside, and there is no sudo; for those, run as root with /usr on "

@@ -18,8 +18,9 @@ extern const struct field run_fields[];
 STREAM_HANDLER(op_run);
 
 /* sandboxes.c */
-extern const struct field sandbox_fields[], replace_fields[], create_fields[], list_fields[],
-    update_fields[], change_fields[], start_fields[], stop_fields[], remove_fields[], wait_fields[];
+extern const struct field sandbox_fields[], detached_fields[], replace_fields[], create_fields[],
+    list_fields[], update_fields[], change_fields[], start_fields[], stop_fields[], remove_fields[],
+    wait_fields[];
 CALL_HANDLER(op_create);
 CALL_HANDLER(op_get);
 CALL_HANDLER(op_list);
@@ -57,6 +58,12 @@ STREAM_HANDLER(op_file);
 CALL_HANDLER(op_file_write);
 CALL_HANDLER(op_file_exists);
 CALL_HANDLER(op_file_batch);
+
+/* storage.c */
+extern const struct field image_fields[], pull_fields[], image_import_fields[],
+    image_export_fields[], image_remove_fields[], name_fields[], volume_create_fields[],
+    snapshot_fields[], snapshot_create_fields[], snapshot_import_fields[], snapshot_export_fields[],
+    rollback_fields[], fork_fields[], diff_fields[], apply_fields[];
 
 /* doctor.c */
 extern const struct field doctor_fields[];

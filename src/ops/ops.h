@@ -1,7 +1,7 @@
 /* The operations: all that Cloche does, each defined once, for every door alike. */
 #pragma once
 
-#include "manager/manager.h"
+#include "manager/tasks.h"
 #include "model/schema.h"
 
 /* What an operation touches, which decides who may call it. */
@@ -37,6 +37,8 @@ struct operation {
     /* One of these, or both if the stream gives more than the call. */
     int (*call)(const struct request *request, json_t **out, struct cloche_error *err);
     int (*open)(const struct request *request, struct stream **out, struct cloche_error *err);
+    /* Or this, for one that the manager does whole. */
+    MANAGER_TASK((*task));
 };
 
 /* Ends with an empty row. */

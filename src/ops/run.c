@@ -37,6 +37,11 @@ static void conclude(struct run *self, json_t *result)
         end_sandbox(self, &error) < 0)
         add_item(self->warnings, json_string(error.message));
     json_object_del(result, "status");
+    int kept = self->record.fleeting ? manager_settle_run(&self->call, &self->record, &error) : 0;
+    if (kept < 0)
+        add_item(self->warnings, json_string(error.message));
+    if (kept != 0)
+        set_member(result, "workspace_changed", json_true());
 }
 
 static int read_event(struct stream *stream, struct event *event, struct cloche_error *err)
@@ -93,7 +98,8 @@ int op_run(const struct request *request, struct stream **out, struct cloche_err
     if ((!ephemeral && set_member(args, "main", json_copy(command)) < 0) ||
         set_member(command, "foreground", json_true()) < 0)
         return error_oom(err);
-    struct creation creation = { args, command, &self->filter.inner, self->warnings };
+    struct creation creation = { args, command, &self->filter.inner, self->warnings,
+                                 ephemeral && !get_member(request->args, "ephemeral") };
     int r = manager_create(request->call, &creation, &self->record, err);
     if (r == 0)
         r = capture_wrap(request, &self->filter.inner, err);

@@ -22,7 +22,7 @@ static const struct field grace_fields[] = {
     { 0 },
 };
 
-static const struct field detached_fields[] = {
+const struct field detached_fields[] = {
     { "detached", "Let it outlive this process. no_wait needs this.", .type = FIELD_FLAG },
     { 0 },
 };

@@ -24,11 +24,14 @@ struct target {
 struct launch {
     const json_t *spec;
     const json_t *image;
-    bool first;      /* nothing is worth keeping if this start fails */
-    bool detached;   /* it does not die with this process */
-    bool unattended; /* do not wait for it: its status will say how the start went */
-    bool dormant;    /* it stays stopped; only make its files readable, for a moment */
-    int lock_fd;     /* to be kept open for as long as the sandbox runs */
+    int64_t rollbacks;    /* each gives it a new disk */
+    int64_t workspace_ms; /* when its workspace was made, or 0 */
+    bool provisional;     /* it is removed at its end unless its workspace has changed */
+    bool first;           /* nothing is worth keeping if this start fails */
+    bool detached;        /* it does not die with this process */
+    bool unattended;      /* do not wait for it: its status will say how the start went */
+    bool dormant;         /* it stays stopped; only make its files readable, for a moment */
+    int lock_fd;          /* to be kept open for as long as the sandbox runs */
     /* If set, the sandbox runs this command at once and ends with it. The stream is that of "exec",
      * with the last status under "status" in its result. */
     const json_t *command;
@@ -39,6 +42,26 @@ struct launch {
     void (*meanwhile)(void *context);
     void *context;
 };
+
+/* A sandbox's disk, lent to the host's side for as long as channel stays open and silent. */
+struct loan {
+    struct channel channel;
+    int disk_fd;      /* its upper layers, by part */
+    int workspace_fd; /* as the sandbox sees it, or -1 */
+    json_t *terms;    /* image, uid and gid; and the ids that have traded places with root's */
+};
+
+#define NO_LOAN ((struct loan){ .channel.fd = -1, .disk_fd = -1, .workspace_fd = -1 })
+
+static inline void loan_close(struct loan *loan)
+{
+    close_fd(&loan->disk_fd);
+    close_fd(&loan->workspace_fd);
+    channel_close(&loan->channel);
+    json_decref(take_ptr(&loan->terms));
+}
+
+#define auto_loan AUTO(loan_close)
 
 enum release { RELEASE_RUNTIME, RELEASE_ALL, RELEASE_ALL_IN_BACKGROUND };
 
@@ -52,11 +75,14 @@ struct provider {
     /* The newest status, or NULL if there has been none since start. With unlocked set, the lock
      * has been let go, and the status says how the sandbox ended. */
     json_t *(*observe)(const struct target *target, bool unlocked);
-    /* These two return -ESRCH if the sandbox is in no state for verb. */
+    /* These three return -ESRCH if the sandbox is in no state for verb. */
     int (*call)(const struct target *target, const char *verb, const json_t *args, json_t **out,
                 struct cloche_error *err);
     int (*open)(const struct target *target, const char *verb, const json_t *args,
                 struct stream **out, struct cloche_error *err);
+    /* With freeze "always" or "if-possible" in args, the sandbox stands still meanwhile. */
+    int (*borrow)(const struct target *target, const json_t *args, struct loan *out,
+                  struct cloche_error *err);
     /* Frees what a sandbox that no longer runs has left; ALL includes its disk. Idempotent. */
     int (*release)(const struct target *target, enum release what, int lock_fd,
                    struct cloche_error *err);

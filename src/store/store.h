@@ -13,6 +13,7 @@ struct record {
     int64_t sequence; /* grows with each new record */
     /* The provider may still have more than a disk for it: somebody must look until it has not. */
     bool held;
+    bool fleeting; /* this process need not sync its changes to it; that is not stored */
     bool labelled; /* the store's own note that it has labels for it */
     /* The rest of the Sandbox object. name, provider, owner and labels can be searched. */
     json_t *fields;

@@ -96,6 +96,8 @@ class Cloche:
         self.keeps = False  # a run must clear up by itself
         self.setup = list(setup)
         self.env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "CLOCHE_HOME": str(self.home)}
+        # Nothing listens there, so no pull can leave loopback.
+        self.env.update(HTTPS_PROXY="http://127.0.0.1:1", HOME=str(folder))
         self.env.update(env or {})
         os.chown(folder, uid, uid)
 

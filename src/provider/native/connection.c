@@ -59,19 +59,45 @@ int keeper_call(const struct target *target, const char *verb, const json_t *arg
     return r < 0 ? r : keeper_await_reply(&channel, target, out, err);
 }
 
-int keeper_fetch_stream(const struct target *target, const char *verb, const json_t *args,
-                        struct channel *held, struct cloche_error *err)
+static int fetch_fds(const struct target *target, const char *verb, const json_t *args,
+                     struct channel *held, int fds[MAX_PASSED_FDS], struct cloche_error *err)
 {
     int r = keeper_ask(target, verb, args, held, err);
     if (r < 0)
         return r;
     uint8_t tag = 0;
-    int fds[MAX_PASSED_FDS] = { -1, -1 };
     r = fd_wait(held->fd, POLLIN, target->cancel_fd, NO_DEADLINE);
     if (r == 0)
         r = rights_receive(held->fd, &tag, fds);
     if (r < 0 || fds[0] >= 0)
-        return r < 0 ? keeper_lost(r, err) : fds[0];
+        return r < 0 ? keeper_lost(r, err) : 0;
     r = keeper_await_reply(held, target, NULL, err);
     return r < 0 ? r : keeper_lost(-EMFILE, err);
+}
+
+int keeper_fetch_stream(const struct target *target, const char *verb, const json_t *args,
+                        struct channel *held, struct cloche_error *err)
+{
+    int fds[MAX_PASSED_FDS] = { -1, -1 };
+    int r = fetch_fds(target, verb, args, held, fds, err);
+    return r < 0 ? r : fds[0];
+}
+
+int keeper_borrow(const struct target *target, const json_t *args, struct loan *out,
+                  struct cloche_error *err)
+{
+    auto_loan struct loan loan = NO_LOAN;
+    int fds[MAX_PASSED_FDS] = { -1, -1 };
+    int r = fetch_fds(target, "disk", args, &loan.channel, fds, err);
+    loan.disk_fd = fds[0];
+    loan.workspace_fd = fds[1];
+    if (r == 0)
+        r = keeper_await_reply(&loan.channel, target, &loan.terms, err);
+    if (r == 0 && channel_has_frame(&loan.channel))
+        return error_say(err, -ESRCH, "the sandbox is stopping");
+    if (r == 0) {
+        *out = loan;
+        loan = NO_LOAN;
+    }
+    return r;
 }

@@ -10,9 +10,11 @@
 #include "base/process.h"
 #include "base/sys.h"
 #include "base/text.h"
+#include "model/setting.h"
 #include "model/spec.h"
 
 #define MAX_STATUS_BYTES (8 * MIB)
+#define DEFAULT_RESERVE_BYTES (2 * GIB)
 
 /* A keeper lives long, and needs none of its creator's other variables. */
 static const char *const passed_on[] = {
@@ -52,14 +54,7 @@ static int spawn_keeper(const struct target *target, int lock_fd, struct channel
         r = process_spawn((const char *const[]){ path, target->id,
                                                  target->site->brief ? KEEPER_BRIEF : NULL, NULL },
                           env, fds, ARRAY_SIZE(fds), pid);
-    if (r == 0)
-        return 0;
-    error_set(err, r, "start %s", path);
-    error_retype(err, "internal");
-    return r == -ENOENT
-               ? error_advise(err,
-                              "reinstall Cloche, or set CLOCHE_LIBEXEC to the folder that has it")
-               : r;
+    return r < 0 ? program_failed(path, r, err) : 0;
 }
 
 static int run_keeper(const struct target *target, const char *verb, json_t *args,
@@ -97,10 +92,16 @@ static int run_keeper(const struct target *target, const char *verb, json_t *arg
 static int start(const struct target *target, const struct launch *launch, json_t **out,
                  struct cloche_error *err)
 {
+    int64_t reserve_bytes = DEFAULT_RESERVE_BYTES;
+    if (setting_read("CLOCHE_DISK_RESERVE", &reserve_bytes, err) < 0)
+        return negative(err->code);
     auto_json json_t *args =
-        json_pack("{s:O,s:O,s:O*,s:b,s:b,s:b,s:b}", "spec", launch->spec, "image", launch->image,
-                  "command", launch->command, "first", launch->first, "detached", launch->detached,
-                  "unattended", launch->unattended, "dormant", launch->dormant);
+        json_pack("{s:O,s:O,s:O*,s:b,s:b,s:b,s:b,s:b,s:I,s:I,s:I}", "spec", launch->spec, "image",
+                  launch->image, "command", launch->command, "first", launch->first, "detached",
+                  launch->detached, "unattended", launch->unattended, "dormant", launch->dormant,
+                  "provisional", launch->provisional, "rollbacks", (json_int_t)launch->rollbacks,
+                  "workspace_ms", (json_int_t)launch->workspace_ms, "reserve_bytes",
+                  (json_int_t)reserve_bytes);
     return run_keeper(target, "launch", args, launch, out, err);
 }
 
@@ -180,10 +181,11 @@ const struct provider native_provider = {
     .name = "native",
     .features = FEATURE_CPUS | FEATURE_MEMORY | FEATURE_PIDS | FEATURE_SHM | FEATURE_ULIMITS |
                 FEATURE_MOUNTS | FEATURE_SECURITY | FEATURE_NESTED_USERNS | FEATURE_DEADLINES |
-                FEATURE_SCRIPTS,
+                FEATURE_SCRIPTS | FEATURE_DISK | FEATURE_WORKSPACE,
     .start = start,
     .observe = observe,
     .call = call,
     .open = open_stream,
+    .borrow = keeper_borrow,
     .release = release,
 };

@@ -20,11 +20,15 @@ MUST_CHECK int keeper_call(const struct target *target, const char *verb, const 
 MUST_CHECK int keeper_fetch_stream(const struct target *target, const char *verb,
                                    const json_t *args, struct channel *held,
                                    struct cloche_error *err);
+MUST_CHECK int keeper_borrow(const struct target *target, const json_t *args, struct loan *out,
+                             struct cloche_error *err);
 /* Describes a failure to send or receive. */
 MUST_CHECK int keeper_lost(int code, struct cloche_error *err);
 
 /* programs.c: finds one of Cloche's own programs, installed or where it was built. */
 MUST_CHECK int program_find(const char *name, char path[PATH_MAX]);
+/* Describes a failure to start one. */
+MUST_CHECK int program_failed(const char *path, int code, struct cloche_error *err);
 
 /* command_stream.c */
 

@@ -29,3 +29,12 @@ int program_find(const char *name, char path[PATH_MAX])
     }
     return text_format(path, PATH_MAX, CLOCHE_LIBEXEC "/%s", name);
 }
+
+int program_failed(const char *path, int code, struct cloche_error *err)
+{
+    error_set(err, code, "start %s", path);
+    error_retype(err, "internal");
+    if (code == -ENOENT)
+        error_advise(err, "reinstall Cloche, or set CLOCHE_LIBEXEC to the folder that has it");
+    return negative(code);
+}

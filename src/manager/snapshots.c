@@ -1,0 +1,298 @@
+/* Snapshots, and what is made from them in place or beside: rollbacks and forks. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "manager/storage.h"
+#include "model/spec.h"
+
+int disk_borrow(const struct work *work, struct record *record, const char *freeze,
+                struct loan *out, struct cloche_error *err)
+{
+    auto_json json_t *args = json_pack("{s:s*}", "freeze", freeze);
+    if (manager_borrow(work->call, record, args, out, err) < 0)
+        return negative(err->code);
+    json_t *image = get_member(out->terms, "image");
+    const json_t *spec = get_member(record->fields, "spec");
+    if (!text_equal(get_text(image, "id"), get_text(record->fields, "image_id")) &&
+        get_text(image, "id"))
+        return error_say(err, -EBUSY, "the sandbox was rolled back meanwhile; try again");
+    int r = set_text(out->terms, "id", record->id);
+    if (get_member(spec, "workspace"))
+        r |= set_member(image, "workspace",
+                        json_pack("{s:O,s:O*,s:O,s:O,s:O}", "path", get_member(spec, "workspace"),
+                                  "exclude", get_member(spec, "exclude"), "created_at",
+                                  get_member(record->fields, "workspace_created_at"), "uid",
+                                  get_member(out->terms, "uid"), "gid",
+                                  get_member(out->terms, "gid")));
+    if (r < 0)
+        return error_oom(err);
+    return get_text(image, "id") ? lease_want(&work->lease, get_text(image, "id"), err) : 0;
+}
+
+/* As with 'docker commit', what the sandbox was made with becomes the default. */
+static json_t *stack_with_defaults(const json_t *image, const json_t *spec)
+{
+    auto_json json_t *stack = json_deep_copy(image);
+    json_object_del(stack, "id");
+    if (get_member(spec, "entrypoint"))
+        json_object_del(stack, "cmd");
+    if ((get_member(spec, "workspace") && set_text(stack, "workdir", DEFAULT_WORKDIR) < 0) ||
+        copy_members(stack, spec,
+                     (const char *const[]){ "user", "workdir", "shell", "entrypoint", NULL }) < 0 ||
+        (get_member(spec, "env") &&
+         json_object_update(get_member(stack, "env"), get_member(spec, "env")) < 0))
+        return NULL;
+    return take_ptr(&stack);
+}
+
+int disk_capture(const struct work *work, struct record *record, const char *only, json_t **out,
+                 struct cloche_error *err)
+{
+    auto_loan struct loan loan = NO_LOAN;
+    auto_json json_t *stack = NULL;
+    if ((only && image_of_base(work->call->manager->site.home, "host", &stack, err) < 0) ||
+        disk_borrow(work, record, only ? "if-possible" : "always", &loan, err) < 0)
+        return negative(err->code);
+    const json_t *image = get_member(loan.terms, "image");
+    if (!only)
+        stack = stack_with_defaults(image, get_member(record->fields, "spec"));
+    if (copy_members(stack, image, (const char *const[]){ "workspace", NULL }) < 0 ||
+        json_object_set(loan.terms, "stack", stack) < 0 || set_text(loan.terms, "only", only) < 0)
+        return error_oom(err);
+    return work_run(
+        work, (struct errand){ DISK_PROGRAM, "capture", json_incref(loan.terms), &loan }, out, err);
+}
+
+static int check_free(const struct call *call, const json_t *args, json_t **old,
+                      struct cloche_error *err)
+{
+    int r = shelf_read(call->manager->home_fd, HOME_SNAPSHOTS, get_text(args, "name"), old, err);
+    return r == -ENOENT || get_flag(args, "replace") ? 0
+           : r == 0                                  ? shelf_refuse(get_text(args, "name"), err)
+                                                     : r;
+}
+
+/* r is how making the stack went. */
+static int name_snapshot(struct work *work, int r, const json_t *args, const char *sandbox,
+                         bool replaces, json_t *made, json_t **out, struct cloche_error *err)
+{
+    struct cloche_error ignored;
+    json_object_del(made, "digest");
+    if (r == 0)
+        r = entry_add(work, HOME_SNAPSHOTS, get_text(args, "name"), made,
+                      json_pack("{s:s?,s:b}", "sandbox", sandbox, "memory", false),
+                      get_flag(args, "replace"), err);
+    work_close(work);
+    if (r < 0 || replaces)
+        BEST_EFFORT(storage_collect(work->call, COLLECT_GARBAGE, NULL, NULL, &ignored));
+    if (r == 0)
+        *out = json_incref(made);
+    return r;
+}
+
+static int refuse_memory(const struct record *record, const json_t *args, struct cloche_error *err)
+{
+    if (!get_flag(args, "memory"))
+        return 0;
+    error_say(err, -EOPNOTSUPP, "the %s provider can save only the disk, not memory",
+              get_text(record->fields, "provider"));
+    return negative(error_blame(err, "memory"));
+}
+
+MANAGER_TASK(task_snapshot_create)
+{
+    auto_work struct work work = NO_WORK;
+    auto_json json_t *old = NULL;
+    auto_json json_t *made = NULL;
+    if (refuse_memory(record, args, err) < 0 || check_free(call, args, &old, err) < 0 ||
+        work_open(call, &work, err) < 0)
+        return negative(err->code);
+    int r = disk_capture(&work, record, NULL, &made, err);
+    return name_snapshot(&work, r, args, record->id, old != NULL, made, out, err);
+}
+
+MANAGER_TASK(task_snapshot_import)
+{
+    auto_work struct work work = { call, NO_LEASE };
+    auto_json json_t *old = NULL;
+    auto_json json_t *made = NULL;
+    if (check_free(call, args, &old, err) < 0 ||
+        source_import(&work, get_member(args, "source"), true, &made, err) < 0)
+        return negative(err->code);
+    return name_snapshot(&work, 0, args, NULL, true, made, out, err);
+}
+
+MANAGER_TASK(task_snapshot_list)
+{
+    return entries_list(call, HOME_SNAPSHOTS, out, err);
+}
+
+MANAGER_TASK(task_snapshot_get)
+{
+    auto_json json_t *entry = NULL;
+    if (shelf_read(call->manager->home_fd, HOME_SNAPSHOTS, get_text(args, "snapshot"), &entry,
+                   err) < 0 ||
+        entry_describe(call, entry, err) < 0)
+        return negative(err->code);
+    *out = take_ptr(&entry);
+    return 0;
+}
+
+MANAGER_TASK(task_snapshot_remove)
+{
+    auto_json json_t *entry = NULL;
+    int r =
+        shelf_read(call->manager->home_fd, HOME_SNAPSHOTS, get_text(args, "snapshot"), &entry, err);
+    return r < 0 ? r : entry_remove(call, HOME_SNAPSHOTS, entry, out, err);
+}
+
+MANAGER_TASK(task_snapshot_export)
+{
+    return entry_export(call, HOME_SNAPSHOTS, get_text(args, "snapshot"), args, out, err);
+}
+
+/* The new count names a new disk, so one change to the record does it all. */
+static json_t *rollback_changes(const struct record *record, const json_t *image, const char *name,
+                                struct cloche_error *err)
+{
+    auto_json json_t *spec = json_deep_copy(get_member(record->fields, "spec"));
+    if (get_member(image, "workspace") && !get_member(spec, "workspace")) {
+        error_invalid(err, "snapshot",
+                      "the snapshot holds changes to a workspace, and the sandbox has none; create "
+                      "a sandbox from it instead");
+        return NULL;
+    }
+    if (workspace_inherit(spec, image, err) < 0)
+        return NULL;
+    error_oom(err);
+    return set_member(spec, "image", json_sprintf("snapshot:%s", name)) < 0
+               ? NULL
+               : json_pack("{s:O,s:O,s:I,s:o*}", "spec", spec, "image_id", get_member(image, "id"),
+                           "rollbacks", (json_int_t)get_integer(record->fields, "rollbacks", 0) + 1,
+                           "workspace_created_at",
+                           get_member(spec, "workspace") ? workspace_birth(image) : NULL);
+}
+
+static int switch_disk(const struct call *call, struct record *record, const json_t *image,
+                       const char *name, struct cloche_error *err)
+{
+    auto_close int lock_fd = record_halt(call, record, STOPPED_FOR_ROLLBACK, err);
+    int r = lock_fd < 0 ? lock_fd : -ESTALE;
+    while (r == -ESTALE && (r = record_reload(call->manager, record, err)) == 0) {
+        auto_json json_t *changes = rollback_changes(record, image, name, err);
+        r = !changes ? negative(err->code)
+            : record->state >= STATE_REMOVING
+                ? record_refuse(record, err)
+                : record_move(call->manager, record, record->state, changes, err);
+    }
+    return r;
+}
+
+MANAGER_TASK(task_rollback)
+{
+    const char *name = get_text(args, "snapshot");
+    auto_work struct work work = NO_WORK;
+    auto_json json_t *image = NULL;
+    auto_json json_t *tried = NULL;
+    if (work_open(call, &work, err) < 0 ||
+        image_of_entry(&work, HOME_SNAPSHOTS, name, &image, err) < 0 ||
+        !(tried = rollback_changes(record, image, name, err)))
+        return negative(err->code);
+    auto_json json_t *before = json_incref(record->fields);
+    auto_json json_t *warnings = json_array();
+    struct order order = { .detached = get_flag(args, "detached") || get_flag(before, "detached"),
+                           .warnings = warnings };
+    bool was_live = record->state < STATE_STOPPING;
+    if (switch_disk(call, record, image, name, err) < 0)
+        return negative(err->code);
+    int r = was_live ? manager_start(call, record, &order, err) : 0;
+    storage_release(call, get_text(before, "image_id"),
+                    get_text(get_member(before, "spec"), "image"));
+    if (r < 0)
+        return error_wrap(err, r, "it was rolled back, but did not start again");
+    auto_json json_t *sandbox = record_to_json(record);
+    if (set_member(sandbox, "memory", json_false()) < 0 ||
+        (json_array_size(warnings) && json_object_set(sandbox, "warnings", warnings) < 0))
+        return error_oom(err);
+    *out = take_ptr(&sandbox);
+    return 0;
+}
+
+static json_t *child_arguments(const struct record *parent, const json_t *args, int64_t number)
+{
+    auto_json json_t *child = json_deep_copy(get_member(parent->fields, "spec"));
+    auto_json json_t *labels = json_copy(get_member(parent->fields, "labels"));
+    const char *name = get_text(args, "name");
+    int r =
+        copy_members(child, parent->fields, (const char *const[]){ "owner", "metadata", NULL }) |
+        copy_members(child, args, (const char *const[]){ "detached", NULL }) |
+        json_object_set(child, "labels", labels);
+    if (get_member(args, "labels"))
+        r |= json_object_update(labels, get_member(args, "labels"));
+    if (name)
+        r |= set_member(child, "name",
+                        get_integer(args, "count", 1) > 1
+                            ? json_sprintf("%s-%lld", name, (long long)number)
+                            : json_string(name));
+    return r < 0 ? NULL : take_ptr(&child);
+}
+
+static void remove_children(const struct call *call, const json_t *children)
+{
+    struct call patient = { call->manager, call->caller, -1 };
+    for (size_t i = 0; i < json_array_size(children); i++) {
+        struct cloche_error ignored;
+        auto_record struct record child = { 0 };
+        if (manager_find(&patient, get_text(json_array_get(children, i), "id"), false, &child,
+                         &ignored) == 0)
+            BEST_EFFORT(manager_remove(&patient, &child,
+                                       &(struct order){ "removed", .force = true }, &ignored));
+    }
+}
+
+static int make_children(const struct call *call, const struct record *parent, const json_t *args,
+                         const json_t *image, json_t *result, struct cloche_error *err)
+{
+    int r = 0;
+    for (int64_t number = 1; r == 0 && number <= get_integer(args, "count", 1); number++) {
+        auto_json json_t *arguments = child_arguments(parent, args, number);
+        auto_record struct record child = { 0 };
+        struct creation creation = { arguments,
+                                     .warnings =
+                                         number == 1 ? get_member(result, "warnings") : NULL,
+                                     .image = image, .forked_from = parent->id };
+        r = !arguments                  ? error_oom(err)
+            : call_check(call, err) < 0 ? negative(err->code)
+                                        : manager_create(call, &creation, &child, err);
+        if (r == 0 && add_item(get_member(result, "items"), record_to_json(&child)) < 0)
+            r = error_oom(err);
+    }
+    return r;
+}
+
+/* All of the children, or none. */
+MANAGER_TASK(task_fork)
+{
+    struct manager *manager = call->manager;
+    auto_work struct work work = NO_WORK;
+    auto_json json_t *made = NULL;
+    auto_json json_t *image = NULL;
+    auto_json json_t *result = json_pack("{s:[],s:b,s:[]}", "items", "memory", false, "warnings");
+    if (refuse_memory(record, args, err) < 0 || work_open(call, &work, err) < 0)
+        return negative(err->code);
+    int r = disk_capture(&work, record, NULL, &made, err);
+    if (r == 0 && syncfs(work.lease.fd) < 0)
+        r = error_errno(err, "sync CLOCHE_HOME");
+    if (r == 0)
+        r = image_of_id(manager->site.home, manager->home_fd, get_text(made, "id"), &image, err);
+    if (r == 0)
+        r = make_children(call, record, args, image, result, err);
+    if (r == 0) {
+        *out = take_ptr(&result);
+        return 0;
+    }
+    remove_children(call, get_member(result, "items"));
+    work_close(&work);
+    storage_release(call, get_text(made, "id"), NULL);
+    return r;
+}

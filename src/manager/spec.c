@@ -1,0 +1,149 @@
+/* From a spec as it was asked for to one that means the same at every later start. */
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "manager/storage.h"
+#include "model/setting.h"
+#include "model/spec.h"
+
+/* Stored without symlinks, so that a later start can refuse any that have appeared. */
+static int resolve_source(const char *home, json_t *owner, const char *key, const char *field,
+                          struct cloche_error *err)
+{
+    auto_pool struct pool pool = { 0 };
+    const char *source = pool_text(&pool, get_member(owner, key));
+    char path[PATH_MAX];
+    if (!source)
+        return error_oom(err);
+    if (!realpath(source, path))
+        return error_invalid(err, field, "cannot mount '%s': %s; %s", source, strerror(errno),
+                             errno == ENOENT ? "create it first, or correct the path"
+                                             : "choose a path that you can reach");
+    if (path_below(path, home))
+        return error_invalid(err, field,
+                             "cannot mount '%s': it is Cloche's own state; choose another folder",
+                             source);
+    struct stat status;
+    bool workspace = text_equal(field, "workspace");
+    if (workspace && (stat(path, &status) < 0 || !S_ISDIR(status.st_mode)))
+        return error_invalid(
+            err, field, "cannot use '%s' as a workspace: it is not a folder; give one", source);
+    if (workspace && path_below(home, path))
+        return error_invalid(err, field,
+                             "cannot use '%s' as a workspace: it holds Cloche's own state, %s; "
+                             "choose a folder further down, or move CLOCHE_HOME",
+                             source, home);
+    return set_member(owner, key, text_to_json(path)) < 0 ? error_oom(err) : 0;
+}
+
+static int resolve_sources(const char *home, json_t *spec, struct cloche_error *err)
+{
+    int r = get_member(spec, "workspace")
+                ? resolve_source(home, spec, "workspace", "workspace", err)
+                : 0;
+    const json_t *mounts = get_member(spec, "mounts");
+    for (size_t i = 0; r == 0 && i < json_array_size(mounts); i++)
+        if (text_equal(get_text(json_array_get(mounts, i), "type"), "bind"))
+            r = resolve_source(home, json_array_get(mounts, i), "source", "mounts", err);
+    return r;
+}
+
+static int check_provider(const json_t *spec, struct cloche_error *err)
+{
+    const char *name = get_text(spec, "provider");
+    const struct provider *provider = provider_named(name);
+    if (!provider)
+        return error_invalid(err, "provider", "unknown provider '%s'; use native", name);
+    const char *field = spec_unsupported_field(spec, provider->features);
+    if (!field)
+        return 0;
+    error_say(err, -EOPNOTSUPP, "the %s provider cannot give the %s that was asked for; %s", name,
+              field,
+              text_equal(field, "network") ? "sandboxes have loopback only, so use none"
+                                           : "leave it out");
+    return negative(error_blame(err, field));
+}
+
+static int apply_settings(json_t *spec, struct cloche_error *err)
+{
+    int64_t disk_bytes = 0;
+    if (!get_member(spec, "provider") && set_text(spec, "provider", "native") < 0)
+        return error_oom(err);
+    int r =
+        get_member(spec, "disk_bytes") ? 0 : setting_read("CLOCHE_DEFAULT_DISK", &disk_bytes, err);
+    if (r < 0 || disk_bytes == 0)
+        return r;
+    r = set_integer(spec, "disk_bytes", disk_bytes) < 0 ? error_oom(err)
+                                                        : schema_check(spec_fields, spec, err);
+    return r < 0 ? error_wrap(err, r, "CLOCHE_DEFAULT_DISK") : 0;
+}
+
+int workspace_inherit(json_t *spec, const json_t *image, struct cloche_error *err)
+{
+    const json_t *workspace = get_member(image, "workspace");
+    json_t *path = get_member(workspace, "path");
+    if (!workspace)
+        return 0;
+    auto_pool struct pool pool = { 0 };
+    if (get_member(spec, "workspace") && !json_equal(get_member(spec, "workspace"), path))
+        return error_invalid(
+            err, "workspace",
+            "the snapshot holds changes to the workspace '%s', and so cannot have another",
+            pool_text(&pool, path));
+    int r = json_object_set(spec, "workspace", path);
+    const json_t *hidden = get_member(workspace, "exclude");
+    for (size_t i = 0; i < json_array_size(hidden); i++) {
+        json_t *own = member_or_new(spec, "exclude", json_array);
+        size_t at = 0;
+        while (at < json_array_size(own) &&
+               !json_equal(json_array_get(own, at), json_array_get(hidden, i)))
+            at++;
+        r |= at < json_array_size(own) ? 0 : json_array_append(own, json_array_get(hidden, i));
+    }
+    return r < 0 ? error_oom(err) : 0;
+}
+
+/* Rounded up, so that no file that was written before counts as newer. */
+json_t *workspace_birth(const json_t *image)
+{
+    json_t *inherited = get_member(get_member(image, "workspace"), "created_at");
+    return inherited ? json_incref(inherited) : time_to_json(clock_wall_ms() + 1);
+}
+
+int spec_settle(json_t *spec, struct work *work, json_t *warnings, json_t **image,
+                struct cloche_error *err)
+{
+    auto_pool struct pool pool = { 0 };
+    const char *reference = pool_text(&pool, get_member(spec, "image"));
+    /* What is wrong anyway is said before a long pull. A snapshot may yet bring a workspace. */
+    bool snapshot = reference && image_kind_of(reference, NULL) == IMAGE_SNAPSHOT;
+    if (apply_settings(spec, err) < 0 || (!snapshot && spec_check(spec, err) < 0) ||
+        check_provider(spec, err) < 0 ||
+        resolve_sources(work->call->manager->site.home, spec, err) < 0 ||
+        image_resolve(spec, work, warnings, image, err) < 0 ||
+        workspace_inherit(spec, *image, err) < 0 ||
+        (snapshot && (spec_check(spec, err) < 0 || check_provider(spec, err) < 0)))
+        return negative(err->code);
+    bool in_workspace = get_member(spec, "workspace") && !get_member(*image, "workspace");
+    auto_json json_t *defaults =
+        json_pack("{s:O*,s:O*}", "user", get_member(*image, "user"), "workdir",
+                  in_workspace ? NULL : get_member(*image, "workdir"));
+    return json_object_update_missing(spec, defaults) < 0 ? error_oom(err) : 0;
+}
+
+int command_complete(const json_t *spec, const json_t *image, json_t *command)
+{
+    if (!command || get_member(command, "script"))
+        return 0;
+    json_t *own = get_member(spec, "entrypoint");
+    json_t *entrypoint = own ? own : get_member(image, "entrypoint");
+    json_t *rest = get_member(command, "argv") ? get_member(command, "argv")
+                   : own                       ? NULL
+                                               : get_member(image, "cmd");
+    auto_json json_t *argv = json_array();
+    if (!argv || (entrypoint && json_array_extend(argv, entrypoint) < 0) ||
+        (rest && json_array_extend(argv, rest) < 0))
+        return -ENOMEM;
+    return json_array_size(argv) ? set_member(command, "argv", take_ptr(&argv)) : 0;
+}

@@ -1,0 +1,113 @@
+/* Shared by the parts of the manager that deal with images, snapshots, volumes and workspaces. */
+#pragma once
+
+#include <limits.h>
+
+#include "image/image.h"
+#include "manager/internal.h"
+#include "manager/tasks.h"
+
+/* jobs.c: running cloche-image and cloche-disk. */
+
+/* A lease that removes its folder, whoever's files are in it. */
+struct work {
+    const struct call *call;
+    struct lease lease;
+};
+
+#define NO_WORK ((struct work){ .lease.fd = -1 })
+MUST_CHECK int work_open(const struct call *call, struct work *out, struct cloche_error *err);
+void work_close(struct work *work);
+#define auto_work AUTO(work_close)
+/* Removes name from HOME_WORK. */
+MUST_CHECK int work_discard(const struct call *call, const char *name, struct cloche_error *err);
+
+struct errand {
+    const char *program;
+    const char *verb;
+    json_t *args;      /* is taken over */
+    struct loan *loan; /* is ended by the job, or NULL */
+    int file_fd;       /* 0 for none */
+    json_t *items;     /* gets the job's items; if NULL, they are progress */
+};
+
+#define IMAGE_PROGRAM "cloche-image"
+#define DISK_PROGRAM "cloche-disk"
+MUST_CHECK int work_run(const struct work *work, struct errand errand, json_t **out,
+                        struct cloche_error *err);
+
+/* collect.c */
+
+enum collection {
+    COLLECT_GARBAGE,
+    COLLECT_OVER_BUDGET, /* also evicts images, until the rest fit the budget */
+    COLLECT_UNUSED,      /* also evicts every image that nothing needs */
+};
+
+/* Adds the names of what it evicts to evicted, and what it frees to *freed_bytes; either may be
+ * NULL. */
+MUST_CHECK int storage_collect(const struct call *call, enum collection what, json_t *evicted,
+                               int64_t *freed_bytes, struct cloche_error *err);
+/* Moves FOLDER/NAME out of reach, under the catalog's lock. storage_empty_trash() removes it. */
+MUST_CHECK int storage_trash(const struct manager *manager, const char *folder, const char *name);
+MUST_CHECK int storage_empty_trash(const struct call *call, struct cloche_error *err);
+/* Call when a sandbox no longer has the stack id, which it knew as reference. */
+void storage_release(const struct call *call, const char *id, const char *reference);
+
+/* Gives each record that is not being removed to visit, until that returns other than 0. */
+MUST_CHECK int records_each(struct manager *manager,
+                            int (*visit)(const struct record *record, void *context), void *context,
+                            struct cloche_error *err);
+
+/* images.c */
+
+/* Finds, pulls or imports what spec's image names, and sets that to its lasting name. work is
+ * opened only to pull or import, and then keeps the stack. */
+MUST_CHECK int image_resolve(json_t *spec, struct work *work, json_t *warnings, json_t **out,
+                             struct cloche_error *err);
+/* The stack of the entry called name, kept by work if that is open. */
+MUST_CHECK int image_of_entry(const struct work *work, const char *shelf, const char *name,
+                              json_t **out, struct cloche_error *err);
+MUST_CHECK int image_of_record(const struct manager *manager, const struct record *record,
+                               json_t **out, struct cloche_error *err);
+/* Adds made, a job's result, to a shelf as name, with more members from extra, which it takes over.
+ */
+MUST_CHECK int entry_add(const struct work *work, const char *shelf, const char *name, json_t *made,
+                         json_t *extra, bool replace, struct cloche_error *err);
+MUST_CHECK int source_import(struct work *work, const json_t *source, bool snapshot, json_t **out,
+                             struct cloche_error *err);
+MUST_CHECK int entry_export(const struct call *call, const char *shelf, const char *name,
+                            const json_t *args, json_t **out, struct cloche_error *err);
+MUST_CHECK int entries_list(const struct call *call, const char *shelf, json_t **out,
+                            struct cloche_error *err);
+MUST_CHECK int entry_remove(const struct call *call, const char *shelf, json_t *entry, json_t **out,
+                            struct cloche_error *err);
+/* Adds its defaults, its layers and the sandboxes that use it. */
+MUST_CHECK int entry_describe(const struct call *call, json_t *entry, struct cloche_error *err);
+
+/* volumes.c: makes those that spec names and that are missing. Needs the catalog's lock. */
+MUST_CHECK int volumes_ensure(const struct manager *manager, const json_t *spec, json_t *warnings,
+                              struct cloche_error *err);
+
+/* snapshots.c */
+
+/* Borrows the sandbox's disk. freeze is "always", "if-possible" or NULL. The loan's terms become
+ * the arguments of a job, with the workspace described in their image. */
+MUST_CHECK int disk_borrow(const struct work *work, struct record *record, const char *freeze,
+                           struct loan *out, struct cloche_error *err);
+/* Makes a stack of the disk, which work keeps, and gives {id, size_bytes, layer_count}. With only,
+ * it is `host` with that name alone of the workspace's changes. */
+MUST_CHECK int disk_capture(const struct work *work, struct record *record, const char *only,
+                            json_t **out, struct cloche_error *err);
+
+/* spec.c */
+
+/* Checks a spec, and gives it all that it takes from the caller's disk, settings and image. */
+MUST_CHECK int spec_settle(json_t *spec, struct work *work, json_t *warnings, json_t **image,
+                           struct cloche_error *err);
+/* Applies the entrypoint, and the image's command, to a command that the sandbox is made with. */
+MUST_CHECK int command_complete(const json_t *spec, const json_t *image, json_t *command);
+/* Gives spec the workspace that image holds changes to, if it has one. */
+MUST_CHECK int workspace_inherit(json_t *spec, const json_t *image, struct cloche_error *err);
+/* When a workspace over image counts as made. */
+json_t *workspace_birth(const json_t *image);

@@ -1,0 +1,152 @@
+/* Volumes: named folders that outlive sandboxes. One is in use while any sandbox's spec has it. */
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "manager/storage.h"
+#include "model/mounts.h"
+
+/* Returns 1 if it has made it. */
+static int make(const struct manager *manager, const char *name, json_t *labels,
+                struct cloche_error *err)
+{
+    auto_close int volumes_fd = dir_open(manager->home_fd, HOME_VOLUMES);
+    int r = volumes_fd < 0 ? volumes_fd : or_errno(mkdirat(volumes_fd, name, 0700));
+    bool made = r == 0;
+    auto_close int fd = made || r == -EEXIST ? dir_open(volumes_fd, name) : r;
+    r = fd < 0 ? fd : or_errno(mkdirat(fd, VOLUME_DATA, 0755));
+    if (r == 0) /* whatever the caller's umask */
+        r = or_errno(fchmodat(fd, VOLUME_DATA, 0755, 0));
+    r = r == -EEXIST ? 0 : r;
+    auto_json json_t *facts = json_pack("{s:o,s:o}", "created_at", time_to_json(clock_wall_ms()),
+                                        "labels", labels ? json_incref(labels) : json_object());
+    if (r == 0 && made && (r = facts_write(fd, VOLUME_FACTS, facts)) == 0)
+        r = LESSER(path_sync(fd, VOLUME_FACTS), path_sync(volumes_fd, "."));
+    return r < 0 ? error_set(err, r, "make the volume '%s'", name) : made;
+}
+
+int volumes_ensure(const struct manager *manager, const json_t *spec, json_t *warnings,
+                   struct cloche_error *err)
+{
+    const json_t *mounts = get_member(spec, "mounts");
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const char *name = mount_volume_name(json_array_get(mounts, i));
+        int r = name ? make(manager, name, NULL, err) : 0;
+        if (r < 0)
+            return r;
+        if (r > 0 && access(name, F_OK) == 0)
+            add_item(warnings,
+                     json_sprintf("'%s' is a new, empty volume; for the folder here, write ./%s",
+                                  name, name));
+    }
+    return 0;
+}
+
+/* Adds the volume to all, an object by name. */
+static int describe(const struct manager *manager, const char *name, json_t *all,
+                    struct cloche_error *err)
+{
+    char path[PATH_MAX];
+    if (text_format(path, sizeof(path), "%s/" HOME_VOLUMES "/%s/" VOLUME_DATA, manager->site.home,
+                    name) < 0 ||
+        access(path, F_OK) < 0)
+        return error_typed(err, -ENOENT, "volume_not_found",
+                           "there is no volume '%s'; 'cloche volume ls' lists them", name);
+    auto_json json_t *facts = facts_read(manager->home_fd, HOME_VOLUMES, name, VOLUME_FACTS);
+    json_t *labels = get_member(facts, "labels");
+    json_t *volume = json_pack("{s:s,s:O?,s:o,s:o,s:[]}", "name", name, "created_at",
+                               get_member(facts, "created_at"), "labels",
+                               labels ? json_incref(labels) : json_object(), "path",
+                               text_to_json(path), "sandboxes");
+    return set_member(all, name, volume) < 0 ? error_oom(err) : 0;
+}
+
+static int add_user(const struct record *record, void *all)
+{
+    const json_t *mounts = get_member(get_member(record->fields, "spec"), "mounts");
+    int r = 0;
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const char *name = mount_volume_name(json_array_get(mounts, i));
+        json_t *users = name ? get_member(get_member(all, name), "sandboxes") : NULL;
+        if (users &&
+            !text_equal(json_string_value(json_array_get(users, json_array_size(users) - 1)),
+                        record->id))
+            r |= add_item(users, json_string(record->id));
+    }
+    return r;
+}
+
+static int find(struct manager *manager, const char *name, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *all = json_object();
+    if (describe(manager, name, all, err) < 0 || records_each(manager, add_user, all, err) < 0)
+        return negative(err->code);
+    *out = json_incref(get_member(all, name));
+    return 0;
+}
+
+MANAGER_TASK(task_volume_get)
+{
+    int r = records_sweep_all(call->manager, NULL, err);
+    return r < 0 ? r : find(call->manager, get_text(args, "name"), out, err);
+}
+
+MANAGER_TASK(task_volume_create)
+{
+    auto_close int lock_fd = catalog_lock(call->manager->home_fd, LOCK_SH, err);
+    if (lock_fd < 0 ||
+        make(call->manager, get_text(args, "name"), get_member(args, "labels"), err) < 0)
+        return negative(err->code);
+    return find(call->manager, get_text(args, "name"), out, err);
+}
+
+static int is_named(const struct dirent *entry)
+{
+    return *entry->d_name != '.';
+}
+
+MANAGER_TASK(task_volume_list)
+{
+    struct manager *manager = call->manager;
+    auto_json json_t *all = json_object();
+    auto_free struct dirent **entries = NULL;
+    int count = scandirat(manager->home_fd, HOME_VOLUMES, &entries, is_named, versionsort);
+    int r = count < 0 && errno != ENOENT ? error_errno(err, "list the volumes") : 0;
+    for (int i = 0; i < count; i++) {
+        if (r == 0 && describe(manager, entries[i]->d_name, all, err) == -ENOMEM)
+            r = -ENOMEM;
+        free(entries[i]);
+    }
+    if (r < 0 || records_sweep_all(manager, NULL, err) < 0 ||
+        records_each(manager, add_user, all, err) < 0)
+        return negative(err->code);
+    auto_json json_t *items = json_array();
+    const char *name = NULL;
+    json_t *volume = NULL;
+    json_object_foreach(all, name, volume)
+        r |= json_array_append(items, volume);
+    return r < 0 || !(*out = json_pack("{s:O}", "items", items)) ? error_oom(err) : 0;
+}
+
+MANAGER_TASK(task_volume_remove)
+{
+    struct manager *manager = call->manager;
+    const char *name = get_text(args, "name");
+    auto_json json_t *volume = NULL;
+    auto_close int lock_fd = records_sweep_all(manager, NULL, err) < 0
+                                 ? -1
+                                 : catalog_lock(manager->home_fd, LOCK_EX, err);
+    if (lock_fd < 0 || find(manager, name, &volume, err) < 0)
+        return negative(err->code);
+    const char *user = json_string_value(json_array_get(get_member(volume, "sandboxes"), 0));
+    if (user)
+        return error_say(err, -EBUSY, "the volume '%s' is in use by sandbox %s; remove that first",
+                         name, user);
+    int r = storage_trash(manager, HOME_VOLUMES, name);
+    close_fd(&lock_fd);
+    r = r < 0 ? error_set(err, r, "remove the volume '%s'", name) : storage_empty_trash(call, err);
+    if (r == 0)
+        *out = take_ptr(&volume);
+    return r;
+}
