@@ -6,12 +6,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import calls, start
+from . import calls, start, storage
 from .harness import make_busybox_root
 
 
 def main() -> None:
-    known = {benchmark.__name__: benchmark for benchmark in start.BENCHMARKS + calls.BENCHMARKS}
+    known = {
+        benchmark.__name__: benchmark
+        for benchmark in start.BENCHMARKS + calls.BENCHMARKS + storage.BENCHMARKS
+    }
     if unknown := set(sys.argv[1:]) - set(known):
         raise SystemExit(f"unknown benchmark {unknown.pop()}; choose from: {', '.join(known)}")
     print(f"Linux {os.uname().release}, {os.cpu_count()} CPUs; medians, and ratios to the peer")

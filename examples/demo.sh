@@ -41,5 +41,14 @@ show "The host's files, processes and network are not there" 0 cloche run host s
     "$work/secret"
 show "A sandbox can wreck itself" 0 cloche run host sh -c 'rm -r /etc/passwd /tmp; ls -d /etc/pa*'
 show "The next one is whole" 0 cloche run host ls -d /etc/passwd /tmp
+
+mkdir "$work/project" && echo "first draft" >"$work/project/notes"
+show "An agent edits a copy-on-write workspace" 0 \
+    cloche run --name agent --workspace "$work/project" host sh -c 'echo better >notes'
+show "Its work can be reviewed" 0 cloche diff --patch agent
+show "And kept" 0 cloche apply agent
+show "A snapshot holds its disk" 0 cloche snapshot create agent edited
+show "Any number of sandboxes can start from that" 0 cloche run --rm snapshot:edited cat notes
+cloche rm agent >/dev/null && cloche snapshot rm edited >/dev/null
 show "Nothing is left behind" 0 cloche doctor --leaks
 sleep 0.2 # for the last keeper to finish

@@ -52,7 +52,8 @@ static void say_left_out(const struct cli *cli, const json_t *result)
         cli_say("left out %lld that git ignores; --ignored takes %s too", (long long)ignored,
                 ignored > 1 ? "them" : "it");
     if (get_flag(result, "nested_git_changed"))
-        cli_say("left out the .git of a repository further down");
+        cli_say("left out what git would take for a repository of its own, whose settings can run "
+                "programs");
 }
 
 VERB(verb_diff)

@@ -8,7 +8,6 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "disk/disk.h"
@@ -18,6 +17,7 @@ struct applier {
     struct ledger *ledger;
     int top_fd;
     int stage_fd;
+    struct links links;
     char stage[sizeof(DRAFT_PREFIX) + 12];
 };
 
@@ -53,13 +53,19 @@ static int copy_up_borrowed(const struct review *review, struct cloche_error *er
     return 0;
 }
 
-static int stage_file(const struct applier *self, size_t index)
+static int stage_file(struct applier *self, size_t index)
 {
     const struct difference *item = &self->review->items[index];
     auto_close int from_fd = review_open(self->review, item, false, O_RDONLY);
     struct stat status;
     if (from_fd < 0 || fstat(from_fd, &status) < 0)
         return from_fd < 0 ? from_fd : negative(-errno);
+    /* Or a small disk could fill the host's. */
+    const char *first = item->layer + 1 < self->review->view.count
+                            ? links_first_path(&self->links, &status, staged_name(index).name)
+                            : NULL;
+    if (first)
+        return or_errno(linkat(self->stage_fd, first, self->stage_fd, staged_name(index).name, 0));
     char target[PATH_MAX] = "";
     if (S_ISLNK(status.st_mode))
         return readlinkat(from_fd, "", target, sizeof(target) - 1) < 0
@@ -73,8 +79,10 @@ static int stage_file(const struct applier *self, size_t index)
 
 static int stage(struct applier *self, struct cloche_error *err)
 {
-    int r =
-        random_hex(self->stage + strlen(DRAFT_PREFIX), sizeof(self->stage) - strlen(DRAFT_PREFIX));
+    /* Always the same name, so that what a killed apply has left goes with the next. */
+    snprintf(self->stage, sizeof(self->stage), DRAFT_PREFIX "%.12s",
+             get_text(self->review->job->args, "id"));
+    int r = tree_remove(self->top_fd, self->stage);
     if (r == 0)
         r = or_errno(mkdirat(self->top_fd, self->stage, 0700));
     if (r == 0)
@@ -108,8 +116,6 @@ static int place(const struct applier *self, size_t index)
     int r = fd < 0         ? fd
             : item->folder ? dir_make(fd, name, (item->mode & 0777) | 0700)
                            : or_errno(renameat(self->stage_fd, staged_name(index).name, fd, name));
-    if (r == 0)
-        ledger_note(self->ledger, item->path);
     return r;
 }
 
@@ -122,10 +128,15 @@ static int commit(const struct applier *self, struct cloche_error *err)
         item = &review->items[i];
         r = item->chosen && item->kind == 'D' ? delete (self, item) : 0;
     }
-    for (size_t i = 0; r == 0 && i < review->count; i++) {
-        item = &review->items[i];
-        r = item->chosen && item->kind != 'D' && !item->implied ? place(self, i) : 0;
+    size_t placed = 0;
+    for (; r == 0 && placed < review->count; placed += r == 0) {
+        item = &review->items[placed];
+        r = item->chosen && item->kind != 'D' ? place(self, placed) : 0;
     }
+    /* Only now: renaming one link to a file changes the ctime of all. */
+    for (size_t i = 0; i < placed; i++)
+        if (review->items[i].chosen && review->items[i].kind != 'D')
+            ledger_note(self->ledger, review->items[i].path);
     if (r == 0)
         return 0;
     error_set(err, r, "write '%s'", item->path);
@@ -136,7 +147,8 @@ static int write_changes(const struct review *review, struct ledger *ledger, con
                          struct cloche_error *err)
 {
     bool force = get_flag(review->job->args, "force");
-    if (conflicts_check(review, ledger, force, err) < 0 || copy_up_borrowed(review, err) < 0)
+    if (conflicts_check(review, ledger, force, err) < 0 || copy_up_borrowed(review, err) < 0 ||
+        ignore_save_rules(review, err) < 0)
         return negative(err->code);
     /* From here on there is something to clear up. */
     signal(SIGIO, SIG_IGN);
@@ -146,7 +158,7 @@ static int write_changes(const struct review *review, struct ledger *ledger, con
         setfsgid(git->owner.gid);
         setfsuid(git->owner.uid);
     }
-    struct applier self = { review, ledger, ledger->workspace_fd, -1, DRAFT_PREFIX };
+    struct applier self = { review, ledger, ledger->workspace_fd, -1 };
     int r = stage(&self, err);
     /* Again, since that may have taken a while. It has changed the top folder, and that alone. */
     ledger->staged = true;
@@ -154,6 +166,7 @@ static int write_changes(const struct review *review, struct ledger *ledger, con
         r = negative(err->code);
     if (r == 0)
         r = commit(&self, err);
+    links_clear(&self.links);
     close_fd(&self.stage_fd);
     BEST_EFFORT(tree_remove(self.top_fd, self.stage));
     prctl(PR_SET_SECUREBITS, 0, 0, 0, 0);
@@ -175,17 +188,29 @@ static int describe_repository(const struct git *git, json_t *result, struct clo
                                                                                 : 0;
 }
 
+/* A folder that goes with what is in it is made only if something is. Returns whether any is left.
+ */
+static bool settle_choice(struct review *review)
+{
+    const char *next = NULL;
+    for (size_t i = review->count; i-- > 0;) {
+        struct difference *item = &review->items[i];
+        item->chosen &= !get_flag(review->job->args, "only_commits");
+        if (item->implied && item->kind == 'A')
+            item->chosen = next && path_below(next, item->path);
+        else if (item->chosen && !item->implied)
+            next = item->path;
+    }
+    return next != NULL;
+}
+
 JOB(job_apply)
 {
     AUTO(review_clear) struct review review = { job };
     struct git git;
     if (choice_of_workspace(&review, &git, err) < 0)
         return negative(err->code);
-    bool any = false;
-    for (size_t i = 0; i < review.count; i++) {
-        review.items[i].chosen &= !get_flag(job->args, "only_commits");
-        any |= review.items[i].chosen && !review.items[i].implied;
-    }
+    bool any = settle_choice(&review);
     auto_json json_t *result = json_pack("{s:b,s:b}", "git_changed", review.git_changed,
                                          "nested_git_changed", review.nested_git_changed);
     if (review.git_changed && describe_repository(&git, result, err) < 0)

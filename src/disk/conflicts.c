@@ -39,6 +39,9 @@ int ledger_open(const struct review *review, struct ledger *out, struct cloche_e
     if (r == 0)
         r = time_parse(get_text(workspace, "created_at"), &out->since_ns);
     out->since_ns *= 1000000;
+    struct stat top;
+    out->replaced = fstat(out->workspace_fd, &top) < 0 ||
+                    (int64_t)top.st_ino != get_integer(workspace, "inode", 0);
     for (size_t at = 0; r == 0 && buffer_text(&text) && at < text.size;) {
         char *record = (char *)text.data + at;
         at += strlen(record) + 1;
@@ -101,7 +104,7 @@ struct checker {
 
 struct way {
     bool blocked;        /* by a file or symlink that is to stay */
-    bool moved;          /* a folder on it may be another than it was */
+    bool moved;          /* a folder on it may be another than it was, or hold what it did not */
     bool parent_changed; /* the last one that exists */
 };
 
@@ -121,6 +124,7 @@ static struct way check_way(struct checker *self, const char *path)
         /* A rename stamps the folder and its parent, but not what is in it. */
         way.moved |=
             changed && way.parent_changed && to_ns(status.st_ctim) != to_ns(status.st_mtim);
+        way.moved |= changed && json_object_getn(self->going, path, length);
         way.parent_changed = there ? changed : way.parent_changed;
         if (!json_object_getn(self->ledger->clean, path, length))
             BEST_EFFORT(remember(self->ledger->clean, path, length, json_boolean(!changed)));
@@ -167,12 +171,14 @@ static const char *find_conflict(struct checker *self, const struct difference *
                    ? "on the host it is a folder, not all of which would be deleted"
                    : "on the host it is a file, which would not be deleted";
     *forcible = true;
+    if (self->ledger->replaced)
+        return "the workspace's folder was replaced on the host";
     if (item->kind == 'A' && there)
         return item->folder || json_object_get(self->going, item->path) ? NULL
                                                                         : "the host has it too";
     if (there)
         return is_changed(self->ledger, item->path, length, &status) ? "changed on the host"
-               : way.moved ? "its folder was moved on the host"
+               : way.moved ? "its folder was moved or changed on the host"
                            : NULL;
     bool renamed = json_object_getn(self->sources, (const char *)&item->stamp, sizeof(item->stamp));
     bool was_there = item->kind != 'A' || (item->copied_up && !renamed) ||

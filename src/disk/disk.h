@@ -80,6 +80,7 @@ struct git {
     char git_dir[PATH_MAX];   /* "" if there is no repository */
     char work_tree[PATH_MAX]; /* "" for none */
     bool at_top;              /* the work tree is dir_fd */
+    bool only_existing;       /* its rules say nothing of added files */
     bool scratch;             /* the user's settings are left out */
     bool as_owner;            /* root runs it as whoever owns the folder */
     struct id_pair owner;
@@ -87,8 +88,8 @@ struct git {
 
 /* Finds the repository that the workspace is in, if there is one. */
 MUST_CHECK int git_find(struct job *job, struct git *out, struct cloche_error *err);
-/* Makes an empty repository in the lease, with the work tree name. Close out->dir_fd. */
-MUST_CHECK int git_make_scratch(struct job *job, const char *name, struct git *out,
+/* Makes an empty repository in the lease, for the work tree tree_fd, which it borrows. */
+MUST_CHECK int git_make_scratch(struct job *job, int tree_fd, struct git *out,
                                 struct cloche_error *err);
 /* Returns git's exit status if that is at most tolerated. JOB_FD_FILE is its descriptor 3. */
 MUST_CHECK int git_run(const struct git *git, const char *const *args, int in_fd, int out_fd,
@@ -99,6 +100,8 @@ MUST_CHECK int git_ask(const struct git *git, const char *const *args, const str
 
 /* ignore.c: marks what the host's rules or the sandbox's ignore, unless the host tracks it. */
 MUST_CHECK int ignore_mark(struct review *review, const struct git *git, struct cloche_error *err);
+/* Keeps the host's rules that the chosen changes replace. */
+MUST_CHECK int ignore_save_rules(const struct review *review, struct cloche_error *err);
 
 /* patch.c: appends the chosen changes to JOB_FD_FILE. */
 MUST_CHECK int patch_write(const struct review *review, struct cloche_error *err);
@@ -111,6 +114,7 @@ struct ledger {
     int64_t since_ns; /* when the workspace was made */
     json_t *written;  /* by path, the ctime that an apply left */
     json_t *clean;    /* the folders on the way that nobody else has changed */
+    bool replaced;    /* another folder has the workspace's path now */
     bool staged;      /* this apply has changed the top folder */
 };
 

@@ -5,6 +5,7 @@
 #include "disk/disk.h"
 
 #define BUNDLE "/dev/fd/3"
+#define OURS "cloche/"
 #define HEADS "refs/heads/"
 enum { MAX_BRANCHES = 100 };
 
@@ -14,7 +15,8 @@ static bool is_plain(const char *name)
     return utf8_is_valid(name, strlen(name)) && !strpbrk(name, ":* ");
 }
 
-/* HEAD goes to the branch, and each other head that differs from it to BRANCH-NAME. */
+/* HEAD goes to the branch. Each other head that differs from it goes to cloche/BRANCH-NAME, so that
+ * the sandbox cannot pick one of the user's. */
 static int plan_branches(struct job *job, char *heads, const char **refspecs, json_t *branches)
 {
     const char *branch = get_text(job->args, "branch");
@@ -25,14 +27,18 @@ static int plan_branches(struct job *job, char *heads, const char **refspecs, js
     for (char *rest = heads, *name = NULL; r == 0 && (name = strsep(&rest, "\n")) && *name;) {
         const char *commit = strsep(&name, " ");
         bool is_head = text_equal(name, "HEAD");
-        const char *other = name ? text_after(name, HEADS) : NULL;
+        const char *other = text_equal(name, "refs/stash") ? "stash"
+                            : name                         ? text_after(name, HEADS)
+                                                           : NULL;
         if (!name || !is_plain(name) || commit[strspn(commit, "0123456789abcdef")] ||
             (!is_head && (!other || (head && strncmp(head, commit, strlen(commit)) == 0))))
             continue;
         size_t count = json_array_size(branches);
         if (count == MAX_BRANCHES)
             return -E2BIG;
-        json_t *local = is_head ? json_string(branch) : json_sprintf("%s-%s", branch, other);
+        json_t *local =
+            is_head ? json_string(branch)
+                    : json_sprintf("%s%s-%s", text_after(branch, OURS) ? "" : OURS, branch, other);
         char *refspec = NULL;
         r = !local || asprintf(&refspec, "%s:" HEADS "%s", name, json_string_value(local)) < 0
                 ? -ENOMEM

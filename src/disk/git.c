@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "base/fd.h"
 #include "base/path.h"
@@ -13,7 +14,8 @@
 #include "disk/disk.h"
 #include "isolation/plan.h"
 
-enum { MAX_ARGUMENTS = 256, NOT_FOUND = 127 };
+enum { MAX_ARGUMENTS = 256, NOT_FOUND = 127, MATCHING_SECONDS = 20 };
+#define SCRATCH "scratch.git"
 #define MAX_ANSWER_BYTES GIB
 
 int git_find(struct job *job, struct git *out, struct cloche_error *err)
@@ -30,30 +32,34 @@ int git_find(struct job *job, struct git *out, struct cloche_error *err)
     snprintf(out->work_tree, sizeof(out->work_tree), "%s", workspace);
     for (out->at_top = true; *out->work_tree; out->at_top = false) {
         struct stat status;
-        if (text_format(out->git_dir, sizeof(out->git_dir), "%s/.git", out->work_tree) == 0 &&
-            stat(out->git_dir, &status) == 0 && (out->at_top || status.st_uid == top.st_uid))
+        bool found =
+            text_format(out->git_dir, sizeof(out->git_dir), "%s/.git", out->work_tree) == 0 &&
+            stat(out->git_dir, &status) == 0;
+        if (found &&
+            (status.st_uid == 0 || status.st_uid == (job->by_root ? top.st_uid : geteuid())))
             return 0;
+        if (found && out->at_top)
+            return error_say(err, -EACCES,
+                             "'%s' is somebody else's, whose settings git would obey; make it the "
+                             "workspace's owner's",
+                             out->git_dir);
         *strrchr(out->work_tree, '/') = '\0';
     }
     *out->git_dir = '\0';
     return 0;
 }
 
-int git_make_scratch(struct job *job, const char *name, struct git *out, struct cloche_error *err)
+int git_make_scratch(struct job *job, int tree_fd, struct git *out, struct cloche_error *err)
 {
     static const char head[] = "ref: refs/heads/main\n";
-    *out = (struct git){
-        .dir_fd = -1, .git_dir = "../scratch.git", .work_tree = ".", .scratch = true
-    };
-    int r = dir_make_all(job->lease.fd, "scratch.git/objects", 0700);
+    *out = (struct git){ .dir_fd = tree_fd, .work_tree = ".", .scratch = true };
+    int r = tree_fd < 0 ? tree_fd : dir_make_all(job->lease.fd, SCRATCH "/objects", 0700);
     if (r == 0)
-        r = dir_make(job->lease.fd, "scratch.git/refs", 0700);
+        r = dir_make(job->lease.fd, SCRATCH "/refs", 0700);
     if (r == 0)
-        r = file_create(job->lease.fd, "scratch.git/HEAD", 0600, head, strlen(head));
+        r = file_create(job->lease.fd, SCRATCH "/HEAD", 0600, head, strlen(head));
     if (r == 0 || r == -EEXIST)
-        r = dir_make(job->lease.fd, name, 0700);
-    if (r == 0)
-        r = out->dir_fd = dir_open(job->lease.fd, name);
+        r = realpath(fd_path(job->lease.fd, SCRATCH).text, out->git_dir) ? 0 : negative(-errno);
     return r < 0 ? error_set(err, r, "write to CLOCHE_HOME") : 0;
 }
 
@@ -73,8 +79,13 @@ static bool become_owner(struct id_pair owner)
 
 static _Noreturn void execute(const struct git *git, const char *const *args, const int fds[4])
 {
-    static const char *const fixed[] = { "git", "-c", "core.fsmonitor=false", "-c",
-                                         "core.hooksPath=/dev/null" };
+    static const char *const fixed[] = { "git",
+                                         "-c",
+                                         "core.fsmonitor=false",
+                                         "-c",
+                                         "core.hooksPath=/dev/null",
+                                         "-c",
+                                         "fetch.fsckObjects=true" };
     const char *argv[ARRAY_SIZE(fixed) + MAX_ARGUMENTS + 1] = { 0 };
     memcpy(argv, fixed, sizeof(fixed));
     for (size_t i = 0; i < MAX_ARGUMENTS && args[i]; i++)
@@ -87,6 +98,9 @@ static _Noreturn void execute(const struct git *git, const char *const *args, co
             setenv("GIT_ALLOW_PROTOCOL", "file", 1) | setenv("LC_ALL", "C", 1);
     if (git->scratch)
         r |= setenv("GIT_CONFIG_GLOBAL", "/dev/null", 1) | setenv("GIT_CONFIG_NOSYSTEM", "1", 1);
+    /* Some patterns take it exponential time. */
+    if (text_equal(args[0], "check-ignore"))
+        r |= setrlimit(RLIMIT_CPU, &(struct rlimit){ MATCHING_SECONDS, MATCHING_SECONDS });
     signal(SIGPIPE, SIG_DFL);
     if (r == 0 && fchdir(git->dir_fd) == 0 && (!git->as_owner || become_owner(git->owner)) &&
         prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0) == 0 && fd_arrange(fds, 4) == 0)
@@ -108,6 +122,8 @@ int git_run(const struct git *git, const char *const *args, int in_fd, int out_f
         return WEXITSTATUS(status);
     if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_FOUND)
         return error_say(err, -EOPNOTSUPP, "this needs git, which cannot be run here; install it");
+    if (WIFSIGNALED(status))
+        return error_say(err, -EIO, "git %s was killed, or took too long", args[0]);
     char said[512] = "";
     ssize_t length = pread(said_fd, said, sizeof(said) - 1, 0);
     for (ssize_t i = 0; i < length; i++)

@@ -1,6 +1,6 @@
-/* Asking git what it ignores. The host's rules always hold, so a sandbox that deletes .gitignore
- * does not thereby get the host's ignored files deleted. The sandbox's own rules can only add to
- * them. */
+/* Asking git what it ignores. The host's rules always hold, and for the host's own files so do
+ * those that an apply has replaced: a sandbox that deletes .gitignore does not thereby get the
+ * ignored files deleted. The sandbox's own rules can only add to them. */
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -19,7 +19,8 @@ static void spell(const struct difference *item, struct buffer *out)
 /* git refuses to be asked about what lies behind a symlink. */
 static bool is_asked(const struct difference *item, const struct git *git)
 {
-    return item->kind && !item->implied && (git->scratch || !item->under_link);
+    return item->kind && !item->implied && (git->scratch || !item->under_link) &&
+           !(git->only_existing && item->kind == 'A');
 }
 
 static int ask(struct review *review, const struct git *git, struct cloche_error *err)
@@ -70,9 +71,10 @@ static int ask_sandbox_rules(struct review *review, struct cloche_error *err)
     for (size_t i = 0; i < review->count; i++)
         changed |= review->items[i].kind && text_equal(path_last(review->items[i].path), RULES);
     struct git scratch;
-    if (!changed || git_make_scratch(review->job, "rules", &scratch, err) < 0)
+    auto_close int dir_fd =
+        changed ? open_parent_beneath(review->job->lease.fd, "rules/", 0700) : -1;
+    if (!changed || git_make_scratch(review->job, dir_fd, &scratch, err) < 0)
         return changed ? negative(err->code) : 0;
-    auto_close int dir_fd = scratch.dir_fd;
     int r = copy_rules(review, "", 0, dir_fd);
     const char *previous = "";
     for (size_t i = 0; r == 0 && i < review->count; previous = review->items[i++].path) {
@@ -84,6 +86,46 @@ static int ask_sandbox_rules(struct review *review, struct cloche_error *err)
         }
     }
     return r < 0 ? error_set(err, r, "copy the sandbox's " RULES) : ask(review, &scratch, err);
+}
+
+static int open_old_rules(const struct review *review, mode_t making)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), HOME_SANDBOXES "/%s/" SANDBOX_OLD_RULES "/",
+             get_text(review->job->args, "id"));
+    return open_parent_beneath(review->job->lease.home_fd, path, making);
+}
+
+int ignore_save_rules(const struct review *review, struct cloche_error *err)
+{
+    for (size_t i = 0; i < review->count; i++) {
+        const struct difference *item = &review->items[i];
+        if (!item->chosen || item->kind == 'A' || !S_ISREG(item->old_mode) ||
+            !text_equal(path_last(item->path), RULES))
+            continue;
+        auto_buffer struct buffer rules = { 0 };
+        auto_close int fd = review_open(review, item, true, O_RDONLY);
+        auto_close int top_fd = open_old_rules(review, 0700);
+        auto_close int folder_fd =
+            top_fd < 0 ? top_fd : open_parent_beneath(top_fd, item->path, 0700);
+        int r = fd < 0 || folder_fd < 0 ? LESSER(fd, folder_fd) : read_all(fd, 64 * MIB, &rules);
+        if (r == 0)
+            r = file_create(folder_fd, RULES, 0600, rules.data, rules.size);
+        if (r < 0 && r != -EEXIST)
+            return error_set(err, r, "nothing was written: save '%s'", item->path);
+    }
+    return 0;
+}
+
+static int ask_old_rules(struct review *review, struct cloche_error *err)
+{
+    auto_close int fd = open_old_rules(review, 0);
+    struct git scratch;
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : error_set(err, fd, "open the old " RULES);
+    int r = git_make_scratch(review->job, fd, &scratch, err);
+    scratch.only_existing = true;
+    return r < 0 ? r : ask(review, &scratch, err);
 }
 
 static int by_path(const void *path, const void *listed)
@@ -113,6 +155,8 @@ int ignore_mark(struct review *review, const struct git *git, struct cloche_erro
 {
     bool in_repository = *git->git_dir;
     int r = in_repository ? ask(review, git, err) : 0;
+    if (r == 0 && in_repository)
+        r = ask_old_rules(review, err);
     if (r == 0 && (in_repository || review->git_changed))
         r = ask_sandbox_rules(review, err);
     bool any = false;

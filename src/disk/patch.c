@@ -74,10 +74,9 @@ static int write_commit(const struct review *review, bool old, int stream_fd, ui
 int patch_write(const struct review *review, struct cloche_error *err)
 {
     struct git git;
-    if (review->count == 0 || git_make_scratch(review->job, "patch", &git, err) < 0)
+    if (review->count == 0 || git_make_scratch(review->job, review->job->lease.fd, &git, err) < 0)
         return review->count ? negative(err->code) : 0;
-    auto_close int dir_fd = git.dir_fd;
-    auto_close int stream_fd = openat(dir_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    auto_close int stream_fd = openat(git.dir_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     uint64_t room = MAX_PATCHED_BYTES;
     if (stream_fd < 0)
         return error_errno(err, "write to CLOCHE_HOME");

@@ -148,6 +148,28 @@ static void notice_git(struct lister *self, const struct change *change)
         text_equal(change->path, ".git") ? &review->git_changed : &review->nested_git_changed;
 }
 
+static bool either_has(const struct folder *before, const struct folder *after, const char *name)
+{
+    struct node old;
+    struct node new;
+    return folder_find(before, name, &old) < 0 || folder_find(after, name, &new) < 0 ||
+           old.exists || new.exists;
+}
+
+/* git takes such a folder for a repository under any name, and obeys its config. Both sides count,
+ * or the parts could be applied one by one. */
+static void notice_bare_git(struct changes *walk, const struct folder *before,
+                            const struct folder *after)
+{
+    struct lister *self = CONTAINER_OF(walk, struct lister, walk);
+    if (self->git_depth || !self->workspace || !either_has(before, after, "HEAD") ||
+        !(either_has(before, after, "commondir") ||
+          (either_has(before, after, "objects") && either_has(before, after, "refs"))))
+        return;
+    self->git_depth = walk->depth ? walk->depth : UINT_MAX;
+    self->git_changed = &self->review->nested_git_changed;
+}
+
 static int classify(struct lister *self, const struct change *change, struct cloche_error *err)
 {
     bool had = counts(&change->before);
@@ -211,7 +233,7 @@ static int visit(struct changes *walk, const struct change *change, struct cloch
 int review_part(struct review *review, const char *part, struct cloche_error *err)
 {
     struct job *job = review->job;
-    struct lister self = { { visit, leave, &review->view },
+    struct lister self = { { visit, leave, notice_bare_git, &review->view },
                            review,
                            loan_owners(job, part),
                            text_equal(part, PART_WORKSPACE) };

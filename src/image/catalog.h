@@ -41,8 +41,11 @@ struct lease {
 /* how is LOCK_SH or LOCK_EX. Returns a descriptor that holds the lock. */
 MUST_CHECK int catalog_lock(int home_fd, int how, struct cloche_error *err);
 MUST_CHECK int lease_open(int home_fd, struct lease *out, struct cloche_error *err);
-/* Keeps the stack, layer or download called key. Only after this may it be looked for. */
+/* Keeps the stack or layer called key. Only after this may it be looked for. */
 MUST_CHECK int lease_want(const struct lease *lease, const char *key, struct cloche_error *err);
+/* The same for the files in HOME_DOWNLOADS that are called key, with any suffix. */
+MUST_CHECK int lease_want_download(const struct lease *lease, const char *key,
+                                   struct cloche_error *err);
 /* Moves the lease's own name to FOLDER/KEY. -EEXIST if that is there, and is a folder. */
 MUST_CHECK int lease_publish(const struct lease *lease, const char *name, const char *folder,
                              const char *key);

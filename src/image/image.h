@@ -5,7 +5,7 @@
  *     image_layers  how many of them, from the bottom, were imported and not captured
  *     origin        the id of the image or imported snapshot that it was first made from
  *     env, shell, user, workdir, entrypoint, cmd   defaults for commands
- *     workspace     {path, exclude, created_at, uid, gid}, if the layers hold changes to one
+ *     workspace     {path, exclude, created_at, inode, uid, gid}, if the layers hold changes to one
  */
 #pragma once
 

@@ -46,13 +46,20 @@ int lease_want(const struct lease *lease, const char *key, struct cloche_error *
     auto_close int lock_fd = catalog_lock(lease->home_fd, LOCK_SH, err);
     if (lock_fd < 0)
         return lock_fd;
-    char line[KEY_SIZE + 1];
+    char line[sizeof(HOME_DOWNLOADS) + KEY_SIZE + 1];
     auto_close int fd =
         or_errno(openat(lease->fd, LEASE_WANTS, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600));
     int r = fd < 0 ? fd : text_format(line, sizeof(line), "%s\n", key);
     if (r == 0)
         r = write_all(fd, line, strlen(line));
     return r < 0 ? error_set(err, r, "write to CLOCHE_HOME") : 0;
+}
+
+int lease_want_download(const struct lease *lease, const char *key, struct cloche_error *err)
+{
+    char path[sizeof(HOME_DOWNLOADS) + KEY_SIZE];
+    snprintf(path, sizeof(path), HOME_DOWNLOADS "/%s", key);
+    return lease_want(lease, path, err);
 }
 
 int lease_publish(const struct lease *lease, const char *name, const char *folder, const char *key)

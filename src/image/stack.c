@@ -29,8 +29,7 @@ int stack_read_config(int home_fd, const char *id, struct buffer *out)
     return r < 0 ? r : file_read(home_fd, path, MAX_CONFIG_BYTES, out);
 }
 
-/* The same image has other layers once its user has more ids, and a power cut may have left an
- * empty file that nothing named. */
+/* A power cut may have left empty files, which nothing named. */
 static int replace(const struct lease *lease, const char *id, bool with_config)
 {
     static const char *const files[][2] = { { DRAFT "/" STACK_FACTS, STACK_FACTS },

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
 #include "image/image.h"
@@ -35,7 +36,7 @@ int layers_inspect(struct plan *plan, struct cloche_error *err)
     r = folder_top(&view, 0, &top);
     if (r < 0)
         return error_set(err, r, "read the image");
-    plan->has_workspace = !plan->spec->workspace && has_entry(&top, DEFAULT_WORKDIR + 1);
+    plan->has_workspace = !plan->spec->workspace && has_entry(&top, path_last(DEFAULT_WORKDIR));
     plan->has_root_home = has_entry(&top, "root");
     if (!*plan->spec->user)
         return 0;

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "isolation/plan.h"
 #include "layers/changes.h"
@@ -32,7 +33,26 @@ static int hide(struct masking *self, const char *name)
 {
     auto_close int fd = open_parent_beneath(self->mask_fd, self->path, 0755);
     self->hidden++;
-    return fd < 0 ? fd : or_errno(mknodat(fd, name, S_IFCHR, 0));
+    return fd < 0                                                 ? fd
+           : mknodat(fd, name, S_IFCHR, 0) < 0 && errno != EEXIST ? negative(-errno)
+                                                                  : 0;
+}
+
+/* A plain name is hidden where it is expected, in case the host makes the file later. */
+static int hide_expected(struct masking *self, size_t length)
+{
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < json_array_size(self->globs); i++) {
+        const char *glob = json_string_value(json_array_get(self->globs, i));
+        const char *name = path_last(glob);
+        if (*name && !text_equal(name, ".") && !strpbrk(glob, "*?[\\") &&
+            (length == 0 || name != glob) &&
+            text_format(self->path + length, sizeof(self->path) - length, "%s%s", length ? "/" : "",
+                        name) == 0 &&
+            glob_matches(glob, self->path))
+            r = hide(self, name);
+    }
+    return r;
 }
 
 /* The topmost layer that has a folder says what it looks like. */
@@ -72,10 +92,11 @@ static int mask_folder(struct masking *self, int above_fd, const char *name, uns
         if (r < 0)
             return r;
     }
+    int r = hide_expected(self, length);
     self->path[length] = '\0';
-    if (length && self->hidden > hidden)
+    if (r == 0 && length && self->hidden > hidden)
         imitate(self);
-    return 0;
+    return r;
 }
 
 int workspace_write_mask(const struct plan *plan, const char *shown, const char *mask,

@@ -205,7 +205,7 @@ bool workspace_is_untouched(const struct keeper *keeper);
 
 /* space.c: stops a sandbox that is filling the host's disk. */
 
-/* Call when a command starts. The watch ends by itself once none is left. */
+/* Call when a command starts. The watch ends by itself once no process is left. */
 void space_watch(struct keeper *keeper);
 
 /* footprint.c: gives memory back once the keeper has been quiet for a moment. */

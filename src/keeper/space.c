@@ -60,7 +60,11 @@ static bool is_runaway(struct keeper *keeper, const struct sample *sample)
 
 static void look_again(struct keeper *keeper, int64_t delay_ms)
 {
-    bool busy = keeper->state < STATE_STOPPING && !TAILQ_EMPTY(&keeper->commands);
+    uint64_t processes = 1; /* one that has left its command behind can still write */
+    BEST_EFFORT(cgroup_read_number(keeper->isolation.cgroup.fd[HIERARCHY_PIDS], "pids.current",
+                                   NULL, &processes));
+    bool busy =
+        keeper->state < STATE_STOPPING && (processes > 0 || !TAILQ_EMPTY(&keeper->commands));
     loop_set_timer(&keeper->loop, &keeper->space.timer,
                    busy ? deadline_after(delay_ms) : NO_DEADLINE);
 }

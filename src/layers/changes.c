@@ -70,6 +70,8 @@ static int walk_name(struct changes *walk, const struct folder *before, const st
 static int walk_folder(struct changes *walk, const struct folder *before,
                        const struct folder *after, bool guided, struct cloche_error *err)
 {
+    if (walk->enter)
+        walk->enter(walk, before, after);
     auto_buffer struct buffer names = { 0 };
     int r = add_names(after, guided ? walk->top_layers : SIZE_MAX, &names);
     if (r == 0 && !guided)

@@ -19,6 +19,8 @@ struct changes {
     int (*visit)(struct changes *walk, const struct change *change, struct cloche_error *err);
     /* Called, if set, after what is in a folder. */
     int (*leave)(struct changes *walk, const struct change *change, struct cloche_error *err);
+    /* Called, if set, with both sides of each folder, the top too, before its names are visited. */
+    void (*enter)(struct changes *walk, const struct folder *before, const struct folder *after);
     const struct view *view;
     size_t top_layers; /* before is the view without them */
     char path[PATH_MAX];

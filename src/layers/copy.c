@@ -192,7 +192,7 @@ static int leave(struct changes *walk, const struct change *change, struct cloch
 
 int copy_changes(const struct copy *copy, int dir_fd, const char *name, struct cloche_error *err)
 {
-    struct writer self = { { visit, leave, copy->view, copy->top_layers }, copy };
+    struct writer self = { { visit, leave, NULL, copy->view, copy->top_layers }, copy };
     for (size_t i = 0; i < ARRAY_SIZE(self.folder_fds); i++)
         self.folder_fds[i] = -1;
     int r = dir_make(dir_fd, name, 0755);

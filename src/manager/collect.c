@@ -194,7 +194,11 @@ static int sweep(const struct collector *self, const char *folder, int64_t *free
 {
     auto_dir DIR *dir = dir_list(self->manager->home_fd, folder);
     for (struct dirent *entry = NULL; dir && (entry = dir_next(dir));) {
-        if (json_object_getn(self->uses, entry->d_name, strcspn(entry->d_name, ".")))
+        char key[sizeof(HOME_DOWNLOADS) + KEY_SIZE];
+        snprintf(key, sizeof(key), "%s%.*s",
+                 text_equal(folder, HOME_DOWNLOADS) ? HOME_DOWNLOADS "/" : "", DIGEST_HEX_LENGTH,
+                 entry->d_name);
+        if (json_object_get(self->uses, key))
             continue;
         if (freed_bytes && text_equal(folder, HOME_LAYERS))
             *freed_bytes += size_of_layer(self, entry->d_name);

@@ -19,9 +19,8 @@ static json_t *build_fields(const struct creation *creation, json_t *spec, const
                   "expires_at", "stopped_at", "stopped_by", "exit_code", "signal", "main");
     set_member(fields, "detached", json_boolean(get_flag(args, "detached")));
     auto_json json_t *storage =
-        json_pack("{s:O?,s:i,s:s?,s:o*}", "image_id", get_member(image, "id"), "rollbacks", 0,
-                  "forked_from", creation->forked_from, "workspace_created_at",
-                  get_member(spec, "workspace") ? workspace_birth(image) : NULL);
+        json_pack("{s:O?,s:i,s:s?,s:o}", "image_id", get_member(image, "id"), "rollbacks", 0,
+                  "forked_from", creation->forked_from, "workspace", workspace_birth(spec, image));
     return json_object_update(fields, identity) < 0 || json_object_update(fields, storage) < 0
                ? NULL
                : take_ptr(&fields);
@@ -98,9 +97,9 @@ int record_launch(const struct call *call, struct record *record, struct launch 
     plan.meanwhile = do_housekeeping;
     struct attempt attempt = { call->manager, record, !plan.record, warnings };
     plan.rollbacks = get_integer(record->fields, "rollbacks", 0);
-    if (get_text(record->fields, "workspace_created_at"))
-        BEST_EFFORT(
-            time_parse(get_text(record->fields, "workspace_created_at"), &plan.workspace_ms));
+    const char *birth = get_text(get_member(record->fields, "workspace"), "created_at");
+    if (birth)
+        BEST_EFFORT(time_parse(birth, &plan.workspace_ms));
     plan.context = &attempt;
     auto_json json_t *image = NULL;
     int r = provider_of(record, &provider, err);

@@ -20,7 +20,7 @@ static const char bundle_script[] =
     "cat >/tmp/known\n"
     "git() { command git --git-dir=.git \"$@\"; }\n"
     "git rev-parse --git-dir >/dev/null || exit 3\n"
-    "set -- --ignore-missing --branches HEAD --stdin\n"
+    "set -- --ignore-missing --branches HEAD refs/stash --stdin\n"
     "new=$(git rev-list --max-count=1 \"$@\" </tmp/known) || exit\n"
     "[ -n \"$new\" ] || exit 3\n"
     "git bundle create --quiet - \"$@\" </tmp/known";
@@ -166,6 +166,8 @@ static int make_bundle(const struct work *work, struct record *record, json_t *k
                   "workspace", get_member(workspace, "path"), "user",
                   json_sprintf("%d:%d", (int)get_integer(workspace, "uid", 0),
                                (int)get_integer(workspace, "gid", 0)));
+    if (workspace_inherit(spec, image, err) < 0)
+        return negative(err->code);
     auto_json json_t *command =
         json_pack("{s:s,s:O*,s:i,s:b}", "script", bundle_script, "stdin", known, "timeout_ms",
                   BUNDLE_TIMEOUT_MS, "foreground", true);

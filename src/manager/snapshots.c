@@ -19,11 +19,13 @@ int disk_borrow(const struct work *work, struct record *record, const char *free
     int r = set_text(out->terms, "id", record->id);
     if (get_member(spec, "workspace"))
         r |= set_member(image, "workspace",
-                        json_pack("{s:O,s:O*,s:O,s:O,s:O}", "path", get_member(spec, "workspace"),
-                                  "exclude", get_member(spec, "exclude"), "created_at",
-                                  get_member(record->fields, "workspace_created_at"), "uid",
+                        json_pack("{s:O,s:O*,s:O,s:O}", "path", get_member(spec, "workspace"),
+                                  "exclude", get_member(spec, "exclude"), "uid",
                                   get_member(out->terms, "uid"), "gid",
                                   get_member(out->terms, "gid")));
+    if (get_member(spec, "workspace"))
+        r |= json_object_update(get_member(image, "workspace"),
+                                get_member(record->fields, "workspace"));
     if (r < 0)
         return error_oom(err);
     return get_text(image, "id") ? lease_want(&work->lease, get_text(image, "id"), err) : 0;
@@ -167,10 +169,9 @@ static json_t *rollback_changes(const struct record *record, const json_t *image
     error_oom(err);
     return set_member(spec, "image", json_sprintf("snapshot:%s", name)) < 0
                ? NULL
-               : json_pack("{s:O,s:O,s:I,s:o*}", "spec", spec, "image_id", get_member(image, "id"),
+               : json_pack("{s:O,s:O,s:I,s:o}", "spec", spec, "image_id", get_member(image, "id"),
                            "rollbacks", (json_int_t)get_integer(record->fields, "rollbacks", 0) + 1,
-                           "workspace_created_at",
-                           get_member(spec, "workspace") ? workspace_birth(image) : NULL);
+                           "workspace", workspace_birth(spec, image));
 }
 
 static int switch_disk(const struct call *call, struct record *record, const json_t *image,

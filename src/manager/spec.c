@@ -105,10 +105,20 @@ int workspace_inherit(json_t *spec, const json_t *image, struct cloche_error *er
 }
 
 /* Rounded up, so that no file that was written before counts as newer. */
-json_t *workspace_birth(const json_t *image)
+json_t *workspace_birth(const json_t *spec, const json_t *image)
 {
-    json_t *inherited = get_member(get_member(image, "workspace"), "created_at");
-    return inherited ? json_incref(inherited) : time_to_json(clock_wall_ms() + 1);
+    const json_t *inherited = get_member(image, "workspace");
+    if (inherited)
+        return json_pack("{s:O,s:O}", "created_at", get_member(inherited, "created_at"), "inode",
+                         get_member(inherited, "inode"));
+    auto_pool struct pool pool = { 0 };
+    const char *path = pool_text(&pool, get_member(spec, "workspace"));
+    struct stat status = { 0 };
+    if (path)
+        stat(path, &status);
+    return path ? json_pack("{s:o,s:I}", "created_at", time_to_json(clock_wall_ms() + 1), "inode",
+                            (json_int_t)status.st_ino)
+                : json_null();
 }
 
 int spec_settle(json_t *spec, struct work *work, json_t *warnings, json_t **image,

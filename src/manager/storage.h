@@ -109,5 +109,5 @@ MUST_CHECK int spec_settle(json_t *spec, struct work *work, json_t *warnings, js
 MUST_CHECK int command_complete(const json_t *spec, const json_t *image, json_t *command);
 /* Gives spec the workspace that image holds changes to, if it has one. */
 MUST_CHECK int workspace_inherit(json_t *spec, const json_t *image, struct cloche_error *err);
-/* When a workspace over image counts as made. */
-json_t *workspace_birth(const json_t *image);
+/* The record's {created_at, inode} for spec's workspace over image; null if it has none. */
+json_t *workspace_birth(const json_t *spec, const json_t *image);

@@ -23,6 +23,7 @@ enum { SANDBOX_ID_LENGTH = 16 };
 #define SANDBOX_SOCKET "keeper.sock"
 #define SANDBOX_DISK "disk" /* after N rollbacks, disk.N */
 #define SANDBOX_APPLIED "applied"
+#define SANDBOX_OLD_RULES "old-rules"
 
 /* A sandbox's disk and a layer have a folder for each overlay: these, and those of `host`. */
 #define PART_ROOT "root"

@@ -65,6 +65,8 @@ static int ensure_layer(struct job *job, struct unpacking *unpacking, const stru
 {
     const struct blob *blob = &recipe->blobs[unpacking->below];
     char path[PATH_MAX];
+    if (!blob->present && lease_want_download(&job->lease, blob->key, err) < 0)
+        return negative(err->code);
     /* One unpacks it, and the others wait for that. */
     snprintf(path, sizeof(path), HOME_DOWNLOADS "/%s.lock", blob->key);
     auto_close int lock_fd =
@@ -125,6 +127,9 @@ int recipe_assemble(struct job *job, struct origin *origin, struct recipe *recip
         ensure_layers(job, origin, recipe, over_host, err) < 0)
         return negative(err->code);
     struct digest digest = digest_of(recipe->config.data, recipe->config.size);
+    /* Its layers are other ones, and a stack never changes. */
+    if (job->single_id)
+        digest = digest_of(digest.text, strlen(digest.text));
     const char *id = digest_hex(digest.text);
     json_t *layers = member_or_new(stack, "layers", json_array);
     for (size_t i = recipe->count; i-- > 0;)

@@ -126,7 +126,7 @@ static void run_cell(void *argument)
     struct unpacking *unpacking = &cell->unpacking;
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
     /* Both read their settings at first use, which must not be the image's. */
-    iconv_open("ASCII", "UTF-8");
+    BEST_EFFORT(iconv_open("ASCII", "UTF-8"));
     struct tar_reader reader = { .hasher = unpacking->is_layer ? hasher_new() : NULL,
                                  .room = unpacking->quota.max_bytes
                                              ? 2 * unpacking->quota.max_bytes + GIB

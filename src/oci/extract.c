@@ -20,6 +20,9 @@ struct extractor {
     struct archive *tar;
     struct unpacking *unpacking;
     void *made; /* the paths of this layer, which its own whiteouts spare */
+    /* What the entry in hand has cost besides itself. */
+    uint64_t implied_entries;
+    uint64_t implied_bytes;
     char folder[PATH_MAX];
     struct timespec folder_times[2];
     char path[PATH_MAX];
@@ -53,16 +56,22 @@ static int compare(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static int note_made(struct extractor *self)
+static bool has_lower(const struct extractor *self)
 {
-    bool has_lower = self->unpacking->below > 0 || self->unpacking->over_host;
-    auto_free char *path = has_lower ? strdup(self->path) : NULL;
+    return self->unpacking->below > 0 || self->unpacking->over_host;
+}
+
+/* Each folder on the way is copied into this layer, if the tar has not listed it. */
+static int note_made(struct extractor *self, const char *made)
+{
+    auto_free char *path = has_lower(self) ? strdup(made) : NULL;
     for (; path && *path && !tfind(path, &self->made, compare); *strrchr(path, '/') = '\0') {
         char *kept = strdup(path);
         if (!kept || !tsearch(kept, &self->made, compare))
             return -ENOMEM;
+        self->implied_entries += !text_equal(path, made);
     }
-    return has_lower && !path ? -ENOMEM : 0;
+    return has_lower(self) && !path ? -ENOMEM : 0;
 }
 
 // NOLINTBEGIN(misc-no-recursion): bounded by MAX_WALK_DEPTH and MAX_DANGLING_LINKS
@@ -87,7 +96,7 @@ static int remove_lower(struct extractor *self, bool only_inside)
 }
 
 /* Goes down path, making what is missing, also where a symlink leads to nothing yet. */
-static int enter_making(char *path, int *links_left)
+static int enter_making(struct extractor *self, char *path, int *links_left)
 {
     int r = *path == '/' ? or_errno(chdir("/")) : 0;
     for (char *rest = path; r == 0 && rest;) {
@@ -97,9 +106,9 @@ static int enter_making(char *path, int *links_left)
             continue;
         auto_free char *target = calloc(1, PATH_MAX);
         if (target && readlink(name, target, PATH_MAX - 1) > 0)
-            r = --*links_left > 0 ? enter_making(target, links_left) : -ELOOP;
-        else
-            r = mkdir(name, 0755) < 0 ? negative(-errno) : or_errno(chdir(name));
+            r = --*links_left > 0 ? enter_making(self, target, links_left) : -ELOOP;
+        else if ((r = mkdir(name, 0755) < 0 ? negative(-errno) : or_errno(chdir(name))) == 0)
+            self->implied_entries += !has_lower(self) || *links_left < MAX_DANGLING_LINKS;
     }
     return r;
 }
@@ -123,7 +132,7 @@ static int enter_folder(struct extractor *self)
     auto_free char *steps = strdup(folder);
     int r = or_errno(chdir(folder));
     if (r == -ENOENT && steps)
-        r = enter_making(steps, &(int){ MAX_DANGLING_LINKS });
+        r = enter_making(self, steps, &(int){ MAX_DANGLING_LINKS });
     struct stat status;
     if (r < 0 || stat(".", &status) < 0)
         return r < 0 ? r : -errno;
@@ -140,7 +149,7 @@ static int apply_whiteout(struct extractor *self)
     if (!hidden[strspn(hidden, ".")] && strlen(hidden) < 3)
         return -EINVAL;
     bool opaque = text_equal(name, OPAQUE);
-    if (self->unpacking->below == 0 && !self->unpacking->over_host)
+    if (!has_lower(self))
         return 0;
     if (opaque)
         name[-1] = '\0';
@@ -188,6 +197,13 @@ static int make(struct extractor *self, struct archive_entry *entry, const char 
     char target[PATH_MAX];
     if (archive_entry_hardlink(entry)) {
         int r = clean_path(archive_entry_hardlink(entry), target);
+        /* The kernel copies a file of a lower layer to link to it. */
+        struct stat status;
+        if (r == 0 && has_lower(self) && !tfind(target, &self->made, compare) &&
+            lstat(target, &status) == 0) {
+            self->implied_bytes += (uint64_t)status.st_size;
+            r = note_made(self, target);
+        }
         return r < 0 ? r : or_errno(link(target, name));
     }
     switch (archive_entry_filetype(entry)) {
@@ -239,7 +255,7 @@ static int apply_entry(struct extractor *self, struct archive_entry *entry)
     int r = enter_folder(self);
     if (r == 0 && self->unpacking->is_layer && text_after(name, WHITEOUT))
         return apply_whiteout(self);
-    if (r < 0 || (r = note_made(self)) < 0)
+    if (r < 0 || (r = note_made(self, self->path)) < 0)
         return r;
     /* A sandbox can open no device but those of its own /dev. */
     if (type == AE_IFCHR || type == AE_IFBLK || type == AE_IFSOCK)
@@ -276,6 +292,10 @@ int extract_all(struct archive *tar, struct unpacking *unpacking, struct cloche_
         if (r != 0)
             return r > 0 ? archive_failure(tar, err)
                          : error_set(err, r, "unpack '%.200s'", name ? name : "");
+        r = quota_charge(&unpacking->quota, self.implied_bytes, self.implied_entries, err);
+        if (r < 0)
+            return r;
+        self.implied_bytes = self.implied_entries = 0;
     }
     leave_folder(&self);
     return 0;

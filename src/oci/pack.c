@@ -217,7 +217,7 @@ static int pack_part(struct packer *self, struct job *job, const json_t *stack, 
                      size_t first_below, struct cloche_error *err)
 {
     auto_view struct view view = { 0 };
-    self->walk = (struct changes){ visit, NULL, &view };
+    self->walk = (struct changes){ visit, .view = &view };
     self->part = part;
     self->owners = job_owners(job, stack, part);
     bool workspace = text_equal(part, PART_WORKSPACE);

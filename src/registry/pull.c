@@ -65,13 +65,14 @@ static int read_document(struct origin *origin, const char *digest, bool manifes
         return get_manifest(self, digest, out, err);
     struct blob blob = { .size = MAX_DOCUMENT_BYTES };
     memcpy(blob.digest.text, digest, DIGEST_SIZE);
-    if (lease_want(&self->job->lease, digest_hex(digest), err) < 0)
+    if (lease_want_download(&self->job->lease, digest_hex(digest), err) < 0)
         return negative(err->code);
     if (stack_read_config(self->job->lease.home_fd, digest_hex(digest), out) == 0 &&
         digest_check(digest, digest_of(out->data, out->size), err) == 0)
         return 0;
     out->size = 0;
-    int r = download_blob(&self->registry, self->downloads_fd, &blob, &(_Atomic int64_t){ 0 }, err);
+    _Atomic int64_t done = 0;
+    int r = download_blob(&self->registry, self->downloads_fd, &blob, &done, err);
     if (r == 0 &&
         (r = file_read(self->downloads_fd, digest_hex(digest), MAX_DOCUMENT_BYTES, out)) < 0)
         return error_set(err, r, "read its config");
@@ -108,7 +109,8 @@ static int start_workers(struct origin *origin, const struct recipe *recipe,
     for (size_t i = 0; i < recipe->count; i++) {
         self->board->blobs[i].state = recipe->blobs[i].present ? BLOB_DONE : BLOB_WAITING;
         missing += !recipe->blobs[i].present;
-        if (lease_want(&self->job->lease, digest_hex(recipe->blobs[i].digest.text), err) < 0)
+        if (lease_want_download(&self->job->lease, digest_hex(recipe->blobs[i].digest.text), err) <
+            0)
             return negative(err->code);
     }
     int bell[2];

@@ -60,6 +60,18 @@ def busybox(shared):
 
 
 @pytest.fixture(scope="session")
+def debian(shared):
+    """A real system, as an OCI layout."""
+    tar = subprocess.check_output([ROOT / "scripts/make-debian-root"], text=True).strip()
+    name = f"{shared}/debian:t"
+    subprocess.run(["umoci", "init", "--layout", shared / "debian"], check=True)
+    subprocess.run(["umoci", "new", "--image", name], check=True)
+    subprocess.run(["umoci", "raw", "add-layer", "--image", name, tar], check=True)
+    subprocess.run(["chmod", "-R", "a+rX", shared / "debian"], check=True)
+    return f"oci:{name}"
+
+
+@pytest.fixture(scope="session")
 def probe(shared):
     """Flags that show probe.c's program at /probe."""
     source = Path(__file__).with_name("probe.c")
@@ -122,4 +134,9 @@ def anyone(request, make_cloche):
 
 @pytest.fixture(params=MODES + (["root on v1"] if HYBRID else []))
 def any_cgroups(request, make_cloche):
+    return make_cloche(request.param)
+
+
+@pytest.fixture(params=MODES[:2])
+def many_ids(request, make_cloche):
     return make_cloche(request.param)

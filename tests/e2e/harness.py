@@ -65,6 +65,43 @@ def sandbox_cgroups():
     }
 
 
+def loop_files():
+    found = []
+    for path in Path("/sys/block").glob("loop*/loop/backing_file"):
+        with contextlib.suppress(OSError):
+            found.append(path.read_text())
+    return found
+
+
+@contextlib.contextmanager
+def small_disk(cloche, size):
+    """Puts CLOCHE_HOME on a file system of its own, and yields the file that holds that."""
+    image = cloche.folder / "small.img"
+    subprocess.run(["mke2fs", "-qt", "ext4", "-m0", image, size], check=True, capture_output=True)
+    with mounted_home(cloche, image):
+        yield image
+
+
+@contextlib.contextmanager
+def mounted_home(cloche, image):
+    """The mount is in a namespace that ends with the test, however that ends."""
+    point = cloche.folder / "small"
+    point.mkdir(exist_ok=True)
+    script = 'mount -o loop "$0" "$1" && echo && exec cat'
+    argv = ["unshare", "-m", "sh", "-c", script, image, point]
+    with Child(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline()
+        cloche.prefix = ["nsenter", "-m", "-t", str(holder.pid), f"--wdns={cloche.folder}"]
+        cloche.env["CLOCHE_HOME"] = str(point / "home")
+        cloche.mounted = Path(f"/proc/{holder.pid}/root{point}")
+        try:
+            yield
+        finally:
+            cloche.remove_all()
+            until(lambda: not cloche.keepers())
+            cloche.prefix, cloche.env["CLOCHE_HOME"] = [], str(cloche.home)
+
+
 def remove_cgroup(folder):
     def removed():
         with contextlib.suppress(OSError):
@@ -95,6 +132,7 @@ class Cloche:
         self.uid = uid
         self.keeps = False  # a run must clear up by itself
         self.setup = list(setup)
+        self.prefix = []
         self.env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "CLOCHE_HOME": str(self.home)}
         # Nothing listens there, so no pull can leave loopback.
         self.env.update(HTTPS_PROXY="http://127.0.0.1:1", HOME=str(folder))
@@ -102,7 +140,7 @@ class Cloche:
         os.chown(folder, uid, uid)
 
     def argv(self, *args):
-        self.keeps |= bool({"create", "--name", "-d"} & set(args))
+        self.keeps |= bool({"create", "--name", "-d", "--workspace"} & set(args))
         argv = [self.program, *(a if isinstance(a, bytes) else str(a) for a in args)]
         if self.uid:
             argv = [
@@ -114,7 +152,7 @@ class Cloche:
             ]
         if self.setup:
             argv = ["unshare", "-m", "sh", "-ec", "\n".join([*self.setup, 'exec "$@"']), "-", *argv]
-        return argv
+        return self.prefix + argv
 
     def __call__(self, *args, env=None, **options):
         if "input" not in options:
@@ -156,6 +194,21 @@ class Cloche:
     def sh(self, script, *flags, image="host"):
         return self.out("run", *flags, image, "sh", "-ec", script)
 
+    def inside(self, sandbox, script, *flags):
+        return self.out("exec", *flags, sandbox, "sh", "-ec", script)
+
+    def add_image(self, image, name="app", *flags):
+        self.out("image", "import", *flags, image.write(self.folder / "layout", image.id), name)
+        return name
+
+    def stored(self, kind):
+        return sorted(path.name for path in (self.home / kind).glob("*"))
+
+    def root_of(self, sandbox):
+        """The sandbox's root as it sees it."""
+        (init,) = children_of(self.keepers()[sandbox])
+        return Path(f"/proc/{init}/root/")
+
     def make_folder(self, name):
         folder = self.folder / name
         folder.mkdir()
@@ -176,6 +229,8 @@ class Cloche:
         return [
             *self.keepers(),
             *(sandboxes.iterdir() if sandboxes.exists() else []),
+            *(self.home / "work").glob("*"),
+            *(path for path in loop_files() if str(self.home) in path),
             *(line for line in mounts if str(self.folder) in line),
             *(path for path in sandbox_cgroups() if self.has_made(path.name[7:])),
         ]

@@ -78,7 +78,7 @@ def test_the_cause_starts_its_own_line(cloche):
         ("run -u mallory host", "'mallory'", "number"),
         ("run -u 70000 host", "'70000'", "65535"),
         ("run -v /absent:/a host", "'/absent'", "create it"),
-        ("run -v data:/a host", "'data'", "./data"),
+        ("run -v da+ta:/a host", "'da+ta'", "letter"),
         ("run -v /usr:a host", "'/usr:a'", "SOURCE:/PATH"),
         ("run -v /usr:/a:rx host", "'/usr:/a:rx'", ":ro"),
         ("run -v /usr:/proc:ro host", "'/proc'", "choose"),
