@@ -84,7 +84,7 @@ def large_image(work: Path, busybox: Path) -> None:
 def fork(work: Path, busybox: Path) -> None:
     output(CLOCHE, "image", "import", f"rootfs:{busybox}", "small")
     output(CLOCHE, "create", "--name", "parent", "small")
-    output(CLOCHE, "shell", "parent", "head -c 1M /dev/urandom >/changed")
+    output(CLOCHE, "shell", "parent", "head -c 1000000 /dev/urandom >/changed")
     create = quiet(CLOCHE, "create", "-l", "child=1", "small")
     jobs: dict[str, Job] = {
         "100 cold creates": lambda: [create() for _ in range(100)],

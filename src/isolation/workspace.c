@@ -24,7 +24,8 @@ static unsigned reach_of(const json_t *globs)
         unsigned slashes = 0;
         for (const char *slash = glob; (slash = strchr(slash, '/')) && *++slash;)
             slashes++;
-        reach = slashes == 0 || strstr(glob, "**") ? UINT_MAX : GREATER(reach, slashes + 1);
+        unsigned names = slashes + !(*glob == '/' || text_after(glob, "./"));
+        reach = slashes == 0 || strstr(glob, "**") ? UINT_MAX : GREATER(reach, names);
     }
     return reach;
 }
