@@ -36,9 +36,12 @@ show "So does a timeout, and the output is kept" 124 \
     cloche run --timeout 500ms host sh -c 'echo working; sleep 60'
 
 echo "a secret" >"$work/secret"
-show "The host's files, processes and network are not there" 0 cloche run host sh -c \
-    'cat "$0"; echo processes: $(cat /proc/[0-9]*/comm); echo interfaces: $(ls /sys/class/net)' \
-    "$work/secret"
+show "The host's files and processes are not there" 0 cloche run host sh -c \
+    'cat "$0"; echo processes: $(cat /proc/[0-9]*/comm)' "$work/secret"
+show "The network has rules, and a denial says which flag is missing" 2 \
+    cloche run --allow yes.test host getent hosts no.test
+show "An API key stays outside; the sandbox gets a placeholder" 0 \
+    env API_KEY=the-real-key cloche run --secret API_KEY@api.test host printenv API_KEY
 show "A sandbox can wreck itself" 0 cloche run host sh -c 'rm -r /etc/passwd /tmp; ls -d /etc/pa*'
 show "The next one is whole" 0 cloche run host ls -d /etc/passwd /tmp
 

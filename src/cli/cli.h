@@ -73,7 +73,6 @@ OPTION_SETTER(set_decimal_option);
 OPTION_SETTER(set_bytes_option);
 OPTION_SETTER(set_mebibytes_option);
 OPTION_SETTER(set_duration_option);
-OPTION_SETTER(set_network_option);
 OPTION_SETTER(add_variable);
 OPTION_SETTER(add_env_file);
 OPTION_SETTER(add_ulimit);
@@ -82,6 +81,18 @@ OPTION_SETTER(add_word);
 /* mount_values.c */
 OPTION_SETTER(add_mount);
 OPTION_SETTER(add_tmpfs);
+
+/* network_values.c */
+OPTION_SETTER(set_network_option);
+OPTION_SETTER(add_rule_option);
+OPTION_SETTER(add_rule_change);
+OPTION_SETTER(add_no_proxy);
+OPTION_SETTER(add_port);
+OPTION_SETTER(add_secret);
+OPTION_SETTER(set_secret_places);
+OPTION_SETTER(add_secret_header);
+/* Gives each secret that has no value that of the caller's variable. */
+MUST_CHECK int cli_read_secrets(struct cli *cli, struct cloche_error *err);
 
 /* sandbox_values.c */
 OPTION_SETTER(add_label);
@@ -153,6 +164,7 @@ VERB(verb_ls);
 VERB(verb_inspect);
 VERB(verb_update);
 VERB(verb_ping);
+VERB(verb_url);
 /* commands.c */
 VERB(verb_exec);
 VERB(verb_shell);

@@ -5,7 +5,8 @@
 
 static int read_operands(struct cli *cli, struct cloche_error *err)
 {
-    if (cli_set_operand(cli, "image", 0, err) < 0 || cli_set_words(cli, "argv", 1, err) < 0)
+    if (cli_set_operand(cli, "image", 0, err) < 0 || cli_set_words(cli, "argv", 1, err) < 0 ||
+        cli_read_secrets(cli, err) < 0)
         return negative(err->code);
     if (!get_member(cli->args, "image"))
         return error_say(err, -EINVAL, "%s needs IMAGE, as in: %s", cli->verb->name,

@@ -24,7 +24,7 @@ static void print_option(const struct option *option)
     snprintf(usage, sizeof(usage), "%c%c%c --%s%s%s", option->letter ? '-' : ' ',
              option->letter ? option->letter : ' ', option->letter ? ',' : ' ', option->name,
              *value && *value != '[' ? " " : "", value);
-    printf("  %-30s %s\n", usage, option->help);
+    printf("  %-36s %s\n", usage, option->help);
 }
 
 void help_verb(const struct verb *verb)

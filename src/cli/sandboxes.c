@@ -95,6 +95,19 @@ VERB(verb_ping)
     return r;
 }
 
+VERB(verb_url)
+{
+    auto_json json_t *port = NULL;
+    if (set_count_option(cli, &(struct option){ .key = "port" }, cli->operands[1], err) < 0 ||
+        call_on_operand(cli, &port, err) < 0)
+        return negative(err->code);
+    if (cli->json)
+        cli_print_json(port);
+    else
+        puts(get_text(port, "url"));
+    return 0;
+}
+
 static int choose(struct cli *cli, json_t *chosen, struct cloche_error *err)
 {
     json_t *labels = get_member(cli->args, "labels");

@@ -80,12 +80,6 @@ OPTION_SETTER(set_duration_option)
                  : option_store(cli->args, option->key, json_integer(ms), err);
 }
 
-OPTION_SETTER(set_network_option)
-{
-    return option_store(member_or_new(cli->args, option->key, json_object), "mode",
-                        text_to_json(value), err);
-}
-
 OPTION_SETTER(add_variable)
 {
     size_t length = strcspn(value, "=");

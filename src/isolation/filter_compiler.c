@@ -5,6 +5,7 @@
  * call numbers: loading a filter takes time by its length, and libseccomp would spend an
  * instruction on each call. Calls with rules on their arguments go on to the other two, which are
  * libseccomp's: one refuses certain values, and the last allows only certain others. */
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -64,6 +65,17 @@ static const char allowed[] =
     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown mq_getsetattr mq_notify mq_open "
     "mq_timedreceive mq_timedsend mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop "
     "semtimedop shmat shmctl shmdt shmget";
+
+static const char for_gateway[] =
+    "accept4 bind connect getpeername getsockname getsockopt recvfrom recvmmsg recvmsg sendmmsg "
+    "sendmsg sendto setsockopt shutdown read readv pread64 write writev close lseek fcntl pipe2 "
+    "splice access faccessat faccessat2 fstat newfstatat stat statx getdents64 readlink poll ppoll "
+    "epoll_ctl epoll_pwait epoll_wait timerfd_settime brk madvise mmap mprotect mremap munmap "
+    "futex "
+    "rseq set_robust_list sched_getaffinity sched_yield exit exit_group getpid gettid getuid "
+    "geteuid "
+    "getgid getegid getrandom uname sysinfo clock_gettime clock_nanosleep gettimeofday "
+    "restart_syscall rt_sigaction rt_sigprocmask rt_sigreturn";
 
 static const char for_nesting[] = "mount umount2 pivot_root setns sethostname setdomainname";
 
@@ -202,6 +214,21 @@ static void allow_calls(struct compiler *filter)
         RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, personalities[i]));
 }
 
+/* The host's resolver may ask a daemon, and loads modules. */
+static void allow_for_gateway(struct compiler *filter)
+{
+    static const unsigned families[] = { AF_INET, AF_INET6, AF_UNIX };
+    for (size_t number = 0; number < CALL_NUMBERS; number++)
+        filter->actions[number] = SCMP_ACT_ERRNO(ENOSYS);
+    set_actions(filter, SCMP_ACT_ALLOW, for_gateway);
+    for (size_t i = 0; i < ARRAY_SIZE(families); i++)
+        RULE(filter, SCMP_ACT_ALLOW, "socket", IS(0, families[i]));
+    RULE(filter, SCMP_ACT_ALLOW, "socket", IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE));
+    RULE(filter, SCMP_ACT_ALLOW, "openat", MASKED(2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY));
+    RULE(filter, SCMP_ACT_ALLOW, "clone", HAS(0, CLONE_THREAD));
+    RULE(filter, SCMP_ACT_ALLOW, "ioctl", INT_IS(1, FIONREAD));
+}
+
 static size_t emit(struct compiler *filter, uint16_t operation, uint32_t operand)
 {
     require(filter->length < ARRAY_SIZE(filter->code), "too long");
@@ -263,8 +290,12 @@ static size_t print_filter(enum filter_kind kind)
                                .refusals = seccomp_init(SCMP_ACT_ALLOW),
                                .permissions = seccomp_init(REFUSE) };
     require(filter.refusals && filter.permissions, "seccomp_init");
-    allow_calls(&filter);
-    refuse_arguments(&filter);
+    if (kind == FILTER_GATEWAY) {
+        allow_for_gateway(&filter);
+    } else {
+        allow_calls(&filter);
+        refuse_arguments(&filter);
+    }
     emit_allow_list(&filter);
     size_t refusals = continue_in(&filter, 0, BY_ARGUMENTS, filter.refusals);
     continue_in(&filter, refusals, SCMP_ACT_ALLOW, filter.permissions);

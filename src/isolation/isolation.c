@@ -14,6 +14,7 @@
 #include "isolation/plan.h"
 #include "isolation/profile.h"
 #include "model/home.h"
+#include "model/policy.h"
 #include "wire/guest.h"
 
 enum { BOOT_TIMEOUT_MS = 60000 };
@@ -26,6 +27,7 @@ void isolation_init(struct isolation *isolation)
                                      .mounts_fd = -1,
                                      .host_layer_fd = -1,
                                      .disk = NO_DISK };
+    wiring_init(&isolation->wiring);
     cgroup_init(&isolation->cgroup);
     namespaces_init(&isolation->namespaces);
 }
@@ -73,6 +75,9 @@ static int enclose(struct isolation *isolation, const struct isolation_request *
     if (r == 0)
         r = by_root ? binds_prepare_maps(plan, err)
                     : join_user_namespace(&isolation->namespaces, err);
+    if (r == 0 && !request->dormant)
+        wiring_begin(&isolation->wiring, isolation->namespaces.fd[NS_NET],
+                     !network_is_closed(get_member(request->spec->json, "network")));
     if (r == 0 && request->rollbacks > 0)
         disk_remove_older(&isolation->disk, request->folder_fd);
     if (r == 0)
@@ -163,6 +168,7 @@ int isolation_start(struct isolation *isolation, struct isolation_request *reque
         .init_path = request->init_path,
         .hostname = request->hostname,
         .image = request->image,
+        .authority = request->authority,
         .layer_count = json_array_size(get_member(request->image, "layers")),
         .disk = &isolation->disk,
         .fleeting = request->fleeting,
@@ -199,6 +205,7 @@ int isolation_start(struct isolation *isolation, struct isolation_request *reque
     for (size_t i = 0; i < MAX_MOUNTS; i++)
         close_fd(&plan.bind_map_fds[i]);
     close_fd(&plan.workspace_map_fd);
+    buffer_clear(&plan.image_authorities);
     close_fd(&isolation->disk.builder_fd);
     return r;
 }
@@ -219,6 +226,7 @@ void isolation_close(struct isolation *isolation)
         sys_reap(isolation->init_pid);
     close_fd(&isolation->init_fd);
     channel_close(&isolation->control);
+    wiring_close(&isolation->wiring);
     namespaces_close(&isolation->namespaces);
     cgroup_close(&isolation->cgroup);
     close_fd(&isolation->mounts_fd);

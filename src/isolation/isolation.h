@@ -4,6 +4,7 @@
 
 #include "isolation/disk.h"
 #include "isolation/namespaces.h"
+#include "isolation/wiring.h"
 #include "wire/channel.h"
 
 struct isolation_request {
@@ -21,6 +22,7 @@ struct isolation_request {
      * folder_fd to the sandbox's folder, and makes that the working directory. */
     int (*make_folder)(struct isolation_request *request, struct cloche_error *err);
     int folder_fd;
+    const struct buffer *authority; /* a CA to trust, unless it is empty after make_folder */
 };
 
 struct isolation {
@@ -30,6 +32,7 @@ struct isolation {
     struct ids ids;
     struct id_pair user;
     struct disk disk;
+    struct wiring wiring; /* begun by isolation_start() */
     struct cgroup cgroup;
     struct namespaces namespaces;
     /* Keeps the last unmount, which syncs a whole file system, out of init's exit. */

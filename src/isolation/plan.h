@@ -7,6 +7,8 @@
 #include "isolation/disk.h"
 #include "isolation/namespaces.h"
 
+#define USUAL_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+
 struct plan {
     const struct spec *spec;
     const char *home;
@@ -23,6 +25,9 @@ struct plan {
     bool host;          /* the machine's system folders go over the layers */
     bool has_workspace; /* the image has its own /workspace */
     bool has_root_home;
+    const struct buffer *authority; /* the sandbox's CA, or empty */
+    struct buffer image_authorities;
+    bool has_usual_bundle; /* those are at USUAL_BUNDLE, through no symlink */
     struct id_pair user;
     const struct ids *ids;
     const struct namespaces *namespaces;

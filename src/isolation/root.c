@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "isolation/plan.h"
+#include "model/address.h"
 #include "model/home.h"
 
 /* The topmost lower layer: mount points, and what differs from one sandbox to the next. */
@@ -105,6 +106,23 @@ static int write_scripts(const struct spec *spec)
     return r;
 }
 
+/* The usual bundle is covered too, for programs that read no variable or have lost them to sudo. */
+static int write_authorities(const struct plan *plan)
+{
+    const struct buffer *own = plan->authority;
+    auto_buffer struct buffer all = { 0 };
+    buffer_add(&all, own->data, own->size);
+    buffer_add(&all, plan->image_authorities.data, plan->image_authorities.size);
+    int r = all.failed ? -ENOMEM
+                       : file_create(AT_FDCWD, SETUP GUEST_AUTHORITY, 0644, own->data, own->size);
+    if (r == 0)
+        r = file_create(AT_FDCWD, SETUP GUEST_BUNDLE, 0644, all.data, all.size);
+    if (r < 0 || !plan->has_usual_bundle)
+        return r;
+    r = dir_make_all(AT_FDCWD, SETUP "/etc/ssl/certs", 0755);
+    return r < 0 ? r : file_create(AT_FDCWD, SETUP USUAL_BUNDLE, 0644, all.data, all.size);
+}
+
 static int write_setup(const struct plan *plan)
 {
     static const char *const folders[] = {
@@ -127,6 +145,11 @@ static int write_setup(const struct plan *plan)
              plan->hostname);
     if (r == 0)
         r = file_create(AT_FDCWD, SETUP "/etc/hosts", 0644, text, strlen(text));
+    static const char resolver[] = "nameserver " GUEST_RESOLVER_TEXT "\n";
+    if (r == 0)
+        r = file_create(AT_FDCWD, SETUP "/etc/resolv.conf", 0644, resolver, strlen(resolver));
+    if (r == 0 && plan->authority->size > 0)
+        r = write_authorities(plan);
     if (r == 0 && !plan->has_root_home)
         r = dir_make(AT_FDCWD, SETUP "/root", 0700);
     if (r < 0 || plan->has_workspace)

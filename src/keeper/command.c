@@ -42,6 +42,7 @@ void command_rewatch(struct command *command)
     TAILQ_REMOVE(&keeper->commands, command, link);
     output_clear(&command->output);
     json_decref(command->info);
+    json_decref(command->notes);
     free(command);
 }
 
@@ -75,6 +76,8 @@ static void finish(struct command *command)
     outcome->filled_host = outcome->sandbox_stopping && keeper->cause == CAUSE_DISK_FULL;
     outcome->process_limit = cgroup->pids_limit;
     BEST_EFFORT(result_describe(outcome, command->info));
+    network_catch_up(keeper);
+    json_array_extend(get_member(command->info, "notes"), command->notes);
     set_text(command->info, "state", "finished");
     set_member(command->info, "finished_at", time_to_json(clock_wall_ms()));
     set_integer(command->info, "output_bytes", (int64_t)command->output.end);

@@ -32,6 +32,7 @@ struct command {
     struct timer backstop; /* runs from a kill until init confirms it */
     struct limit_counts counts_at_start;
     struct outcome outcome;
+    json_t *notes; /* from the gateway, or NULL */
     TAILQ_ENTRY(command) link;
 };
 
@@ -45,6 +46,8 @@ struct command *command_find(const struct keeper *keeper, const char *id);
 /* Whether any but the main process is. */
 bool commands_are_running(const struct keeper *keeper);
 json_t *commands_list(const struct keeper *keeper);
+/* Which command sent a packet cannot be told, so each that is running gets the note. */
+void commands_note(struct keeper *keeper, const char *kind, const char *message);
 /* Timeouts do not run while the sandbox is paused. */
 void commands_pause(struct keeper *keeper);
 void commands_resume(struct keeper *keeper, int64_t paused_for_ms);

@@ -9,7 +9,7 @@
 #include "keeper/command.h"
 #include "wire/rights.h"
 
-enum { MAX_LIVE_COMMANDS = 4096, MAX_SHOWN_BYTES = 4096 };
+enum { MAX_LIVE_COMMANDS = 4096, MAX_SHOWN_BYTES = 4096, MAX_NETWORK_NOTES = 10 };
 
 static int open_streams(struct command *command, bool with_stdin)
 {
@@ -92,6 +92,7 @@ int command_start(struct keeper *keeper, const json_t *args, bool main, struct c
     if (count_commands(keeper) >= MAX_LIVE_COMMANDS)
         return error_say(err, -EAGAIN, "the sandbox has %d live commands; end some first",
                          MAX_LIVE_COMMANDS);
+    network_catch_up(keeper); /* what was denied before is not this command's doing */
     auto_buffer struct buffer request = { 0 };
     int r = invocation_encode(keeper, args, &request, err);
     auto_free struct command *command = r < 0 ? NULL : calloc(1, sizeof(*command));
@@ -149,6 +150,22 @@ json_t *commands_list(const struct keeper *keeper)
         if (!command->finished)
             json_array_append(list, command->info);
     return list;
+}
+
+void commands_note(struct keeper *keeper, const char *kind, const char *message)
+{
+    auto_json json_t *note = json_pack("{s:s,s:s}", "kind", kind, "message", message);
+    struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link) {
+        size_t count = json_array_size(command->notes);
+        size_t at = 0;
+        while (at < count && !json_equal(json_array_get(command->notes, at), note))
+            at++;
+        if (command->finished || at < count || count == MAX_NETWORK_NOTES)
+            continue;
+        command->notes = command->notes ? command->notes : json_array();
+        json_array_append(command->notes, note);
+    }
 }
 
 void commands_pause(struct keeper *keeper)

@@ -33,7 +33,14 @@ static void on_ttl(struct timer *timer)
 
 static void on_idle(struct timer *timer)
 {
-    expire(CONTAINER_OF(timer, struct keeper, deadlines.idle), CAUSE_IDLE);
+    struct keeper *keeper = CONTAINER_OF(timer, struct keeper, deadlines.idle);
+    const struct gateway_counters *counters = keeper->network.counters;
+    int64_t used_ms = counters ? counters->port_used_ms : 0;
+    int64_t now_ms = clock_now_ms();
+    if (used_ms > 0 && used_ms <= now_ms && used_ms + keeper->deadlines.idle_ms > now_ms)
+        loop_set_timer(&keeper->loop, timer, used_ms + keeper->deadlines.idle_ms);
+    else
+        expire(keeper, CAUSE_IDLE);
 }
 
 void deadlines_set(struct keeper *keeper, const json_t *settings)

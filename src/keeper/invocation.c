@@ -19,7 +19,8 @@ static json_t *merge_env(const struct keeper *keeper, const json_t *args)
 {
     auto_json json_t *env = json_pack("{s:s,s:s*}", "HOSTNAME", keeper->hostname, "TERM",
                                       get_flag(args, "tty") ? "xterm-256color" : NULL);
-    const json_t *const layers[] = { keeper->image, keeper->spec.json, args };
+    auto_json json_t *secrets = json_pack("{s:o}", "env", secrets_environment(keeper));
+    const json_t *const layers[] = { keeper->image, secrets, keeper->spec.json, args };
     for (size_t i = 0; i < ARRAY_SIZE(layers); i++)
         if (get_member(layers[i], "env") && json_object_update(env, get_member(layers[i], "env")))
             return NULL;

@@ -1,9 +1,11 @@
 /* The keeper: one process that builds a sandbox, runs its commands and takes it down again. */
 #pragma once
 
+#include <limits.h>
+
 #include "isolation/isolation.h"
 #include "journal/journal.h"
-#include "keeper/loop.h"
+#include "keeper/network.h"
 #include "model/state.h"
 
 struct command;
@@ -98,12 +100,14 @@ struct keeper {
     bool provisional; /* it is removed at its end unless its workspace has changed */
     bool killed;
     bool frozen;
+    bool auto_resume;
     size_t freezers; /* clients that keep it frozen */
     int64_t started_ms;
     int64_t paused_ms;
     int64_t drain_grace_ms;
     struct deadlines deadlines;
     struct space space;
+    struct network network;
     struct timer grace;
     struct timer trim;
 
@@ -121,6 +125,9 @@ struct keeper {
 /* launch.c: builds the sandbox and answers the launcher. After a failure, tear it down first. */
 MUST_CHECK int launch_sandbox(struct keeper *keeper, const char *home, struct channel *launcher,
                               struct cloche_error *err);
+
+/* Finds another of Cloche's programs, beside this one. */
+MUST_CHECK int sibling_find(const char *name, char path[PATH_MAX]);
 
 /* clients.c */
 

@@ -17,15 +17,14 @@ struct start {
     struct channel *launcher;
 };
 
-static int find_init(char path[PATH_MAX], struct cloche_error *err)
+int sibling_find(const char *name, char path[PATH_MAX])
 {
     ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - 1);
     if (length < 0)
-        return error_errno(err, "find cloche-keeper's own folder");
+        return -errno;
     path[length] = '\0';
     size_t folder = (size_t)(path_last(path) - path);
-    int r = text_format(path + folder, PATH_MAX - folder, "cloche-init");
-    return r < 0 ? error_set(err, r, "find cloche-init") : 0;
+    return text_format(path + folder, PATH_MAX - folder, "%s", name);
 }
 
 /* Only once the record is written: that is how anybody would find the folder again. */
@@ -41,7 +40,8 @@ static int make_folder(struct isolation_request *request, struct cloche_error *e
         r = request->folder_fd = keeper->folder_fd = dir_open(keeper->sandboxes_fd, keeper->id);
     if (r >= 0)
         r = or_errno(fchdir(keeper->folder_fd));
-    return r < 0 ? error_set(err, r, "make the sandbox's folder in %s", request->home) : 0;
+    return r < 0 ? error_set(err, r, "make the sandbox's folder in %s", request->home)
+                 : secrets_prepare(keeper, err);
 }
 
 /* Files are stamped by a clock that lags by up to a tick. Once it has caught up, no change that the
@@ -77,15 +77,19 @@ static int build(struct keeper *keeper, const char *home, struct channel *launch
         .fleeting = keeper->spec.ephemeral || keeper->provisional,
         .dormant = keeper->dormant,
         .make_folder = make_folder,
+        .authority = &keeper->network.authority,
     };
     int r = loop_open(&keeper->loop);
     if (r < 0)
         return error_set(err, r, "make the keeper's event loop");
+    r = sibling_find("cloche-init", init_path);
+    if (r < 0)
+        return error_set(err, r, "find cloche-init");
     int cancel_fd = get_flag(keeper->launch, "unattended") ? -1 : KEEPER_FD_CREATOR;
-    if (find_init(init_path, err) < 0 ||
-        isolation_start(&keeper->isolation, &start.request, warnings, err) < 0 ||
+    if (isolation_start(&keeper->isolation, &start.request, warnings, err) < 0 ||
         clients_listen(keeper, err) < 0 || lifecycle_begin(keeper, err) < 0 ||
-        isolation_await_init(&keeper->isolation, cancel_fd, err) < 0)
+        isolation_await_init(&keeper->isolation, cancel_fd, err) < 0 ||
+        (!keeper->dormant && network_begin(keeper, warnings, err) < 0))
         return negative(err->code);
     if (keeper->spec.workspace)
         await_file_clock(get_integer(keeper->launch, "workspace_ms", 0));
@@ -132,6 +136,7 @@ int launch_sandbox(struct keeper *keeper, const char *home, struct channel *laun
     auto_json json_t *warnings = json_array();
     keeper->image = get_member(keeper->launch, "image");
     keeper->dormant = get_flag(keeper->launch, "dormant");
+    keeper->auto_resume = get_flag(get_member(keeper->launch, "spec"), "auto_resume");
     keeper->provisional = get_flag(keeper->launch, "provisional");
     keeper->space.reserve_bytes = (uint64_t)get_integer(keeper->launch, "reserve_bytes", 0);
     keeper->remove_at_end = get_flag(keeper->launch, "first");

@@ -201,6 +201,7 @@ void lifecycle_drain(struct keeper *keeper, const char *by, int64_t grace_ms)
 static void describe_end(struct keeper *keeper)
 {
     json_t *status = keeper->status;
+    set_member(status, "ports", json_array());
     set_member(status, "stopped_at", time_to_json(clock_wall_ms()));
     set_integer(status, "exit_code", keeper->killed ? 128 + SIGKILL : 0);
     set_member(status, "signal", keeper->killed ? json_integer(SIGKILL) : json_null());
@@ -237,6 +238,7 @@ static void on_init_exit(struct watch *watch, uint32_t events)
     if (keeper->state != STATE_STOPPING)
         lifecycle_stop(keeper, CAUSE_INIT_DIED, NULL, 0);
     commands_finish(keeper);
+    network_end(keeper);
     loop_watch(&keeper->loop, watch, keeper->isolation.init_fd, 0);
     loop_watch(&keeper->loop, &keeper->creator_watch, KEEPER_FD_CREATOR, 0);
     loop_set_timer(&keeper->loop, &keeper->grace, NO_DEADLINE);

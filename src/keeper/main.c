@@ -41,6 +41,7 @@ static void prepare_process(void)
 static int tear_down(struct keeper *keeper, struct cloche_error *err)
 {
     BEST_EFFORT(chdir("/"));
+    network_end(keeper);
     isolation_close(&keeper->isolation);
     journal_close(&keeper->log);
     journal_close(&keeper->history);
@@ -140,6 +141,7 @@ int main(int argc, char **argv)
     keeper.log.fd = keeper.history.fd = keeper.log.dir_fd = -1;
     keeper.status = json_object();
     isolation_init(&keeper.isolation);
+    network_init(&keeper.network);
     LIST_INIT(&keeper.clients);
     TAILQ_INIT(&keeper.commands);
     struct channel launcher = channel_take(KEEPER_FD_LAUNCHER, RPC_MAX_BYTES);

@@ -90,10 +90,16 @@ static json_t *measure(const struct keeper *keeper, struct cgroup_usage usage)
     uint64_t used = limit ? LESSER(usage.memory_bytes, limit) : resident;
     uint64_t cpu_us =
         usage.cpu_us ? usage.cpu_us : totals.ticks * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    /* Loopback carries both directions of what the gateway relays, and counts each as both. */
+    const struct gateway_counters *counters = keeper->network.counters;
+    uint64_t sent = counters ? counters->sent_bytes : 0;
+    uint64_t received = counters ? counters->received_bytes : 0;
+    totals.sent -= LESSER(totals.sent, received);
+    totals.received -= LESSER(totals.received, sent);
     cpu_set_t cpus = { 0 };
     sched_getaffinity(keeper->isolation.init_pid, sizeof(cpus), &cpus);
     return json_pack(
-        "{s:o,s:I,s:i,s:I,s:I,s:o,s:I,s:o,s:I,s:I,s:I,s:I,s:I}", "time",
+        "{s:o,s:I,s:i,s:I,s:I,s:o,s:I,s:o,s:I,s:I,s:I,s:I,s:I,s:I,s:I}", "time",
         time_to_json(clock_wall_ms()), "uptime_ms",
         (json_int_t)(clock_now_ms() - keeper->started_ms), "cpu_count", CPU_COUNT(&cpus),
         "cpu_time_ms", (json_int_t)(cpu_us / 1000), "memory_used_bytes", (json_int_t)used,
@@ -101,7 +107,8 @@ static json_t *measure(const struct keeper *keeper, struct cgroup_usage usage)
         (json_int_t)resident, "memory_limit_bytes", number_or_null(limit, limit), "disk_read_bytes",
         (json_int_t)totals.read_bytes, "disk_write_bytes", (json_int_t)totals.write_bytes,
         "network_received_bytes", (json_int_t)totals.received, "network_sent_bytes",
-        (json_int_t)totals.sent, "processes", (json_int_t)totals.processes);
+        (json_int_t)totals.sent, "gateway_received_bytes", (json_int_t)received,
+        "gateway_sent_bytes", (json_int_t)sent, "processes", (json_int_t)totals.processes);
 }
 
 uint64_t metrics_written_bytes(pid_t init)

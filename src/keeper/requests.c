@@ -197,10 +197,24 @@ HANDLER(update)
     if (text_equal(get_text(args, "on_expiry"), "pause") &&
         cgroup_check_freezer(&keeper->isolation.cgroup, err) < 0)
         return negative(err->code);
+    if (get_member(args, "network") && network_update(keeper, get_member(args, "network"),
+                                                      get_integer(args, "version", 0), err) < 0)
+        return negative(err->code);
+    if (keeper->state == STATE_STOPPING)
+        return error_say(err, -ESRCH, "the sandbox is stopping");
+    if (get_member(args, "auto_resume"))
+        keeper->auto_resume = get_flag(args, "auto_resume");
     deadlines_set(keeper, args);
     log_set_level(keeper, args);
     status_publish(keeper);
     return ping(client, args, err);
+}
+
+HANDLER(find_port)
+{
+    json_t *port = NULL;
+    int r = port_find(client->keeper, get_integer(args, "port", 0), &port, err);
+    return r < 0 ? r : reply(client, port);
 }
 
 HANDLER(detach)
@@ -242,7 +256,8 @@ static const struct request {
     { "drain", drain, LIVE, NOT_ACTIVITY },
     { "pause", pause_sandbox, IN(RUNNING) | IN(PAUSED), NOT_ACTIVITY },
     { "resume", resume, AWAKE | IN(PAUSED), ACTIVITY },
-    { "update", update, AWAKE | IN(PAUSED), ACTIVITY },
+    { "update", update, LIVE, ACTIVITY },
+    { "port", find_port, AWAKE, ACTIVITY },
     { "detach", detach, LIVE, ACTIVITY },
 };
 

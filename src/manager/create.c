@@ -17,6 +17,7 @@ static json_t *build_fields(const struct creation *creation, json_t *spec, const
                   "reason", "message", "provider", get_member(spec, "provider"), "owner", "labels",
                   "metadata", "spec", spec, "created_at", now, "updated_at", now, "started_at",
                   "expires_at", "stopped_at", "stopped_by", "exit_code", "signal", "main");
+    set_member(fields, "ports", json_array());
     set_member(fields, "detached", json_boolean(get_flag(args, "detached")));
     auto_json json_t *storage =
         json_pack("{s:O?,s:i,s:s?,s:o}", "image_id", get_member(image, "id"), "rollbacks", 0,
@@ -119,19 +120,22 @@ int record_launch(const struct call *call, struct record *record, struct launch 
 
 // NOLINTBEGIN(misc-no-recursion): a trial has no name to free
 /* Some faults, such as an unknown user, show only in a start, and must not cost the old sandbox. */
-static int try_spec(const struct call *call, json_t *settled, const json_t *image,
+static int try_spec(const struct call *call, const struct launch *plan, const struct record *old,
                     struct cloche_error *err)
 {
-    auto_json json_t *spec = json_copy(settled);
+    auto_json json_t *spec = json_deep_copy(plan->spec);
     auto_record struct record trial = { 0 };
     json_object_del(spec, "main");
-    if (set_member(spec, "ephemeral", json_true()) < 0)
+    if (set_member(spec, "ephemeral", json_true()) < 0 ||
+        ports_yield(spec, get_member(old->fields, "ports")) < 0)
         return error_oom(err);
-    int r = manager_create(call, &(struct creation){ spec, .image = image }, &trial, err);
+    int r = manager_create(
+        call, &(struct creation){ spec, .image = plan->image, .secrets = plan->secrets }, &trial,
+        err);
     return r < 0 ? r : manager_stop(call, &trial, &(struct order){ .reason = "finished" }, err);
 }
 
-static int free_name(const struct call *call, const json_t *args, json_t *spec, const json_t *image,
+static int free_name(const struct call *call, const json_t *args, const struct launch *plan,
                      struct cloche_error *err)
 {
     auto_record struct record old = { 0 };
@@ -145,7 +149,7 @@ static int free_name(const struct call *call, const json_t *args, json_t *spec, 
     struct order order = { "replaced", get_integer(args, "grace_ms", DEFAULT_GRACE_MS),
                            .force = true };
     if (r == 0)
-        r = try_spec(call, spec, image, err);
+        r = try_spec(call, plan, &old, err);
     return r < 0 ? r : manager_remove(call, &old, &order, err);
 }
 
@@ -158,11 +162,10 @@ int manager_create(const struct call *call, const struct creation *creation, str
     auto_json json_t *selected = schema_select(spec_fields, args);
     auto_json json_t *spec = json_deep_copy(selected);
     auto_json json_t *image = json_incref((json_t *)creation->image);
-    int r = !spec   ? error_oom(err)
-            : image ? 0
-                    : spec_settle(spec, &work, creation->warnings, &image, err);
-    if (r < 0)
-        return r;
+    auto_json json_t *secrets = json_incref((json_t *)creation->secrets);
+    int r = !spec ? error_oom(err) : image ? 0 : network_settle(spec, &secrets, err);
+    if (r < 0 || (!image && spec_settle(spec, &work, creation->warnings, &image, err) < 0))
+        return negative(err->code);
     auto_json json_t *command = json_copy((json_t *)creation->command);
     if (!creation->image && (command_complete(spec, image, command) < 0 ||
                              command_complete(spec, image, get_member(spec, "main")) < 0))
@@ -179,7 +182,9 @@ int manager_create(const struct call *call, const struct creation *creation, str
         (work_open(call, &work, err) < 0 ||
          lease_want(&work.lease, get_text(image, "id"), err) < 0))
         return negative(err->code);
-    struct launch plan = { .image = image,
+    struct launch plan = { .spec = spec,
+                           .image = image,
+                           .secrets = secrets,
                            .provisional = provisional,
                            .first = true,
                            .command = command,
@@ -190,7 +195,7 @@ int manager_create(const struct call *call, const struct creation *creation, str
     /* Somebody else may take the name as soon as it is free. */
     for (int tries = 0; tries == 0 || (replace && r == -EEXIST && tries < MAX_REPLACE_TRIES);
          tries++) {
-        if (replace && free_name(call, args, spec, image, err) < 0)
+        if (replace && free_name(call, args, &plan, err) < 0)
             return negative(err->code);
         r = out->fields ? random_hex(out->id, sizeof(out->id)) : -ENOMEM;
         auto_close int lock_fd = plan.lock_fd = r < 0 ? r : lock_take(manager, out->id);

@@ -85,3 +85,12 @@ MUST_CHECK int record_open_dormant(const struct call *call, struct record *recor
 /* use.c: borrows the disk of a sandbox in any state, without waking it. */
 MUST_CHECK int manager_borrow(const struct call *call, struct record *record, const json_t *args,
                               struct loan *out, struct cloche_error *err);
+
+/* network.c */
+
+/* Takes the secrets out of a new spec, as {values, proxy}; NULL if there are none. */
+MUST_CHECK int network_settle(json_t *spec, json_t **secrets, struct cloche_error *err);
+/* Applies an update's network, allow and deny. */
+MUST_CHECK int network_change(json_t *spec, const json_t *changes, struct cloche_error *err);
+/* Has spec take free host ports in place of those in taken, or with NULL of all. */
+MUST_CHECK int ports_yield(json_t *spec, const json_t *taken);

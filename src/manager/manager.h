@@ -45,6 +45,7 @@ struct creation {
     bool provisional; /* it is ephemeral, unless it has a workspace and changes that */
     /* If set, what it starts from; the spec is then one that a record has had, and is final. */
     const json_t *image;
+    const json_t *secrets; /* of such a spec */
     const char *forked_from;
 };
 

@@ -74,7 +74,8 @@ static int forget_environment(json_t *fields)
 static int end_what_was_running(json_t *fields)
 {
     json_t *main = get_member(fields, "main");
-    int r = set_member(fields, "expires_at", json_null());
+    int r =
+        set_member(fields, "expires_at", json_null()) | set_member(fields, "ports", json_array());
     if (r < 0 || !text_equal(get_text(main, "state"), "running"))
         return r;
     auto_json json_t *ended =

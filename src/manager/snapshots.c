@@ -227,7 +227,7 @@ static json_t *child_arguments(const struct record *parent, const json_t *args, 
     int r =
         copy_members(child, parent->fields, (const char *const[]){ "owner", "metadata", NULL }) |
         copy_members(child, args, (const char *const[]){ "detached", NULL }) |
-        json_object_set(child, "labels", labels);
+        json_object_set(child, "labels", labels) | ports_yield(child, NULL);
     if (get_member(args, "labels"))
         r |= json_object_update(labels, get_member(args, "labels"));
     if (name)
@@ -251,17 +251,19 @@ static void remove_children(const struct call *call, const json_t *children)
     }
 }
 
-static int make_children(const struct call *call, const struct record *parent, const json_t *args,
+static int make_children(const struct call *call, struct record *parent, const json_t *args,
                          const json_t *image, json_t *result, struct cloche_error *err)
 {
-    int r = 0;
+    auto_json json_t *secrets = NULL;
+    int r = manager_call(call, parent, NEED_NOTHING, "secrets", NULL, &secrets, err);
     for (int64_t number = 1; r == 0 && number <= get_integer(args, "count", 1); number++) {
         auto_json json_t *arguments = child_arguments(parent, args, number);
         auto_record struct record child = { 0 };
-        struct creation creation = { arguments,
-                                     .warnings =
-                                         number == 1 ? get_member(result, "warnings") : NULL,
-                                     .image = image, .forked_from = parent->id };
+        struct creation creation = {
+            arguments, .warnings = number == 1 ? get_member(result, "warnings") : NULL,
+            .image = image, .secrets = json_is_null(secrets) ? NULL : secrets,
+            .forked_from = parent->id
+        };
         r = !arguments                  ? error_oom(err)
             : call_check(call, err) < 0 ? negative(err->code)
                                         : manager_create(call, &creation, &child, err);

@@ -58,10 +58,8 @@ static int check_provider(const json_t *spec, struct cloche_error *err)
     const char *field = spec_unsupported_field(spec, provider->features);
     if (!field)
         return 0;
-    error_say(err, -EOPNOTSUPP, "the %s provider cannot give the %s that was asked for; %s", name,
-              field,
-              text_equal(field, "network") ? "sandboxes have loopback only, so use none"
-                                           : "leave it out");
+    error_say(err, -EOPNOTSUPP,
+              "the %s provider cannot give the %s that was asked for; leave it out", name, field);
     return negative(error_blame(err, field));
 }
 

@@ -1,5 +1,5 @@
-/* What the manager does with images, snapshots, volumes and workspaces. Each takes the checked
- * arguments of the operation of that name, and its sandbox's record if it has one. */
+/* What the manager does with images, snapshots, volumes, workspaces and ports. Each takes the
+ * checked arguments of the operation of that name, and its sandbox's record if it has one. */
 #pragma once
 
 #include "manager/manager.h"
@@ -29,6 +29,8 @@ MANAGER_TASK(task_snapshot_export);
 MANAGER_TASK(task_snapshot_import);
 MANAGER_TASK(task_rollback);
 MANAGER_TASK(task_fork);
+
+MANAGER_TASK(task_url);
 
 MANAGER_TASK(task_diff);
 MANAGER_TASK(task_apply);

@@ -36,6 +36,8 @@ static int store_changes(struct manager *manager, struct record *record, const j
         (get_member(changes, "metadata") &&
          json_object_set(fields, "metadata", get_member(changes, "metadata")) < 0))
         return error_oom(err);
+    if (network_change(spec, changes, err) < 0)
+        return negative(err->code);
     if (json_object_size(get_member(fields, "labels")) > MAX_LABELS)
         return error_invalid(err, "labels", "labels: that makes more than %d; remove some",
                              MAX_LABELS);
@@ -72,5 +74,15 @@ int manager_update(const struct call *call, struct record *record, const json_t 
                       ((r = store_changes(call->manager, record, changes, err)) == -ESTALE &&
                        !get_member(changes, "if_version"))))
         r = record_wait_a_little(call, record, &backoff, err);
-    return r < 0 || !state_is_live(record->state) ? r : tell_sandbox(call, record, changes, err);
+    if (r < 0 || !state_is_live(record->state))
+        return r;
+    /* The version puts racing changes to the policy in order. */
+    auto_json json_t *told = json_copy((json_t *)changes);
+    bool policy = get_member(changes, "network") || get_member(changes, "allow") ||
+                  get_member(changes, "deny");
+    if (!told || (policy && (copy_members(told, get_member(record->fields, "spec"),
+                                          (const char *const[]){ "network", NULL }) < 0 ||
+                             set_integer(told, "version", record->version) < 0)))
+        return error_oom(err);
+    return tell_sandbox(call, record, told, err);
 }

@@ -22,6 +22,8 @@ enum { SANDBOX_ID_LENGTH = 16 };
 #define SANDBOX_CGROUPS "cgroups"
 #define SANDBOX_SOCKET "keeper.sock"
 #define SANDBOX_DISK "disk" /* after N rollbacks, disk.N */
+#define SANDBOX_SECRETS "secrets.json"
+#define SANDBOX_AUTHORITY "ca.pem"
 #define SANDBOX_APPLIED "applied"
 #define SANDBOX_OLD_RULES "old-rules"
 

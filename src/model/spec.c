@@ -5,6 +5,7 @@
 
 #include "base/rlimits.h"
 #include "base/text.h"
+#include "model/network.h"
 
 /* The kernel takes no longer argument or variable. */
 enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1, MAX_ARGUMENTS = 100000 };
@@ -100,12 +101,6 @@ static const struct field ulimit_fields[] = {
     { 0 },
 };
 
-static const struct field network_fields[] = {
-    { "mode", "What the sandbox may reach.", FIELD_TEXT,
-      .choices = (const char *const[]){ "none", "public", "non-local", "all", NULL } },
-    { 0 },
-};
-
 /* A spec gives these as defaults, and a command may override them. */
 static const struct field process_fields[] = {
     { "env", "Environment variables.", FIELD_NAME, SHAPE_MAP, .max = MAX_ARGUMENT_BYTES - 1025,
@@ -170,6 +165,10 @@ const struct field spec_fields[] = {
     { "exclude", "Globs for what the workspace hides.", FIELD_TEXT, SHAPE_LIST, .min = 1,
       .max = 1024, .max_items = MAX_EXCLUDES, .check = check_exclude },
     { "network", "The network policy.", FIELD_OBJECT, .fields = network_fields },
+    { "ports", "Ports to publish on the host.", FIELD_OBJECT, SHAPE_LIST, .max_items = MAX_PORTS,
+      .fields = port_fields },
+    { "secrets", "By the variable that holds each one's placeholder.", FIELD_OBJECT, SHAPE_MAP,
+      .max_items = MAX_SECRETS, .fields = secret_fields, .check = check_secret },
     { "security", "The security profile.", FIELD_TEXT,
       .choices = (const char *const[]){ "default", "restricted", NULL } },
     { "nested_userns", "Let programs make user namespaces.", .type = FIELD_FLAG },
@@ -235,13 +234,15 @@ const char *spec_unsupported_field(const json_t *spec, unsigned supported)
         { "security", FEATURE_SECURITY },   { "nested_userns", FEATURE_NESTED_USERNS },
         { "ttl_ms", FEATURE_DEADLINES },    { "idle_ms", FEATURE_DEADLINES },
         { "scripts", FEATURE_SCRIPTS },     { "disk_bytes", FEATURE_DISK },
-        { "workspace", FEATURE_WORKSPACE },
+        { "workspace", FEATURE_WORKSPACE }, { "ports", FEATURE_PORTS },
+        { "secrets", FEATURE_SECRETS },
     };
     for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
         if (!(supported & needs[i].feature) && get_member(spec, needs[i].field))
             return needs[i].field;
-    const char *mode = get_text(get_member(spec, "network"), "mode");
-    return mode && !text_equal(mode, "none") && !(supported & FEATURE_NETWORK) ? "network" : NULL;
+    const json_t *network = get_member(spec, "network");
+    return network && !network_is_closed(network) && !(supported & FEATURE_NETWORK) ? "network"
+                                                                                    : NULL;
 }
 
 int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)

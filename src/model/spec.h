@@ -9,6 +9,9 @@
 #define DEFAULT_WORKDIR "/workspace"
 /* Inside every sandbox: bin/ holds the named scripts, contexts/ the state of named shells. */
 #define GUEST_FOLDER "/.cloche"
+/* With secrets: the sandbox's CA, and that with the image's own. */
+#define GUEST_AUTHORITY GUEST_FOLDER "/ca.crt"
+#define GUEST_BUNDLE GUEST_FOLDER "/ca-bundle.crt"
 enum { DEFAULT_PIDS = 1024, DEFAULT_GRACE_MS = 10000, MAX_NAME_BYTES = 128, MAX_EXCLUDES = 256 };
 
 enum log_level { LEVEL_ERROR, LEVEL_WARN, LEVEL_INFO, LEVEL_DEBUG, LEVEL_TRACE };
@@ -45,6 +48,8 @@ enum feature {
     FEATURE_SCRIPTS = 1 << 10,
     FEATURE_DISK = 1 << 11,
     FEATURE_WORKSPACE = 1 << 12,
+    FEATURE_PORTS = 1 << 13,
+    FEATURE_SECRETS = 1 << 14,
 };
 
 /* The name of a field in spec that needs a feature outside supported, or NULL. */

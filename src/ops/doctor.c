@@ -29,6 +29,7 @@ static const struct trial {
     { "memory limit", "{\"memory_bytes\":67108864}", "echo --memory is enforced" },
     { "process limit", "{\"pids\":64}", "echo --pids is enforced" },
     { "cpu limit", "{\"cpus\":1}", "echo --cpus is enforced" },
+    { "network", "{\"network\":{\"mode\":\"public\"}}", "echo sandboxes can be given one" },
     { "disk limit", "{\"disk_bytes\":16777216}", "echo --disk is enforced" },
     { "host image", "{}",
       "[ -w /usr ] && echo /usr is copy-on-write, and sudo works && exit\n"

@@ -20,7 +20,7 @@ STREAM_HANDLER(op_run);
 /* sandboxes.c */
 extern const struct field sandbox_fields[], detached_fields[], replace_fields[], create_fields[],
     list_fields[], update_fields[], change_fields[], start_fields[], stop_fields[], remove_fields[],
-    wait_fields[];
+    wait_fields[], url_fields[];
 CALL_HANDLER(op_create);
 CALL_HANDLER(op_get);
 CALL_HANDLER(op_list);

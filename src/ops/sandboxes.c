@@ -1,6 +1,7 @@
 /* The operations on sandboxes as a whole. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "model/network.h"
 #include "ops/handlers.h"
 
 enum { DEFAULT_PAGE = 100, MAX_PAGE = 1000 };
@@ -85,8 +86,19 @@ const struct field update_fields[] = {
       .nullable_items = true, .max = MAX_LABEL_BYTES, .max_items = MAX_LABELS,
       .check = check_label },
     { "metadata", "Takes the place of the old.", FIELD_ANY, .max = MAX_METADATA_BYTES },
+    { "network", "Takes the place of the old policy.", FIELD_OBJECT, .fields = network_fields },
+    { "allow", "From now on, allow only these.", FIELD_TEXT, SHAPE_LIST, .min = 1, .max = 300,
+      .max_items = MAX_RULES, .check = check_destination },
+    { "deny", "Also deny these.", FIELD_TEXT, SHAPE_LIST, .min = 1, .max = 300,
+      .max_items = MAX_RULES, .check = check_destination },
     { "if_version", "Refuse unless the sandbox is at this version.", FIELD_INTEGER, .min = 1,
       .max = INT64_MAX },
+    { 0 },
+};
+
+const struct field url_fields[] = {
+    { .fields = sandbox_fields },
+    { "port", "A TCP port inside.", FIELD_INTEGER, .required = true, .min = 2, .max = UINT16_MAX },
     { 0 },
 };
 

@@ -24,14 +24,15 @@ struct target {
 struct launch {
     const json_t *spec;
     const json_t *image;
-    int64_t rollbacks;    /* each gives it a new disk */
-    int64_t workspace_ms; /* when its workspace was made, or 0 */
-    bool provisional;     /* it is removed at its end unless its workspace has changed */
-    bool first;           /* nothing is worth keeping if this start fails */
-    bool detached;        /* it does not die with this process */
-    bool unattended;      /* do not wait for it: its status will say how the start went */
-    bool dormant;         /* it stays stopped; only make its files readable, for a moment */
-    int lock_fd;          /* to be kept open for as long as the sandbox runs */
+    const json_t *secrets; /* {values, proxy}, at a first start; the provider keeps them */
+    int64_t rollbacks;     /* each gives it a new disk */
+    int64_t workspace_ms;  /* when its workspace was made, or 0 */
+    bool provisional;      /* it is removed at its end unless its workspace has changed */
+    bool first;            /* nothing is worth keeping if this start fails */
+    bool detached;         /* it does not die with this process */
+    bool unattended;       /* do not wait for it: its status will say how the start went */
+    bool dormant;          /* it stays stopped; only make its files readable, for a moment */
+    int lock_fd;           /* to be kept open for as long as the sandbox runs */
     /* If set, the sandbox runs this command at once and ends with it. The stream is that of "exec",
      * with the last status under "status" in its result. */
     const json_t *command;

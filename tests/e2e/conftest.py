@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from harness import (
     remove_cgroup,
     user_setup,
 )
+from internet import Internet, leave_the_network
 
 MODES = ["root", "user", "single-id user"]
 
@@ -22,6 +24,9 @@ MODES = ["root", "user", "single-id user"]
 def pytest_sessionstart():
     if os.geteuid() != 0:
         pytest.exit("these tests make users and cgroups, so they need root", 2)
+    # This is the last use of the machine's network: no test can then send anything out of it.
+    subprocess.run([ROOT / "scripts/make-debian-root"], check=True, stdout=subprocess.DEVNULL)
+    leave_the_network()
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -140,3 +145,19 @@ def any_cgroups(request, make_cloche):
 @pytest.fixture(params=MODES[:2])
 def many_ids(request, make_cloche):
     return make_cloche(request.param)
+
+
+@pytest.fixture(scope="module")
+def internet(shared, request):
+    with contextlib.ExitStack() as stack:
+        yield Internet(shared / request.module.__name__, stack)
+
+
+@pytest.fixture
+def online(cloche, internet):
+    return internet.admit(cloche)
+
+
+@pytest.fixture
+def anyone_online(anyone, internet):
+    return internet.admit(anyone)

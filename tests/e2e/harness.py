@@ -223,11 +223,22 @@ class Cloche:
                 found[line[1]] = min(pid, found.get(line[1], pid))
         return found
 
+    def gateways(self):
+        program = str(self.programs / "cloche-gateway")
+        return [pid for pid, line in processes().items() if line and line[0] == program]
+
+    def network_log(self, sandbox):
+        return self.out("logs", "--source", "network", sandbox)
+
+    def python(self, script, *flags):
+        return self.out("run", *flags, "host", "python3", "-c", script)
+
     def leftovers(self):
         sandboxes = self.home / "sandboxes"
         mounts = Path("/proc/self/mountinfo").read_text().splitlines()
         return [
             *self.keepers(),
+            *self.gateways(),
             *(sandboxes.iterdir() if sandboxes.exists() else []),
             *(self.home / "work").glob("*"),
             *(path for path in loop_files() if str(self.home) in path),

@@ -23,6 +23,7 @@ from images import (
 )
 
 SUPPLIED = {".cloche", "dev", "proc", "sys", "tmp", "workspace", "etc/hostname", "etc/hosts"}
+SUPPLIED |= {"etc/resolv.conf"}
 
 TRICKY = [
     layer(

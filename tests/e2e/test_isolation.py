@@ -150,8 +150,8 @@ def test_the_kernels_files_are_masked(anyone, probe):
     ]
 
 
-def test_there_is_only_a_loopback_of_its_own(anyone):
-    assert anyone.sh("ls /sys/class/net") == "lo"
+def test_its_loopback_is_its_own(anyone):
+    assert anyone.sh("ls /sys/class/net", "--net", "none") == "lo"
     with socket.create_server(("127.0.0.1", 0)) as outside:
         script = f"""
 import socket

@@ -102,6 +102,15 @@ static int start(const struct target *target, const struct launch *launch, json_
                   "provisional", launch->provisional, "rollbacks", (json_int_t)launch->rollbacks,
                   "workspace_ms", (json_int_t)launch->workspace_ms, "reserve_bytes",
                   (json_int_t)reserve_bytes);
+    /* The keeper has another working directory. */
+    const char *chosen = getenv("SSL_CERT_FILE");
+    bool needed = chosen && *chosen && get_member(launch->spec, "secrets");
+    auto_free char *trusted = needed ? realpath(chosen, NULL) : NULL;
+    if (needed && !trusted && !launch->dormant)
+        return error_errno(err, "SSL_CERT_FILE, '%s'", chosen);
+    if ((trusted && set_member(args, "trusted_cas", text_to_json(trusted)) < 0) ||
+        (launch->secrets && json_object_set(args, "secrets", (json_t *)launch->secrets) < 0))
+        return error_oom(err);
     return run_keeper(target, "launch", args, launch, out, err);
 }
 
@@ -136,11 +145,25 @@ static json_t *observe(const struct target *target, bool unlocked)
                      "signal", SIGKILL);
 }
 
+/* For a fork. null if there are none. */
+static int read_secrets(const struct target *target, json_t **out, struct cloche_error *err)
+{
+    auto_buffer struct buffer text = { 0 };
+    int r = file_read(target->site->sandboxes_fd, name_of(target, "/" SANDBOX_SECRETS).text,
+                      MAX_STATUS_BYTES, &text);
+    *out = r == -ENOENT ? json_null() : r == 0 ? json_read(text.data, text.size) : NULL;
+    if (text.size)
+        explicit_bzero(text.data, text.size);
+    return *out ? 0 : error_set(err, r < 0 ? r : -EBADMSG, "read the sandbox's secrets");
+}
+
 static int call(const struct target *target, const char *verb, const json_t *args, json_t **out,
                 struct cloche_error *err)
 {
     if (text_equal(verb, "commands"))
         return history_list(target, out, err);
+    if (text_equal(verb, "secrets"))
+        return read_secrets(target, out, err);
     return keeper_call(target, verb, args, out, err);
 }
 
@@ -181,7 +204,8 @@ const struct provider native_provider = {
     .name = "native",
     .features = FEATURE_CPUS | FEATURE_MEMORY | FEATURE_PIDS | FEATURE_SHM | FEATURE_ULIMITS |
                 FEATURE_MOUNTS | FEATURE_SECURITY | FEATURE_NESTED_USERNS | FEATURE_DEADLINES |
-                FEATURE_SCRIPTS | FEATURE_DISK | FEATURE_WORKSPACE,
+                FEATURE_SCRIPTS | FEATURE_DISK | FEATURE_WORKSPACE | FEATURE_NETWORK |
+                FEATURE_PORTS | FEATURE_SECRETS,
     .start = start,
     .observe = observe,
     .call = call,

@@ -1,5 +1,5 @@
-/* The keeper's event loop. */
-#include "keeper/loop.h"
+/* The event loop of a keeper or a gateway. */
+#include "loop/loop.h"
 
 #include "base/clock.h"
 

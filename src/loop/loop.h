@@ -1,5 +1,5 @@
-/* The keeper's event loop. It runs one callback for each wait, so a callback may free any watch
- * or timer, and it sleeps without a tick when nothing is due. */
+/* The event loop of a keeper or a gateway. It runs one callback for each wait, so a callback may
+ * free any watch or timer, and it sleeps without a tick when nothing is due. */
 #pragma once
 
 #include <sys/epoll.h>

@@ -1,0 +1,47 @@
+/* The HTTP of one connection, with secrets put into its requests and taken out of its responses.
+ * This does no I/O: bytes are fed in, and wait in each message's out. */
+#pragma once
+
+#include "gateway/message.h"
+#include "gateway/vault.h"
+
+enum { MAX_PIPELINED = 256 };
+enum encoding { AS_IS, FOR_URL, FOR_JSON, ENCODING_COUNT };
+
+struct session {
+    /* Set by the caller. */
+    const char *host; /* every request must be for it */
+    const struct secret *secrets[MAX_SECRETS];
+    size_t secret_count;
+    const char *proxy_authorization; /* if set, it goes to a proxy; may be "" */
+    const char *authority;           /* which is asked for this */
+
+    struct message request;
+    struct message response;
+    struct patterns in_header, in_path, in_query, in_body[ENCODING_COUNT];
+    struct patterns echoes;
+
+    uint8_t asked[MAX_PIPELINED]; /* what each request that waits needs of its response */
+    size_t asked_count;
+    bool awaits_upgrade;
+    bool upgraded;
+    struct buffer unread; /* what followed such a request */
+    struct websocket websocket;
+    const char *refusal; /* why it failed, if that is about a secret */
+};
+
+void session_begin(struct session *session);
+MUST_CHECK int session_from_client(struct session *session, const uint8_t *data, size_t size);
+MUST_CHECK int session_from_server(struct session *session, const uint8_t *data, size_t size);
+/* Whether nothing more is to be read from the client for now. */
+bool session_is_waiting(const struct session *session);
+void session_clear(struct session *session);
+
+/* swaps.c: fills the session's patterns from its secrets. */
+void swaps_prepare(struct session *session);
+/* Appends a header's value with the placeholders swapped, also inside Basic credentials. */
+void swaps_write_value(struct session *session, const struct field_cursor *field,
+                       struct buffer *out);
+/* Whether a secret sets that header. */
+bool swaps_set_header(const struct session *session, const char *name);
+void swaps_write_headers(const struct session *session, struct buffer *out);

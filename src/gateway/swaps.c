@@ -1,0 +1,128 @@
+/* What is swapped for what: placeholders for values on the way out, and back on the way in. */
+#include <ctype.h>
+
+#include "base/base64.h"
+#include "base/text.h"
+#include "gateway/session.h"
+
+enum { MAX_ECHO_PATTERNS = 1024, MIN_ENCODED_BYTES = 8 };
+
+static const char *encode(const char *value, enum encoding encoding, struct buffer *out)
+{
+    out->size = 0;
+    for (const uint8_t *byte = (const uint8_t *)value; *byte; byte++) {
+        if (encoding == FOR_URL && (*byte > 127 || !(isalnum(*byte) || strchr("-._~", *byte))))
+            buffer_add_format(out, "%%%02X", *byte);
+        else if (encoding == FOR_JSON && (*byte == '"' || *byte == '\\'))
+            buffer_add_format(out, "\\%c", *byte);
+        else if (encoding == FOR_JSON && *byte < ' ')
+            buffer_add_format(out,
+                              *byte == '\n'   ? "\\n"
+                              : *byte == '\t' ? "\\t"
+                              : *byte == '\r' ? "\\r"
+                                              : "\\u%04x",
+                              *byte);
+        else
+            buffer_add(out, byte, 1);
+    }
+    return buffer_text(out);
+}
+
+/* The base64 digits that depend on text alone, when lead other bytes come before it. */
+static const char *base64_core(const char *text, size_t lead, struct buffer *out)
+{
+    auto_buffer struct buffer whole = { 0 };
+    buffer_add(&whole, "..", lead);
+    buffer_add_text(&whole, text);
+    out->size = 0;
+    base64_encode(whole.data, whole.size, out);
+    out->size = LESSER(out->size, whole.size * 8 / 6);
+    return whole.failed || !buffer_text(out) ? NULL : (char *)out->data + (lead * 8 + 5) / 6;
+}
+
+static void add_echoes(struct patterns *echoes, const struct secret *secret)
+{
+    auto_buffer struct buffer from = { 0 };
+    auto_buffer struct buffer to = { 0 };
+    for (enum encoding encoding = 0; encoding < ENCODING_COUNT; encoding++)
+        patterns_add(echoes, encode(secret->value, encoding, &from), secret->placeholder);
+    for (size_t lead = 0; lead < 3 && strlen(secret->value) >= MIN_ENCODED_BYTES; lead++)
+        patterns_add(echoes, base64_core(secret->value, lead, &from),
+                     base64_core(secret->placeholder, lead, &to));
+}
+
+void swaps_prepare(struct session *self)
+{
+    auto_buffer struct buffer encoded = { 0 };
+    for (size_t i = 0; i < self->secret_count; i++) {
+        const struct secret *secret = self->secrets[i];
+        if (secret->places & IN_HEADER)
+            patterns_add(&self->in_header, secret->placeholder, secret->value);
+        if (secret->places & IN_PATH)
+            patterns_add(&self->in_path, secret->placeholder,
+                         encode(secret->value, FOR_URL, &encoded));
+        if (secret->places & IN_QUERY)
+            patterns_add(&self->in_query, secret->placeholder,
+                         encode(secret->value, FOR_URL, &encoded));
+        for (enum encoding encoding = 0; secret->places & IN_BODY && encoding < ENCODING_COUNT;
+             encoding++)
+            patterns_add(&self->in_body[encoding], secret->placeholder,
+                         encode(secret->value, encoding, &encoded));
+        add_echoes(&self->echoes, secret);
+    }
+}
+
+static bool write_basic(struct session *self, const char *value, struct buffer *out)
+{
+    const char *given =
+        strncasecmp(value, "Basic ", strlen("Basic ")) == 0 ? value + strlen("Basic") : NULL;
+    auto_buffer struct buffer plain = { 0 };
+    auto_buffer struct buffer swapped = { 0 };
+    auto_buffer struct buffer encoded = { 0 };
+    given = given ? given + strspn(given, " ") : NULL;
+    if (!given || base64_decode(given, strlen(given), &plain) < 0)
+        return false;
+    replace_all(&self->in_header, plain.data, plain.size, &swapped);
+    base64_encode(swapped.data, swapped.size, &encoded);
+    out->failed |= swapped.failed || !buffer_text(&encoded);
+    if (out->failed)
+        return true;
+    /* So that an echo of the whole header reads as it was sent. */
+    if (!text_equal(given, (char *)encoded.data) && self->echoes.count < MAX_ECHO_PATTERNS &&
+        encoded.size < KIB)
+        patterns_add(&self->echoes, (char *)encoded.data, given);
+    buffer_add_format(out, "Basic %s", (char *)encoded.data);
+    return true;
+}
+
+void swaps_write_value(struct session *self, const struct field_cursor *field, struct buffer *out)
+{
+    if (!field_is_among(field->name, "authorization") || !write_basic(self, field->value, out))
+        replace_all(&self->in_header, field->value, strlen(field->value), out);
+}
+
+bool swaps_set_header(const struct session *self, const char *name)
+{
+    const char *each = NULL;
+    json_t *value = NULL;
+    for (size_t i = 0; i < self->secret_count; i++)
+        json_object_foreach(self->secrets[i]->headers, each, value)
+            if (strcasecmp(each, name) == 0)
+                return true;
+    return false;
+}
+
+void swaps_write_headers(const struct session *self, struct buffer *out)
+{
+    for (size_t i = 0; i < self->secret_count; i++) {
+        AUTO(patterns_clear) struct patterns slot = { 0 };
+        const char *name = NULL;
+        json_t *value = NULL;
+        json_object_foreach(self->secrets[i]->headers, name, value) {
+            patterns_add(&slot, SECRET_SLOT, self->secrets[i]->value);
+            buffer_add_format(out, "%s: ", name);
+            replace_all(&slot, json_string_value(value), json_string_length(value), out);
+            buffer_add_text(out, "\r\n");
+        }
+    }
+}

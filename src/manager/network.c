@@ -1,0 +1,170 @@
+/* Settling and changing what a spec says of the network. A secret never gets into a record. */
+#include <stdio.h>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "manager/storage.h"
+#include "model/network.h"
+
+#define PROXY_VARIABLE "CLOCHE_PROXY"
+#define NO_PROXY_VARIABLE "CLOCHE_NO_PROXY"
+
+static int spell_mode(json_t *network)
+{
+    int mode = net_mode_find(get_text(network, "mode"));
+    return mode < 0 ? 0 : set_text(network, "mode", net_mode_names[mode]);
+}
+
+static int default_proxy(json_t *spec, struct cloche_error *err)
+{
+    const char *url = getenv(PROXY_VARIABLE);
+    if (!url || !*url || get_member(get_member(spec, "network"), "proxy"))
+        return 0;
+    json_t *network = member_or_new(spec, "network", json_object);
+    auto_free char *list = strdup(getenv(NO_PROXY_VARIABLE) && !get_member(network, "no_proxy")
+                                      ? getenv(NO_PROXY_VARIABLE)
+                                      : "");
+    int r = list ? set_member(network, "proxy", text_to_json(url)) : -ENOMEM;
+    for (char *rest = list, *each = NULL; r == 0 && (each = strsep(&rest, ", "));)
+        r = *each ? add_item(member_or_new(network, "no_proxy", json_array),
+                             *each == '.' ? json_sprintf("*%s", each) : text_to_json(each))
+                  : 0;
+    r = r < 0 ? error_oom(err) : schema_check(network_fields, network, err);
+    return r < 0 ? error_wrap(err, r, PROXY_VARIABLE) : 0;
+}
+
+static int take_secret(const json_t *spec, const char *name, json_t *secret, json_t *values,
+                       struct cloche_error *err)
+{
+    if (!get_member(secret, "value"))
+        return error_invalid(err, "secrets", "the secret %s has no value", name);
+    if (secret_places(secret) && get_member(get_member(spec, "env"), name))
+        return error_invalid(err, "secrets",
+                             "%s is both a secret and a variable; leave the variable out, since it "
+                             "gets the placeholder",
+                             name);
+    char random[33];
+    if (random_hex(random, sizeof(random)) < 0 ||
+        json_object_set(values, name, get_member(secret, "value")) < 0 ||
+        (!get_member(secret, "placeholder") &&
+         set_member(secret, "placeholder", json_sprintf(PLACEHOLDER_PREFIX "%s", random)) < 0))
+        return error_oom(err);
+    json_object_del(secret, "value");
+    return 0;
+}
+
+int network_settle(json_t *spec, json_t **secrets, struct cloche_error *err)
+{
+    int r = default_proxy(spec, err);
+    json_t *network = get_member(spec, "network");
+    auto_json json_t *taken = json_object();
+    struct proxy_url proxy = { 0 };
+    if (r < 0 || (get_member(network, "proxy") &&
+                  proxy_url_parse(get_text(network, "proxy"), &proxy, err) < 0))
+        return negative(err->code);
+    if (spell_mode(network) < 0 || (*proxy.shown && set_text(network, "proxy", proxy.shown) < 0) ||
+        (*proxy.credentials && set_text(taken, "proxy", proxy.credentials) < 0))
+        return error_oom(err);
+    const char *name = NULL;
+    json_t *secret = NULL;
+    json_object_foreach(get_member(spec, "secrets"), name, secret)
+        if (take_secret(spec, name, secret, member_or_new(taken, "values", json_object), err) < 0)
+            return negative(err->code);
+    *secrets = json_object_size(taken) ? take_ptr(&taken) : NULL;
+    return 0;
+}
+
+static bool lists(const json_t *targets, const json_t *target)
+{
+    for (size_t i = 0; i < json_array_size(targets); i++)
+        if (strcasecmp(json_string_value(json_array_get(targets, i)), json_string_value(target)) ==
+            0)
+            return true;
+    return false;
+}
+
+static int add_rules(json_t *rules, const char *action, const json_t *targets)
+{
+    int r = 0;
+    for (size_t i = 0; i < json_array_size(targets); i++)
+        r |= add_item(
+            rules, json_pack("{s:s,s:O}", "action", action, "target", json_array_get(targets, i)));
+    return r;
+}
+
+/* Nothing is opened but what is named: denials add up, and permissions take the place of the old.
+ */
+static int amend(json_t *network, const json_t *allow, const json_t *deny)
+{
+    auto_json json_t *rules = json_array();
+    const json_t *old = get_member(network, "rules");
+    int r = add_rules(rules, "deny", deny);
+    for (size_t i = 0; i < json_array_size(old); i++) {
+        json_t *rule = json_array_get(old, i);
+        const json_t *target = get_member(rule, "target");
+        if (!lists(deny, target) && !lists(allow, target) &&
+            !(allow && text_equal(get_text(rule, "action"), "allow")))
+            r |= json_array_append(rules, rule);
+    }
+    if (allow || !network_allows_by_default(network))
+        r |= set_text(network, "default_action", "deny");
+    return r | add_rules(rules, "allow", allow) | json_object_set(network, "rules", rules);
+}
+
+int network_change(json_t *spec, const json_t *changes, struct cloche_error *err)
+{
+    static const char *const fixed[] = { "proxy", "no_proxy", NULL };
+    const json_t *old = get_member(spec, "network");
+    const json_t *whole = get_member(changes, "network");
+    const json_t *allow = get_member(changes, "allow");
+    const json_t *deny = get_member(changes, "deny");
+    if (!whole && !allow && !deny)
+        return 0;
+    for (size_t i = 0; fixed[i]; i++)
+        if (get_member(whole, fixed[i]) &&
+            !json_equal(get_member(whole, fixed[i]), get_member(old, fixed[i])))
+            return error_invalid(
+                err, "network",
+                "the proxy is chosen when a sandbox is made, and cannot be changed");
+    auto_json json_t *network = whole ? json_deep_copy(whole)
+                                : old ? json_deep_copy(old)
+                                      : json_object();
+    if (!network || spell_mode(network) < 0 || copy_members(network, old, fixed) < 0 ||
+        ((allow || deny) && amend(network, allow, deny) < 0))
+        return error_oom(err);
+    int r = schema_check(network_fields, network, err);
+    return r == 0 && json_object_set(spec, "network", network) < 0 ? error_oom(err) : r;
+}
+
+static bool is_published(const json_t *ports, int64_t host_port)
+{
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        if (get_integer(json_array_get(ports, i), "host_port", 0) == host_port)
+            return true;
+    return false;
+}
+
+int ports_yield(json_t *spec, const json_t *taken)
+{
+    const json_t *ports = get_member(spec, "ports");
+    int r = 0;
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        if (!taken || is_published(taken, get_integer(json_array_get(ports, i), "host_port", 0)))
+            r |= set_integer(json_array_get(ports, i), "host_port", 0);
+    return r;
+}
+
+MANAGER_TASK(task_url)
+{
+    auto_json json_t *port = NULL;
+    int r = manager_call(call, record, NEED_AWAKE, "port", args, &port, err);
+    struct endpoint endpoint = { .port = (uint16_t)get_integer(port, "host_port", 0) };
+    if (r < 0 || address_parse(get_text(port, "host_address"), &endpoint.address) < 0)
+        return r < 0 ? r : error_say(err, -EBADMSG, "the keeper gave no address");
+    if (address_classify(&endpoint.address).class == CLASS_UNUSABLE) /* it listens on all */
+        endpoint.address = address_is_ipv4(&endpoint.address) ? LOOPBACK_IPV4 : LOOPBACK_IPV6;
+    if (set_member(port, "url", json_sprintf("http://%s", endpoint_format(&endpoint).text)) < 0)
+        return error_oom(err);
+    *out = take_ptr(&port);
+    return 0;
+}
