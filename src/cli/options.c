@@ -26,7 +26,7 @@ struct words {
 static int apply(struct cli *cli, const struct option *option, const char *value,
                  struct words *words, struct cloche_error *err)
 {
-    bool optional = option->value && *option->value == '[';
+    bool optional = option->value && text_after(option->value, "[=");
     if (value && !option->value)
         return error_say(err, -EINVAL, "--%s takes no value; drop '=%s'", option->name, value);
     if (!value && option->value && !optional) {

@@ -100,8 +100,8 @@ static int ask_for_tunnel(struct connection *self)
         return LESSER(status, 0);
     audit_tell(self->gateway->audit, EVENT_DENIED,
                "network denied: %s: the proxy answers %d; check %s", authority, status,
-               status == 407 ? "the credentials in --proxy"
-                             : "the name, and the proxy's own rules");
+               status == 407 || status == 401 ? "the credentials in --proxy"
+                                              : "the name, and the proxy's own rules");
     self->failure = "the proxy refused";
     return -ECONNREFUSED;
 }
