@@ -34,7 +34,7 @@ fuzz: build/sanitized
 	@for target in build/sanitized/bin/fuzz_*; do \
 	    name=$${target##*/fuzz_}; mkdir -p build/corpus/$$name; echo "fuzzing $$name"; \
 	    $$target -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=build/ build/corpus/$$name \
-	        >build/fuzz.log 2>&1 || { cat build/fuzz.log; exit 1; }; \
+	        $$(find tests/fuzz/seeds -type d -name $$name) >build/fuzz.log 2>&1 || { cat build/fuzz.log; exit 1; }; \
 	    tail -n 1 build/fuzz.log; \
 	done
 
