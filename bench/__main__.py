@@ -6,14 +6,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import calls, start, storage
+from . import calls, network, start, storage
 from .harness import make_busybox_root
 
 
 def main() -> None:
     known = {
         benchmark.__name__: benchmark
-        for benchmark in start.BENCHMARKS + calls.BENCHMARKS + storage.BENCHMARKS
+        for module in (start, calls, storage, network)
+        for benchmark in module.BENCHMARKS
     }
     if unknown := set(sys.argv[1:]) - set(known):
         raise SystemExit(f"unknown benchmark {unknown.pop()}; choose from: {', '.join(known)}")

@@ -77,6 +77,7 @@ OPTION_SETTER(add_variable);
 OPTION_SETTER(add_env_file);
 OPTION_SETTER(add_ulimit);
 OPTION_SETTER(add_word);
+OPTION_SETTER(add_words); /* with commas between */
 
 /* mount_values.c */
 OPTION_SETTER(add_mount);

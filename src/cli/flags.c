@@ -12,7 +12,7 @@ const struct option spec_flags[] = {
     { "tmpfs", 0, "PATH[:size=SIZE]", "mounts", add_tmpfs, "Mount an empty folder in memory" },
     { "workspace", 0, "DIR", "workspace", set_text_option,
       "Show a folder at /workspace, copy-on-write" },
-    { "exclude", 0, "GLOB", "exclude", add_word, "Hide files of the workspace" },
+    { "exclude", 0, "GLOB[,GLOB]", "exclude", add_words, "Hide files of the workspace" },
     { "pull", 0, "POLICY", "pull", set_text_option, "if-missing, always or never (if-missing)" },
     { "hostname", 0, "NAME", "hostname", set_text_option, "Host name (the start of the id)" },
     { "security", 0, "PROFILE", "security", set_text_option, "default or restricted" },

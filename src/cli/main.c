@@ -35,9 +35,8 @@ static int find_verb(struct cli *cli, int count, char **words, struct cloche_err
         return error_say(err, -EINVAL, "unknown verb '%s %s'; 'cloche %s --help' lists them",
                          words[0], words[1], words[0]);
     error_say(err, -EINVAL, "unknown verb '%s'", words[0]);
-    if (nearest)
-        error_advise(err, "did you mean '%s'?", nearest);
-    return error_advise(err, "'cloche --help' lists them");
+    return nearest ? error_advise(err, "did you mean '%s'?", nearest)
+                   : error_advise(err, "'cloche --help' lists them");
 }
 
 static bool asks_for(const char *word, const char *what, const char *letter)

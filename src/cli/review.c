@@ -95,13 +95,19 @@ VERB(verb_apply)
         char name[256];
         text_printable(name, sizeof(name), get_text(branch, "name"),
                        strlen(get_text(branch, "name")));
-        if (get_flag(branch, "head"))
+        bool applied = !get_flag(cli->args, "only_commits");
+        if (get_flag(branch, "head") && applied && !get_flag(branch, "fast_forward"))
+            cli_say("its commits are in the branch %s, and yours has moved on; commit the applied "
+                    "files, and then: git merge %s",
+                    name, name);
+        else if (get_flag(branch, "head"))
             cli_say("its commits are in the branch %s; to make them yours: git %s %s", name,
-                    get_flag(cli->args, "only_commits") ? "merge" : "reset", name);
+                    applied ? "reset" : "merge", name);
         else
             cli_say("more commits are in the branch %s", name);
     }
-    if (get_member(cli->args, "bundle") && !get_member(result, "bundle"))
-        cli_say("it has no new commits, so no bundle was written");
+    if (get_member(cli->args, "bundle"))
+        cli_say(get_member(result, "bundle") ? "its new commits are in the bundle"
+                                             : "it has no new commits, so no bundle was written");
     return 0;
 }

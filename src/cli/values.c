@@ -133,6 +133,15 @@ OPTION_SETTER(add_ulimit)
                         err);
 }
 
+OPTION_SETTER(add_words)
+{
+    auto_free char *copy = strdup(value);
+    int r = copy ? 0 : error_oom(err);
+    for (char *rest = copy; r == 0 && rest;)
+        r = add_word(cli, option, strsep(&rest, ","), err);
+    return r;
+}
+
 OPTION_SETTER(add_word)
 {
     return add_item(member_or_new(cli->args, option->key, json_array), text_to_json(value)) < 0

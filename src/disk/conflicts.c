@@ -222,6 +222,7 @@ int conflicts_check(const struct review *review, struct ledger *ledger, bool for
         return 0;
     json_object_clear(ledger->clean);
     error_say(err, -EBUSY, "nothing was written, because of %s", (char *)list.data);
-    return error_advise(err, "name the other paths, or merge by hand from 'cloche diff --patch'%s",
-                        all_forcible ? ", or overwrite with --force" : "");
+    return error_advise(
+        err, "name the other paths, or take its commits with --only-commits and merge them%s",
+        all_forcible ? ", or overwrite with --force" : "");
 }

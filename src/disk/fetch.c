@@ -49,6 +49,18 @@ static int plan_branches(struct job *job, char *heads, const char **refspecs, js
     return job->pool.failed ? -ENOMEM : r;
 }
 
+/* A repository without commits has no HEAD, and so nothing to lose. */
+static bool follows_head(const struct git *git, const json_t *branch)
+{
+    enum { NO_HEAD = 128 };
+    auto_buffer struct buffer said = { 0 };
+    struct cloche_error ignored;
+    int status =
+        git_ask(git, GIT_ARGS("merge-base", "--is-ancestor", "HEAD", get_text(branch, "commit")),
+                NULL, &said, NO_HEAD, &ignored);
+    return status == 0 || status == NO_HEAD;
+}
+
 JOB(job_fetch)
 {
     struct git git;
@@ -78,7 +90,18 @@ JOB(job_fetch)
         return error_oom(err);
     auto_buffer struct buffer said = { 0 };
     if (args[FIXED] && git_ask(&git, args, NULL, &said, 0, err) < 0)
-        return error_advise(err, "if the branch has other commits, choose a new one with --branch");
+        return strstr(err->message, "non-fast-forward")
+                   ? error_say(err, -EEXIST,
+                               "the branch %s, or one beside it, has other commits; choose a new "
+                               "one with --branch",
+                               get_text(job->args, "branch"))
+                   : negative(err->code);
+    for (size_t i = 0; i < json_array_size(branches); i++) {
+        json_t *each = json_array_get(branches, i);
+        if (get_flag(each, "head") &&
+            set_member(each, "fast_forward", json_boolean(follows_head(&git, each))) < 0)
+            return error_oom(err);
+    }
     *out = take_ptr(&branches);
     return 0;
 }

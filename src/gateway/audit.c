@@ -94,3 +94,12 @@ void audit_log(struct audit *self, const char *format, ...)
                         &(struct itimerspec){ .it_value.tv_nsec = BATCH_MS * 1000000L }, NULL);
     pthread_mutex_unlock(&self->lock);
 }
+
+void audit_port_use(struct gateway *gateway, bool from_outside)
+{
+    int64_t now_ms = gateway->counters->port_used_ms = clock_now_ms();
+    if (!from_outside || now_ms - gateway->knocked_ms < BATCH_MS)
+        return;
+    gateway->knocked_ms = now_ms;
+    audit_tell(gateway->audit, EVENT_KNOCK, "%s", "");
+}

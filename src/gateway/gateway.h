@@ -41,14 +41,16 @@ struct gateway {
 
     pthread_mutex_t connections_lock;
     LIST_HEAD(, connection) connections;
-    _Atomic size_t connection_count;
+    _Atomic size_t connection_counts[2]; /* by whether they are inbound */
+    _Atomic size_t pipe_count;
+    _Atomic int64_t knocked_ms;
     _Atomic size_t lookup_count;
     _Atomic size_t intercepted_count;
     pthread_mutex_t routes_lock;
     int routes_fd;
 
     TAILQ_HEAD(flows, flow) flows; /* the last used first */
-    size_t flow_count;
+    size_t flow_counts[2];
     struct timer flow_timer;
 };
 
@@ -87,6 +89,8 @@ void audit_tell(struct audit *audit, enum gateway_event event, const char *forma
     PRINTF_LIKE(3, 4);
 void audit_log(struct audit *audit, const char *format, ...) PRINTF_LIKE(2, 3);
 void audit_flush(struct audit *audit);
+/* Call when a published port has traffic. What comes from outside may wake the sandbox. */
+void audit_port_use(struct gateway *gateway, bool from_outside);
 
 /* names.c: which names this gateway has resolved to which addresses. Thread-safe. */
 
@@ -110,6 +114,7 @@ struct route {
     struct endpoint seen;   /* as the sandbox addressed it */
     struct endpoint target; /* as the host does */
     struct place place;
+    bool is_lookup;
     bool unresolved;              /* only the proxy knows the address */
     char name[MAX_HOST_NAME + 1]; /* that it goes by, or "" */
     bool claimed;                 /* the sandbox has said that name */
@@ -185,6 +190,7 @@ struct connection {
     bool judged;
     bool is_lookup;
     bool intercepted;
+    bool opaque; /* it was malformed while names did not matter */
     LIST_ENTRY(connection) link;
 };
 
@@ -193,6 +199,10 @@ void tcp_on_connection(struct watch *watch, uint32_t events);
 void tcp_cut(struct gateway *gateway, bool all);
 /* Judges a host that the sandbox names, and reports a refusal. */
 bool connection_approve(struct connection *connection, const char *host);
+/* Feeds it what the sandbox sends. */
+struct inspector;
+MUST_CHECK int connection_inspect(struct connection *connection, struct inspector *inspector,
+                                  const uint8_t *data, size_t size);
 void connection_count(struct connection *connection, bool sent, size_t size);
 
 /* dial.c */
@@ -204,6 +214,5 @@ MUST_CHECK int dial_inside(struct connection *connection);
 MUST_CHECK int dial_proxy(struct connection *connection, bool tunnel);
 
 /* relay.c: passes bytes both ways until both have ended. early goes outward first. */
-struct inspector;
 MUST_CHECK int relay(struct connection *connection, const struct buffer *early,
                      struct inspector *inspector);

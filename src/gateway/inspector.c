@@ -52,6 +52,7 @@ static int keep(llhttp_t *parser, struct buffer *buffer, const char *data, size_
 static int on_begin(llhttp_t *parser)
 {
     struct inspector *self = parser->data;
+    self->in_head = true;
     self->target.size = self->field.size = self->host.size = self->head_bytes = self->host_count =
         0;
     return 0;
@@ -88,6 +89,7 @@ static int on_head(llhttp_t *parser)
 {
     struct inspector *self = parser->data;
     const char *target = buffer_text(&self->target);
+    self->in_head = false;
     if (!target || self->host_count > 1 ||
         (self->host.size && approve(self, (char *)self->host.data, self->host.size) < 0))
         return -1;
@@ -111,8 +113,7 @@ static const llhttp_settings_t callbacks = {
 static bool starts_like_request(const uint8_t *line, size_t size)
 {
     size_t method = 0;
-    while (method < size && method <= MAX_METHOD_BYTES &&
-           (isalpha(line[method]) || line[method] == '-' || line[method] == '_'))
+    while (method < size && method <= MAX_METHOD_BYTES && isgraph(line[method]))
         method++;
     return method <= MAX_METHOD_BYTES && (method == size || (method > 0 && isspace(line[method])));
 }
@@ -184,8 +185,19 @@ static ssize_t feed_start(struct inspector *self, const uint8_t *data, size_t si
     return r < 0 ? r : (ssize_t)taken;
 }
 
+/* Some servers take the end of the stream for that of a line, or of a head. */
+static int finish(struct inspector *self)
+{
+    if (self->kind == STREAM_UNKNOWN && self->start.size > 0 && !self->done &&
+        feed_start(self, (const uint8_t *)"\n", 1) < 0)
+        return -EBADMSG;
+    return self->in_head && !self->done ? -EBADMSG : 0;
+}
+
 int inspector_feed(struct inspector *self, const uint8_t *data, size_t size)
 {
+    if (size == 0)
+        return finish(self);
     for (size_t at = 0; at < size && !self->done;) {
         ssize_t taken = self->kind == STREAM_HTTP ? feed_http(self, data + at, size - at)
                                                   : feed_start(self, data + at, size - at);

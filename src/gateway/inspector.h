@@ -1,7 +1,7 @@
 /* Finding the hosts that a stream names: in a TLS ClientHello, or in each plain HTTP request.
  *
  * Bytes may be passed on as soon as they have been fed, since a server acts only on a whole hello
- * or head, and the piece that completes one is refused if it names the wrong host. */
+ * or head or at its end, and the piece that completes one is refused if it names the wrong host. */
 #pragma once
 
 #include <llhttp.h>
@@ -26,12 +26,13 @@ struct inspector {
     struct buffer field;
     struct buffer host;
     size_t head_bytes;
+    bool in_head;
     bool in_host;
     unsigned host_count;
     bool refused;
 };
 
-/* -EACCES if a host is not approved, -EBADMSG if it is malformed. */
+/* -EACCES if a host is not approved, -EBADMSG if it is malformed. A size of 0 is its end. */
 MUST_CHECK int inspector_feed(struct inspector *inspector, const uint8_t *data, size_t size);
 void inspector_clear(struct inspector *inspector);
 

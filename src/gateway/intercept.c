@@ -10,7 +10,7 @@
 #include "gateway/session.h"
 #include "model/spec.h"
 
-enum { CHUNK_BYTES = 16 << 10, BACKLOG_BYTES = 64 << 10 };
+enum { CHUNK_BYTES = 16 << 10, SIP_BYTES = 2 << 10, BACKLOG_BYTES = 64 << 10 };
 
 struct side {
     int fd;
@@ -64,7 +64,9 @@ static int take_from(struct side *side, struct session *session, bool client)
         (client && session_is_waiting(session)))
         return 0;
     uint8_t data[CHUNK_BYTES];
-    int got = side_read(side, data, sizeof(data));
+    /* What is compressed may grow a thousandfold. */
+    bool plain = client || session->upgraded || (message->in_body && !message->inflates);
+    int got = side_read(side, data, plain ? CHUNK_BYTES : SIP_BYTES);
     if (got < 0)
         return got == -EAGAIN ? 0 : got;
     int r = got == 0 ? (client || session->upgraded ? 0 : message_finish(&session->response))

@@ -63,6 +63,8 @@ static int take_doorway(struct program *self, enum gateway_order kind, int *fd,
         return error_errno(err, "take a socket");
     /* For every connection that it takes. */
     setsockopt(*fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    if (kind == GATEWAY_PUBLISHED)
+        setsockopt(*fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
     const json_t *port =
         kind == GATEWAY_PUBLISHED
             ? json_array_get(get_member(self->gateway.settings, "ports"), self->published++)

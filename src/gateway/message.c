@@ -8,7 +8,7 @@
 
 /* A body up to this size keeps a Content-Length, which many programs want. */
 #define MAX_HELD_BYTES MIB
-#define MAX_INFLATED_BYTES (32 * MIB)
+#define MAX_INFLATED_BYTES (4 * MIB)
 enum { GZIP_OR_ZLIB = MAX_WBITS + 32 };
 
 bool message_next_field(const struct message *self, struct field_cursor *cursor)

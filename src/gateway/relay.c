@@ -8,6 +8,8 @@
 #include "gateway/vault.h"
 
 enum { BUFFER_BYTES = 32 << 10, LONG_STREAM_BYTES = 256 << 10, PIPE_BYTES = 1 << 20 };
+/* Pipes count against the user's quota, beyond which all of that user's new ones are tiny. */
+enum { MAX_PIPES = 8, PIPE_IDLE_MS = 1000 };
 
 struct direction {
     int from_fd;
@@ -23,10 +25,23 @@ struct direction {
     uint8_t buffer[BUFFER_BYTES];
 };
 
-static void direction_close(struct direction *self)
+static void open_pipe(struct gateway *gateway, struct direction *self)
 {
+    if (++gateway->pipe_count <= MAX_PIPES && pipe2(self->pipe_fds, O_CLOEXEC | O_NONBLOCK) == 0 &&
+        fcntl(self->pipe_fds[0], F_SETPIPE_SZ, PIPE_BYTES) >= 0)
+        return;
+    gateway->pipe_count--;
     close_fd(&self->pipe_fds[0]);
     close_fd(&self->pipe_fds[1]);
+    self->total = 0;
+}
+
+static void close_pipe(struct gateway *gateway, struct direction *self)
+{
+    gateway->pipe_count -= self->pipe_fds[0] >= 0;
+    close_fd(&self->pipe_fds[0]);
+    close_fd(&self->pipe_fds[1]);
+    self->total = 0;
 }
 
 static int push(struct connection *connection, struct direction *self)
@@ -51,16 +66,18 @@ static void notice_placeholder(struct connection *connection, struct direction *
 static int pull(struct connection *connection, struct direction *self)
 {
     bool inspected = self->inspector && !self->inspector->done;
-    if (!inspected && self->total > LONG_STREAM_BYTES && self->pipe_fds[0] < 0 &&
-        pipe2(self->pipe_fds, O_CLOEXEC | O_NONBLOCK) == 0) {
-        fcntl(self->pipe_fds[0], F_SETPIPE_SZ, PIPE_BYTES);
-    }
+    if (!inspected && self->total > LONG_STREAM_BYTES && self->pipe_fds[0] < 0)
+        open_pipe(connection->gateway, self);
     bool piped = self->pipe_fds[0] >= 0;
     ssize_t got =
         piped ? splice(self->from_fd, NULL, self->pipe_fds[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK)
               : recv(self->from_fd, self->buffer, sizeof(self->buffer), 0);
     if (got < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : -errno;
+    int r =
+        inspected ? connection_inspect(connection, self->inspector, self->buffer, (size_t)got) : 0;
+    if (r < 0)
+        return r;
     self->ended = got == 0;
     if (self->ended)
         return connection->cut                                           ? -ECONNABORTED
@@ -69,10 +86,9 @@ static int pull(struct connection *connection, struct direction *self)
     self->next = piped ? NULL : self->buffer;
     self->waiting = (size_t)got;
     self->total += (size_t)got;
-    int r = inspected ? inspector_feed(self->inspector, self->buffer, self->waiting) : 0;
-    if (r == 0 && !piped)
+    if (!piped)
         notice_placeholder(connection, self);
-    return r < 0 ? r : push(connection, self);
+    return push(connection, self);
 }
 
 static short wanted(const struct direction *reading, const struct direction *writing)
@@ -117,7 +133,13 @@ int relay(struct connection *connection, const struct buffer *early, struct insp
                                 { in.from_fd, wanted(&in, &out) } };
         for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
             fds[i].fd = fds[i].events ? fds[i].fd : -1;
-        if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
+        bool piped = out.pipe_fds[0] >= 0 || in.pipe_fds[0] >= 0;
+        int ready = poll(fds, ARRAY_SIZE(fds), piped ? PIPE_IDLE_MS : -1);
+        if (ready == 0 && !out.waiting)
+            close_pipe(connection->gateway, &out);
+        if (ready == 0 && !in.waiting)
+            close_pipe(connection->gateway, &in);
+        if (ready <= 0)
             continue;
         r = connection->cut ? -ECONNABORTED : step(connection, &in, fds[1].revents, fds[0].revents);
         if (r == 0)
@@ -129,7 +151,7 @@ int relay(struct connection *connection, const struct buffer *early, struct insp
             r = 0;
         }
     }
-    direction_close(&out);
-    direction_close(&in);
+    close_pipe(connection->gateway, &out);
+    close_pipe(connection->gateway, &in);
     return r;
 }

@@ -4,6 +4,9 @@
 #include "base/text.h"
 
 #define MAX_GROWTH_BYTES (2 * MIB)
+/* What events, lines, words and JSON values end with. */
+#define SEPARATORS "\r\n\t \"]}"
+enum { REACH_STEP = 64 };
 
 void patterns_add(struct patterns *self, const char *from, const char *to)
 {
@@ -19,6 +22,9 @@ void patterns_add(struct patterns *self, const char *from, const char *to)
         return;
     self->items = items;
     self->starts[(uint8_t)*from] = true;
+    for (const char *at = from; *at; at++)
+        self->holds[(uint8_t)*at] = true;
+    self->reach = GREATER(self->reach, (strlen(from) / REACH_STEP + 1) * REACH_STEP);
     items[self->count++] =
         (struct pattern){ take_ptr(&from_copy), strlen(from), take_ptr(&to_copy) };
 }
@@ -33,19 +39,25 @@ void patterns_clear(struct patterns *self)
     *self = (struct patterns){ 0 };
 }
 
-/* Sets *undecided if more bytes could make a longer one match. */
-static const struct pattern *match(const struct patterns *self, const uint8_t *data, size_t size,
-                                   bool *undecided)
+static const struct pattern *match(const struct patterns *self, const uint8_t *data, size_t size)
 {
     const struct pattern *best = NULL;
-    for (const struct pattern *each = self->items; each < self->items + self->count; each++) {
-        if (memcmp(each->from, data, LESSER(each->length, size)) != 0)
-            continue;
-        *undecided |= each->length > size;
-        if (each->length <= size && (!best || each->length > best->length))
+    for (const struct pattern *each = self->items; each < self->items + self->count; each++)
+        if (each->length <= size && (!best || each->length > best->length) &&
+            memcmp(each->from, data, each->length) == 0)
             best = each;
-    }
     return best;
+}
+
+/* Where the end that must wait for more begins. If that depended on whether it is the start of a
+ * pattern, a sandbox could have its guesses echoed and learn a secret byte by byte. */
+static size_t find_cut(const struct patterns *self, const uint8_t *data, size_t size)
+{
+    size_t cut = size;
+    while (cut > 0 && size - cut < self->reach &&
+           (self->holds[data[cut - 1]] || !strchr(SEPARATORS, data[cut - 1])))
+        cut--;
+    return cut;
 }
 
 /* Returns how much it has dealt with. */
@@ -55,12 +67,9 @@ static size_t replace(const struct patterns *self, const uint8_t *data, size_t s
     size_t limit = out->size + size + MAX_GROWTH_BYTES;
     size_t copied = 0;
     size_t at = 0;
-    while (at < size && !out->failed) {
-        bool undecided = false;
+    for (size_t cut = last ? size : find_cut(self, data, size); at < cut && !out->failed;) {
         const struct pattern *found =
-            self->starts[data[at]] ? match(self, data + at, size - at, &undecided) : NULL;
-        if (undecided && !last)
-            break;
+            self->starts[data[at]] ? match(self, data + at, size - at) : NULL;
         if (found) {
             buffer_add(out, data + copied, at - copied);
             buffer_add_text(out, found->to);

@@ -11,6 +11,8 @@ struct patterns {
     } * items;
     size_t count;
     bool starts[256];
+    bool holds[256];
+    size_t reach; /* more than any one's length */
     bool failed;
 };
 
@@ -19,7 +21,7 @@ void patterns_add(struct patterns *patterns, const char *from, const char *to);
 void patterns_clear(struct patterns *patterns);
 
 /* Appends data to out, with the longest pattern at each place replaced. held keeps, between calls,
- * only an end that may be the start of a pattern; with last, nothing is kept. If the replacements
+ * an end that has not yet met a separator; with last, nothing is kept. If the replacements
  * make it far longer, out fails. */
 void replace_piece(const struct patterns *patterns, struct buffer *held, const void *data,
                    size_t size, bool last, struct buffer *out);

@@ -84,8 +84,10 @@ void route_begin(struct gateway *gateway, const char *protocol, const struct end
                            .unresolved = *gateway->proxy.host &&
                                          starts_with(&seen->address, UNRESOLVED_OCTET) };
     struct address *target = &out->target.address;
-    /* These lead to the gateway's own sockets, and no further. */
-    if (starts_with(target, LOOPBACK_OCTET) || address_equal(target, &LOOPBACK_IPV6)) {
+    /* These lead to the gateway's own sockets, and to the policy port 0 means any. */
+    if (starts_with(target, LOOPBACK_OCTET) || address_equal(target, &LOOPBACK_IPV6) ||
+        seen->port == 0) {
+        out->unresolved = false;
         out->place.class = CLASS_UNUSABLE;
         return;
     }
@@ -99,7 +101,7 @@ void route_begin(struct gateway *gateway, const char *protocol, const struct end
 void route_begin_lookup(struct gateway *gateway, const char *name, const struct address *address,
                         struct route *out)
 {
-    *out = (struct route){ "dns", .unresolved = !address };
+    *out = (struct route){ "dns", .is_lookup = true, .unresolved = !address };
     snprintf(out->name, sizeof(out->name), "%s", name);
     if (address) {
         out->target.address = *address;
@@ -217,7 +219,7 @@ bool route_judge(struct gateway *gateway, struct route *route, const char *claim
         snprintf(route->name, sizeof(route->name), "%s", claim);
         route->claimed = true;
     }
-    bool lookup = route->target.port == 0 && *route->name;
+    bool lookup = route->is_lookup;
     struct question question = { NULL, route->unresolved ? NULL : &route->target.address,
                                  route->place, route->target.port };
     pthread_rwlock_rdlock(&gateway->lock);

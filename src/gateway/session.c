@@ -5,6 +5,7 @@
 #include "gateway/inspector.h"
 
 enum { ASKED_HEAD = 1, ASKED_UPGRADE = 2, ASKED_IN_1_0 = 4 };
+#define KEEPING_FIELDS "connection proxy-connection keep-alive"
 
 /* A server that hosts many names goes by this header, whatever the certificate was for. */
 static int check_host(struct session *self)
@@ -54,6 +55,7 @@ static bool is_dropped(const struct session *self, const char *name, bool upgrad
            (self->secret_count &&
             field_is_among(name, "accept-encoding sec-websocket-extensions te")) ||
            (self->proxy_authorization && field_is_among(name, "proxy-authorization")) ||
+           (self->proxy_authorization && !upgrades && field_is_among(name, KEEPING_FIELDS)) ||
            (self->request.patterns && field_is_among(name, "expect")) ||
            swaps_set_header(self, name);
 }
@@ -62,6 +64,11 @@ static int write_request(struct message *request)
 {
     struct session *self = CONTAINER_OF(request, struct session, request);
     const llhttp_t *parser = &request->parser;
+    /* Some proxies read only a connection's first request, and would pass on the password in the
+     * next. TRACE would bring it back. */
+    if (self->proxy_authorization && (self->has_asked || parser->method == HTTP_TRACE))
+        return self->has_asked ? -EALREADY : -EBADMSG;
+    self->has_asked = true;
     int r = self->asked_count < MAX_PIPELINED ? check_host(self) : -EMSGSIZE;
     if (r < 0)
         return r;
@@ -95,6 +102,8 @@ static int write_request(struct message *request)
     buffer_add_text(head, self->secret_count          ? "Accept-Encoding: identity\r\n"
                           : self->proxy_authorization ? self->proxy_authorization
                                                       : "");
+    if (self->proxy_authorization && !self->awaits_upgrade)
+        buffer_add_text(head, "Connection: close\r\n");
     return head->failed ? -EMSGSIZE : 0;
 }
 
@@ -133,8 +142,11 @@ static int write_response(struct message *response)
     struct buffer *head = &response->head;
     buffer_add_format(head, "HTTP/1.%d %03d ", parser->http_minor, status);
     replace_all(&self->echoes, response->start.data, response->start.size, head);
+    bool last = self->proxy_authorization && status >= 200;
+    buffer_add_text(head, last ? "\r\nConnection: close" : "");
     for (struct field_cursor field = { 0 }; message_next_field(response, &field);) {
         if (field_is_among(field.name, FRAMING_FIELDS) ||
+            (last && field_is_among(field.name, KEEPING_FIELDS)) ||
             (response->inflates && field_is_among(field.name, "content-encoding")))
             continue;
         buffer_add_text(head, "\r\n");
@@ -160,7 +172,7 @@ int session_from_client(struct session *self, const uint8_t *data, size_t size)
         bool paused = false;
         ssize_t taken = message_feed(&self->request, data + at, size - at, &paused);
         if (taken < 0)
-            return (int)taken;
+            return taken == -EALREADY ? 0 : (int)taken; /* it will ask again */
         at += (size_t)taken;
     }
     struct buffer *rest = self->upgraded ? &self->request.out : &self->unread;

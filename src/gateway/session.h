@@ -20,9 +20,11 @@ struct session {
     struct message response;
     struct patterns in_header, in_path, in_query, in_body[ENCODING_COUNT];
     struct patterns echoes;
+    size_t credential_count; /* among those */
 
     uint8_t asked[MAX_PIPELINED]; /* what each request that waits needs of its response */
     size_t asked_count;
+    bool has_asked;
     bool awaits_upgrade;
     bool upgraded;
     struct buffer unread; /* what followed such a request */

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "gateway/session.h"
 
-enum { MAX_ECHO_PATTERNS = 1024, MIN_ENCODED_BYTES = 8 };
+enum { MAX_CREDENTIALS = 64, MAX_CREDENTIAL_BYTES = 32 << 10, MIN_ENCODED_BYTES = 8 };
 
 static const char *encode(const char *value, enum encoding encoding, struct buffer *out)
 {
@@ -40,15 +40,36 @@ static const char *base64_core(const char *text, size_t lead, struct buffer *out
     return whole.failed || !buffer_text(out) ? NULL : (char *)out->data + (lead * 8 + 5) / 6;
 }
 
+/* Adds from, and the way that other encoders spell it: each pair is what to change, and to what. */
+static void add_spellings(struct patterns *echoes, const char *from, const char *to,
+                          const char *const *pairs)
+{
+    AUTO(patterns_clear) struct patterns changes = { 0 };
+    auto_buffer struct buffer changed = { 0 };
+    for (; *pairs; pairs += 2)
+        patterns_add(&changes, pairs[0], pairs[1]);
+    patterns_add(echoes, from, to);
+    if (from)
+        replace_all(&changes, from, strlen(from), &changed);
+    patterns_add(echoes, buffer_text(&changed), to);
+}
+
+#define PAIRS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
 static void add_echoes(struct patterns *echoes, const struct secret *secret)
 {
     auto_buffer struct buffer from = { 0 };
     auto_buffer struct buffer to = { 0 };
-    for (enum encoding encoding = 0; encoding < ENCODING_COUNT; encoding++)
-        patterns_add(echoes, encode(secret->value, encoding, &from), secret->placeholder);
+    const char *placeholder = secret->placeholder;
+    patterns_add(echoes, secret->value, placeholder);
+    add_spellings(echoes, encode(secret->value, FOR_JSON, &from), placeholder, PAIRS("/", "\\/"));
+    const char *for_url = encode(secret->value, FOR_URL, &from);
+    add_spellings(echoes, for_url, placeholder, PAIRS("%20", "+"));
+    add_spellings(echoes, for_url, placeholder, PAIRS("%2F", "/"));
+    add_spellings(echoes, for_url, placeholder, PAIRS("%2F", "%2f", "%2B", "%2b", "%3D", "%3d"));
     for (size_t lead = 0; lead < 3 && strlen(secret->value) >= MIN_ENCODED_BYTES; lead++)
-        patterns_add(echoes, base64_core(secret->value, lead, &from),
-                     base64_core(secret->placeholder, lead, &to));
+        add_spellings(echoes, base64_core(secret->value, lead, &from),
+                      base64_core(placeholder, lead, &to), PAIRS("+", "-", "/", "_"));
 }
 
 void swaps_prepare(struct session *self)
@@ -88,9 +109,13 @@ static bool write_basic(struct session *self, const char *value, struct buffer *
     if (out->failed)
         return true;
     /* So that an echo of the whole header reads as it was sent. */
-    if (!text_equal(given, (char *)encoded.data) && self->echoes.count < MAX_ECHO_PATTERNS &&
-        encoded.size < KIB)
+    size_t known = self->echoes.count;
+    if (!text_equal(given, (char *)encoded.data)) {
         patterns_add(&self->echoes, (char *)encoded.data, given);
+        self->credential_count += self->echoes.count - known;
+        out->failed |= self->echoes.failed || self->credential_count > MAX_CREDENTIALS ||
+                       encoded.size > MAX_CREDENTIAL_BYTES;
+    }
     buffer_add_format(out, "Basic %s", (char *)encoded.data);
     return true;
 }

@@ -26,7 +26,7 @@ void connection_count(struct connection *self, bool sent, size_t size)
     *(sent ? &self->sent_bytes : &self->received_bytes) += size;
     *(sent ? &counters->sent_bytes : &counters->received_bytes) += size;
     if (self->inbound)
-        counters->port_used_ms = clock_now_ms();
+        audit_port_use(self->gateway, !sent);
 }
 
 static void report(const struct connection *self)
@@ -60,6 +60,25 @@ bool connection_approve(struct connection *self, const char *host)
     return allowed;
 }
 
+/* Names are read even while no rule is about one, since an update may add such a rule. */
+int connection_inspect(struct connection *self, struct inspector *inspector, const uint8_t *data,
+                       size_t size)
+{
+    int r = inspector_feed(inspector, data, size);
+    if (r != -EBADMSG)
+        return r;
+    pthread_mutex_lock(&self->gateway->connections_lock);
+    self->opaque = inspector->done = !self->route.watched;
+    pthread_mutex_unlock(&self->gateway->connections_lock);
+    inspector->kind = STREAM_OTHER;
+    if (self->opaque)
+        return 0;
+    audit_tell(self->gateway->audit, EVENT_DENIED,
+               "network denied: %s was sent malformed TLS or HTTP, or a method that is not known",
+               endpoint_format(&self->route.target).text);
+    return r;
+}
+
 void tcp_cut(struct gateway *gateway, bool all)
 {
     pthread_mutex_lock(&gateway->connections_lock);
@@ -69,7 +88,9 @@ void tcp_cut(struct gateway *gateway, bool all)
             continue;
         /* A copy, since its own thread reads the names in it. */
         struct route route = each->route;
-        if (!all && route_judge(gateway, &route, NULL) &&
+        bool allowed = !all && route_judge(gateway, &route, NULL);
+        each->route.watched = route.watched;
+        if (allowed && !(each->opaque && route.watched) &&
             (route.seen.port != DNS_PORT || route.names_address))
             continue;
         if (all) {
@@ -77,7 +98,8 @@ void tcp_cut(struct gateway *gateway, bool all)
         } else {
             each->route.allowed = false;
             memcpy(each->route.rule, route.rule, sizeof(route.rule));
-            route_note_denial(gateway, &route);
+            if (!allowed)
+                route_note_denial(gateway, &route);
         }
         each->cut = true;
         reset(each->inside_fd);
@@ -148,7 +170,7 @@ static int read_opening(struct connection *self, struct inspector *inspector, st
         if (got <= 0)
             return (int)got;
         early->size += (size_t)got;
-        r = inspector_feed(inspector, room, (size_t)got);
+        r = connection_inspect(self, inspector, room, (size_t)got);
         if (r < 0 || early->size > MAX_HEAD_BYTES)
             return r;
     }
@@ -162,17 +184,17 @@ static int serve_outward(struct connection *self)
         return self->is_lookup ? serve_lookups(self) : -EACCES;
     bool proxied = route_uses_proxy(gateway, &self->route);
     int r = proxied ? 0 : dial_direct(self);
-    if (r < 0 || (!proxied && !self->route.watched))
-        return r < 0 ? r : relay(self, NULL, NULL);
-
     struct watcher watcher = { { approve }, self };
     struct inspector *inspector = &watcher.inspector;
     auto_buffer struct buffer early = { 0 };
-    r = read_opening(self, inspector, &early);
+    if (proxied)
+        r = read_opening(self, inspector, &early);
     /* Proxies seldom tunnel to a port other than 443. */
     bool forwarded = proxied && inspector->kind == STREAM_HTTP && inspector->named;
     if (r == 0 && proxied)
         r = dial_proxy(self, !forwarded);
+    if (r == 0 && gateway->vault)
+        r = read_opening(self, inspector, &early);
     if (r == 0 && forwarded)
         r = forward(self, &early);
     else if (r == 0 && inspector->kind == STREAM_TLS && inspector->done &&
@@ -190,8 +212,7 @@ static void serve(struct task *task)
     struct gateway *gateway = self->gateway;
     int r = 0;
     if (self->inbound) {
-        gateway->counters->port_used_ms = clock_now_ms();
-        audit_tell(gateway->audit, EVENT_KNOCK, "%s", "");
+        audit_port_use(gateway, true);
         r = dial_inside(self);
     } else {
         struct endpoint seen = self->route.seen;
@@ -216,14 +237,14 @@ static void serve(struct task *task)
     }
     close_fd(&self->inside_fd);
     close_fd(&self->outside_fd);
-    gateway->connection_count--;
+    gateway->connection_counts[self->inbound]--;
 }
 
 static int start(const struct doorway *doorway, int fd, union socket_address *address)
 {
     struct gateway *gateway = doorway->gateway;
     bool inbound = doorway->kind == GATEWAY_PUBLISHED;
-    if (gateway->connection_count >= MAX_CONNECTIONS)
+    if (gateway->connection_counts[inbound] >= MAX_CONNECTIONS)
         return -EMFILE;
     /* A captured socket bears the address that the sandbox asked for. */
     struct connection *self =
@@ -242,13 +263,13 @@ static int start(const struct doorway *doorway, int fd, union socket_address *ad
     pthread_mutex_lock(&gateway->connections_lock);
     LIST_INSERT_HEAD(&gateway->connections, self, link);
     pthread_mutex_unlock(&gateway->connections_lock);
-    gateway->connection_count++;
+    gateway->connection_counts[inbound]++;
     int r = workers_run(gateway->workers, &self->task);
     if (r < 0) {
         pthread_mutex_lock(&gateway->connections_lock);
         LIST_REMOVE(self, link);
         pthread_mutex_unlock(&gateway->connections_lock);
-        gateway->connection_count--;
+        gateway->connection_counts[inbound]--;
         free(self);
     }
     return r;
@@ -268,8 +289,8 @@ void tcp_on_connection(struct watch *watch, uint32_t events)
         return;
     audit_log(doorway->gateway->audit, "denied tcp - rule=\"connection limit\"");
     audit_tell(doorway->gateway->audit, EVENT_DENIED,
-               "network denied: a sandbox may have %d connections at once, if the machine can hold "
-               "them; close some",
+               "network denied: a sandbox may have %d connections each way at once, if the machine "
+               "can hold them; close some",
                MAX_CONNECTIONS);
     reset(fd);
     close(fd);

@@ -46,7 +46,7 @@ static void end_flow(struct flow *flow, const char *verdict)
     loop_watch(&gateway->loop, &flow->watch, flow->fd, 0);
     close_fd(&flow->fd);
     TAILQ_REMOVE(&gateway->flows, flow, link);
-    gateway->flow_count--;
+    gateway->flow_counts[is_inbound(flow)]--;
     free(flow);
 }
 
@@ -68,7 +68,7 @@ static void count(struct flow *flow, bool sent, size_t size)
     *(sent ? &gateway->counters->sent_bytes : &gateway->counters->received_bytes) += size;
     flow->used_ms = clock_now_ms();
     if (is_inbound(flow))
-        gateway->counters->port_used_ms = flow->used_ms;
+        audit_port_use(gateway, !sent);
     TAILQ_REMOVE(&gateway->flows, flow, link);
     TAILQ_INSERT_HEAD(&gateway->flows, flow, link);
 }
@@ -139,8 +139,12 @@ static struct flow *open_flow(struct doorway *doorway, const struct datagram *da
         inbound ? (struct endpoint){ LOOPBACK_IPV4, doorway->guest_port } : route->target;
     union socket_address address;
     socklen_t size = endpoint_to_socket(&peer, &address);
-    if (gateway->flow_count == MAX_FLOWS)
-        end_flow(TAILQ_LAST(&gateway->flows, flows), "ended");
+    struct flow *oldest =
+        gateway->flow_counts[inbound] == MAX_FLOWS ? TAILQ_LAST(&gateway->flows, flows) : NULL;
+    while (oldest && is_inbound(oldest) != inbound)
+        oldest = TAILQ_PREV(oldest, flows, link);
+    if (oldest)
+        end_flow(oldest, "ended");
     auto_close int fd =
         inbound ? porter_socket(gateway->porter, AF_INET, SOCK_DGRAM)
                 : socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -154,7 +158,8 @@ static struct flow *open_flow(struct doorway *doorway, const struct datagram *da
     loop_watch(&gateway->loop, &flow->watch, flow->fd, EPOLLIN);
     TAILQ_INSERT_HEAD(&gateway->flows, flow, link);
     gateway->flow_timer.fire = on_expiry;
-    if (gateway->flow_count++ == 0)
+    gateway->flow_counts[inbound]++;
+    if (!TAILQ_NEXT(flow, link))
         loop_set_timer(&gateway->loop, &gateway->flow_timer, deadline_after(FLOW_IDLE_MS));
     return flow;
 }
@@ -204,10 +209,8 @@ static struct flow *admit(struct doorway *doorway, const struct datagram *datagr
 {
     struct gateway *gateway = doorway->gateway;
     struct route route = { .seen = datagram->to };
-    if (doorway->kind == GATEWAY_PUBLISHED) {
-        audit_tell(gateway->audit, EVENT_KNOCK, "%s", "");
+    if (doorway->kind == GATEWAY_PUBLISHED)
         return open_flow(doorway, datagram, &route);
-    }
     route_begin(gateway, "udp", &datagram->to, &route);
     judge(gateway, &route);
     if (datagram->to.port == DNS_PORT && !route.names_address) {

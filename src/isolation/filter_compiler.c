@@ -214,10 +214,11 @@ static void allow_calls(struct compiler *filter)
         RULE(filter, SCMP_ACT_ALLOW, "personality", INT_IS(0, personalities[i]));
 }
 
-/* The host's resolver may ask a daemon, and loads modules. */
+/* The host's resolver loads modules. It gets no unix socket, which could lead to a keeper or to
+ * the user's session. */
 static void allow_for_gateway(struct compiler *filter)
 {
-    static const unsigned families[] = { AF_INET, AF_INET6, AF_UNIX };
+    static const unsigned families[] = { AF_INET, AF_INET6 };
     for (size_t number = 0; number < CALL_NUMBERS; number++)
         filter->actions[number] = SCMP_ACT_ERRNO(ENOSYS);
     set_actions(filter, SCMP_ACT_ALLOW, for_gateway);

@@ -90,6 +90,8 @@ static void lose_gateway(struct keeper *keeper)
                   "the network is closed: its gateway keeps failing; 'cloche logs --source system' "
                   "may say why");
     close_doorways(keeper);
+    json_array_clear(network->ports);
+    status_publish(keeper);
 }
 
 static void log_lines(struct keeper *keeper, uint8_t *text, size_t size)

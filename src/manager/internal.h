@@ -76,6 +76,10 @@ MUST_CHECK int call_check(const struct call *call, struct cloche_error *err);
 /* Kills the sandbox if it is live, and returns its lock once it is at rest. */
 MUST_CHECK int record_halt(const struct call *call, struct record *record, const char *reason,
                            struct cloche_error *err);
+/* Starts one that is at rest, with its lock. Returns 1, or 0 if the record has changed meanwhile.
+ */
+MUST_CHECK int record_start(const struct call *call, struct record *record,
+                            const struct order *order, int lock_fd, struct cloche_error *err);
 /* Says that the sandbox is in the wrong state, and what to do. */
 MUST_CHECK int record_refuse(const struct record *record, struct cloche_error *err);
 /* Makes the files of a stopped sandbox readable, unless somebody else is busy with it. */

@@ -156,13 +156,9 @@ static int claim(const struct call *call, struct record *record, struct cloche_e
     return r < 0 ? r : take_fd(&lock_fd);
 }
 
-/* Returns 1 if it has started the sandbox, or 0 if somebody else got in first. */
-static int try_start(const struct call *call, struct record *record, const struct order *order,
-                     struct cloche_error *err)
+int record_start(const struct call *call, struct record *record, const struct order *order,
+                 int lock_fd, struct cloche_error *err)
 {
-    auto_close int lock_fd = claim(call, record, err);
-    if (lock_fd < 0)
-        return lock_fd == -EAGAIN ? 0 : lock_fd;
     auto_json json_t *afresh =
         json_pack("{s:n,s:n,s:n,s:n,s:n,s:n,s:b}", "reason", "message", "stopped_at", "stopped_by",
                   "exit_code", "signal", "detached", order->detached);
@@ -174,6 +170,15 @@ static int try_start(const struct call *call, struct record *record, const struc
                            .unattended = order->no_wait };
     r = record_launch(call, record, plan, order->warnings, err);
     return r < 0 ? r : 1;
+}
+
+static int try_start(const struct call *call, struct record *record, const struct order *order,
+                     struct cloche_error *err)
+{
+    auto_close int lock_fd = claim(call, record, err);
+    return lock_fd >= 0         ? record_start(call, record, order, lock_fd, err)
+           : lock_fd == -EAGAIN ? 0
+                                : lock_fd;
 }
 
 /* Cuts short whoever is reading the files of a sandbox that is at rest. */

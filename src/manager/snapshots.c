@@ -1,6 +1,7 @@
 /* Snapshots, and what is made from them in place or beside: rollbacks and forks. */
 #include <stdio.h>
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "manager/storage.h"
 #include "model/spec.h"
@@ -177,8 +178,7 @@ static json_t *rollback_changes(const struct record *record, const json_t *image
 static int switch_disk(const struct call *call, struct record *record, const json_t *image,
                        const char *name, struct cloche_error *err)
 {
-    auto_close int lock_fd = record_halt(call, record, STOPPED_FOR_ROLLBACK, err);
-    int r = lock_fd < 0 ? lock_fd : -ESTALE;
+    int r = -ESTALE;
     while (r == -ESTALE && (r = record_reload(call->manager, record, err)) == 0) {
         auto_json json_t *changes = rollback_changes(record, image, name, err);
         r = !changes ? negative(err->code)
@@ -203,10 +203,16 @@ MANAGER_TASK(task_rollback)
     auto_json json_t *warnings = json_array();
     struct order order = { .detached = get_flag(args, "detached") || get_flag(before, "detached"),
                            .warnings = warnings };
-    bool was_live = record->state < STATE_STOPPING;
-    if (switch_disk(call, record, image, name, err) < 0)
+    auto_close int lock_fd = record_halt(call, record, STOPPED_FOR_ROLLBACK, err);
+    if (lock_fd < 0 || switch_disk(call, record, image, name, err) < 0)
         return negative(err->code);
-    int r = was_live ? manager_start(call, record, &order, err) : 0;
+    /* Of rollbacks that race, whichever has the lock starts what any of them has stopped. */
+    int r = 0;
+    while (r == 0 && record->state == STATE_STOPPED &&
+           text_equal(get_text(record->fields, "reason"), STOPPED_FOR_ROLLBACK) &&
+           (r = record_start(call, record, &order, lock_fd, err)) == 0)
+        r = record_reload(call->manager, record, err);
+    close_fd(&lock_fd);
     storage_release(call, get_text(before, "image_id"),
                     get_text(get_member(before, "spec"), "image"));
     if (r < 0)

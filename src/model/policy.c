@@ -54,6 +54,7 @@ static int parse_network(char *text, struct destination *out)
         (length && text_to_u64(length, prefix, &prefix) < 0))
         return -EINVAL;
     /* Whoever writes 0.0.0.0/0 means IPv6 too. */
+    out->ipv6_only = base == 0 && prefix < IPV4_PREFIX;
     out->prefix = prefix ? base + (unsigned)prefix : 0;
     return 0;
 }
@@ -107,6 +108,8 @@ int destination_parse(const char *text, struct destination *out, struct cloche_e
 bool destination_holds(const struct destination *destination, const char *name,
                        const struct address *address)
 {
+    if (destination->ipv6_only && (!address || address_is_ipv4(address)))
+        return false;
     if (!*destination->name)
         return destination->prefix == 0 ||
                (address && address_within(address, &destination->network, destination->prefix));
@@ -151,7 +154,7 @@ static int add_rule(struct policy *policy, bool allow, bool of_secret, const cha
     struct rule *rule = &policy->rules[policy->count++];
     *rule = (struct rule){ allow, of_secret, .text = text };
     int r = destination_parse(text ? text : "", &rule->destination, err);
-    policy->has_names |= *rule->destination.name != '\0';
+    policy->has_names |= of_secret || *rule->destination.name != '\0';
     return r;
 }
 

@@ -26,7 +26,8 @@ struct destination {
     bool below;                   /* the names under name, and not name itself */
     struct address network;
     unsigned prefix; /* 0 with no name is everything */
-    uint16_t port;   /* 0 is any */
+    bool ipv6_only;
+    uint16_t port; /* 0 is any */
 };
 
 MUST_CHECK int destination_parse(const char *text, struct destination *out,
@@ -45,7 +46,7 @@ struct rule {
 struct policy {
     enum net_mode mode;
     bool default_allow;
-    bool has_names; /* some rule is about a name */
+    bool has_names; /* some rule is about a name, or a secret */
     struct rule *rules;
     size_t count;
 };

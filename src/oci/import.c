@@ -115,7 +115,8 @@ static int read_index(struct layout *self, struct recipe *recipe, struct cloche_
     auto_buffer struct buffer names = { 0 };
     auto_json json_t *index = NULL;
     if (read_member(self, "index.json", &text, err) < 0)
-        return error_advise(err, "it must be an OCI layout, or what 'docker save' writes");
+        return error_advise(err, "it must be an OCI layout, or what 'docker save' writes; for a "
+                                 "plain root file system, unpack it and give rootfs:DIR");
     if (document_parse(&text, "index.json", &index, err) < 0)
         return negative(err->code);
     auto_json json_t *chosen = json_array();

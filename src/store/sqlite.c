@@ -112,7 +112,8 @@ static int write_row(struct sqlite_store *self, enum statement which, struct rec
     r = sqlite3_step(statement);
     if (r == SQLITE_CONSTRAINT_UNIQUE && name) {
         error_say(err, -EEXIST,
-                  "a sandbox called '%s' exists; use --replace, or choose another name", name);
+                  "a sandbox called '%s' exists; choose another name, or create it with --replace",
+                  name);
         return negative(error_blame(err, "name"));
     }
     if (r != SQLITE_DONE)

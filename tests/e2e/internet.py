@@ -84,7 +84,7 @@ class Internet:
         self.enter = ["nsenter", f"--net={self.namespace}"]
         self.connect()
         certified = [name for name in NAMES if name != "uncertified.test"]
-        self.certificate = Certificate(folder, *certified, "far.test")
+        self.certificate = Certificate(folder, *certified, "far.test", A)
         self.web = Website(folder / "files")
         self.serve(lambda: self.web.server(80))
         self.serve(lambda: self.web.server(8080))

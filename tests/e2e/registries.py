@@ -53,7 +53,9 @@ class Certificate:
 
     def __init__(self, folder, *names):
         self.certificate, self.key = folder / "ca.crt", folder / "ca.key"
-        listed = ",".join(["IP:127.0.0.1", *(f"DNS:{name}" for name in names)])
+        listed = ",".join(
+            f"{'IP' if name[0].isdigit() else 'DNS'}:{name}" for name in ["127.0.0.1", *names]
+        )
         argv = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
         files = ["-out", self.certificate, "-keyout", self.key]
         subprocess.run(

@@ -90,7 +90,7 @@ def test_the_cause_starts_its_own_line(cloche):
         ("run -v /absent:/a host", "'/absent'", "create it"),
         ("run -v da+ta:/a host", "'da+ta'", "letter"),
         ("run -v /usr:a host", "'/usr:a'", "SOURCE:/PATH"),
-        ("run -v /usr:/a:rx host", "'/usr:/a:rx'", ":ro"),
+        ("run -v /usr:/a:rx host", "'rx'", "ro, noexec"),
         ("run -v /usr:/proc:ro host", "'/proc'", "choose"),
         ("run -v /usr:/a:ro -v /usr:/a/:ro host", "'/a'", "drop"),
         ("run --pull never ubuntu", "'ubuntu:latest'", "pull it"),
@@ -141,8 +141,8 @@ def test_doctor_says_what_holds(anyone):
     report = anyone.json("doctor")
     missing = {check["name"] for check in report["checks"] if not check["ok"]}
     assert report["ok"]
-    assert missing == {"root": set(), "user": {"host image"}}.get(
-        anyone.mode, {"host image", "users"}
+    assert missing == {"root": set(), "user": {"host image", "disk limit"}}.get(
+        anyone.mode, {"host image", "users", "disk limit"}
     )
 
 

@@ -133,6 +133,7 @@ for size in 0, 1, 1473, 9000, 60000:
         ("--allow *.test --deny no.test", ["yes.test", "x.yes.test"]),
         ("--deny no.test:7 --deny *.yes.test", [A, B, SIX, "yes.test"]),
         (f"--deny {A}", [B, SIX, "no.test"]),
+        ("--deny ::/0", [A, B, "yes.test", "x.yes.test", "no.test"]),
         ("--allow inner.test", []),
         ("--allow 0.0.0.0/0", [A, B, SIX, "yes.test", "x.yes.test", "no.test"]),
         (f"--allow inner.test --allow {PRIVATE}", [PRIVATE, "inner.test"]),
@@ -333,6 +334,29 @@ def test_update_cuts_what_is_no_longer_allowed(anyone_online):
     assert f'cut tcp no.test:7 address={B} rule="deny no.test"' in anyone_online.network_log(box)
 
 
+@pytest.mark.parametrize("flags", [["--deny", "a.test"], ["--allow", "yes.test"]])
+def test_update_tells_names_at_one_address_apart(online, internet, flags):
+    script = """
+import http.client, ssl, sys
+trust = ssl.create_default_context(cafile="/ca.crt")
+links = [http.client.HTTPSConnection(host, context=trust) for host in ("a.test", "yes.test")]
+for _ in sys.stdin:
+    for link in links:
+        try:
+            link.request("GET", "/")
+            print(link.getresponse().read().decode(), flush=True)
+        except OSError:
+            print("cut", flush=True)
+"""
+    box = online.create(*internet.trusted())
+    argv = ["exec", "-i", box, "python3", "-c", script]
+    with online.spawn(*argv, stdin=subprocess.PIPE, bufsize=0) as holder:
+        holder.stdin.write(b"\n")
+        assert holder.stdout.readline() == holder.stdout.readline() == b"hello\n"
+        online.out("update", *flags, box)
+        assert holder.communicate(b"\n")[0] == b"cut\nhello\n"
+
+
 def test_update_opens_a_closed_sandbox_and_lasts_across_a_restart(anyone_online):
     box = anyone_online.create("--net", "none")
     fetch = "for host in yes.test no.test; do curl -s $host || printf -; done"
@@ -415,6 +439,7 @@ def test_without_a_route_for_ipv6_the_sandbox_has_none(online):
         r'b"GET / HTTP/1.1\r\nHost: yes.test\r\nHost: a.test\r\n\r\n"',
         r'b"GET / HTTP/1.1\r\nHost : a.test\r\n\r\n"',
         r'b"GET / HTTP/1.1\r\nX: y\r\n Host: a.test\nHost: a.test\n\n"',
+        r'b"G3T / HTTP/1.1\r\nHost: a.test\r\n\r\n"',
         r'b"GET http://a.test/ HTTP/1.1\r\nHost: yes.test\r\n\r\n"',
         r'b"GET / HTTP/1.1\r\nHost: yes.test\r\nX: " + b"x" * 200000 + b"\r\n\r\n"',
     ],
@@ -430,6 +455,28 @@ print(kept.recv(1), tcp("yes.test"))
 """
     assert online.python(PRELUDE + script, "--allow", "yes.test") == r"b'\x00' True"
     assert internet.web.requests == []
+
+
+def test_a_head_that_ends_with_the_stream_is_refused(online, internet):
+    script = r"""
+import socket
+with socket.create_connection(("yes.test", 80)) as link:
+    link.send(b"GET / HTTP/1.1\r\nHost: a.test\r\n")
+    link.shutdown(socket.SHUT_WR)
+    link.recv(1)
+"""
+    assert "malformed" in notes(
+        online.json("run", "--allow", "yes.test", "host", "python3", "-c", script)
+    )
+    assert internet.web.requests == []
+
+
+def test_without_a_rule_about_a_name_anything_passes(online):
+    script = r"""
+for data in b"\26", b"\26\3\1\0\0", b"LIST / HTTP/1.1\r\n\r\n":
+    assert talk(socket.SOCK_STREAM, "a.test", 7, data) == data
+"""
+    online.python(PRELUDE + script)
 
 
 def test_connections_have_a_limit(online):
@@ -473,6 +520,25 @@ def test_the_policy_holds_through_a_proxy(online, internet):
     hosts = ["yes.test", "far.test", PRIVATE, PROXY, "inner.test"]
     assert reached(online, hosts, *proxy()) == ["yes.test", "far.test"]
     assert reached(online, hosts, *proxy(), "--allow", "far.test") == ["far.test"]
+
+
+def test_port_0_is_no_way_around_the_policy(online, internet):
+    request = f"GET / HTTP/1.1\r\nHost: {PRIVATE}\r\n\r\n".encode()
+    script = f"print(talk(socket.SOCK_STREAM, {A!r}, 0, {request!r}))"
+    assert online.python(PRELUDE + script, *proxy()) == "b''"
+    assert internet.web.requests == []
+
+
+def test_the_proxys_password_goes_no_further(online, internet):
+    script = r"""
+with socket.create_connection(("a.test", 80)) as link:
+    link.send(b"GET / HTTP/1.1\r\nHost: a.test\r\n\r\n" * 2)
+    print(link.makefile().read())
+"""
+    said = online.python(PRELUDE + script, *proxy())
+    assert (said.count("hello"), said.count("Connection: close")) == (1, 1)
+    assert online.sh("curl -sS a.test a.test; ! curl -sX TRACE a.test", *proxy()) == "hellohello"
+    assert not any("Proxy-Authorization" in each.headers for each in internet.web.requests)
 
 
 def test_the_operator_can_set_a_proxy_and_its_exceptions(online, internet):

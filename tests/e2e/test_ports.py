@@ -111,3 +111,16 @@ def test_traffic_to_a_port_is_activity_and_wakes_a_paused_sandbox(cloche):
     assert "paus" not in cloche.out("logs", "--source", "system", box)
     until(lambda: json.loads(cloche.out("inspect", box))["state"] == "paused")
     assert fetch(url) == "up\n"
+
+
+def test_traffic_on_an_open_connection_wakes_it_too(cloche):
+    box = cloche.out("create", "--auto-resume", "host", "busybox", "nc", "-lp80", "-e", "cat")
+    until(lambda: cloche("exec", box, "grep", "-q", ":0050 ", "/proc/net/tcp6").returncode == 0)
+    with socket.create_connection(
+        ("127.0.0.1", cloche.json("url", box, 80)["host_port"]), 20
+    ) as link:
+        for word in (b"one", b"two"):
+            link.send(word)
+            assert link.recv(9) == word
+            cloche.out("pause", box)
+            time.sleep(0.05)

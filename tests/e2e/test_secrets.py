@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import pytest
 from harness import processes
+from internet import A
 
 VALUE = "s3cr3t/value+for=tests"
 TOKEN = ["--secret", "TOK@a.test"]
@@ -118,6 +119,35 @@ def test_an_echo_has_the_placeholder_put_back(online, page, version):
     assert response.count(f"Bearer {placeholder}") == {"echo": 2, "big": 128}.get(page, 1)
 
 
+def test_the_pieces_of_an_answer_do_not_tell_a_good_guess_from_a_bad_one(online):
+    def sizes(guess):
+        raw = online.sh(
+            f"curl -sS --raw -H 'Authorization: {guess}_' https://a.test/crumbs", *TOKEN
+        )
+        return raw.split()[::2]
+
+    assert sizes(VALUE[:5]) == sizes("xxxxx") == ["6", "0"]
+
+
+def test_a_short_value_in_long_credentials_is_not_echoed(online):
+    online.env["TOK"] = "hunter2"
+    said = online.sh(f'curl -sS -u "{"0" * 900}:$TOK" https://a.test/echo', *TOKEN)
+    assert b":cloche" in base64.b64decode(said.split()[1])
+
+
+def test_other_spellings_of_an_echo(online):
+    spellings = [VALUE.replace("/", r"\/"), quote(VALUE), quote(VALUE, safe="").lower()]
+    said = online.sh(
+        f"curl -sS -d '{' '.join(spellings)}' https://a.test/echo; echo ' '$TOK", *TOKEN
+    )
+    assert len(set(said.split())) == 1
+
+
+def test_a_secret_for_an_address(online, internet):
+    assert online.sh(f"{CURL} https://{A}", "--secret", f"TOK@{A}") == "hello"
+    assert internet.web.tokens() == [f"Bearer {VALUE}"]
+
+
 def test_an_answer_that_cannot_be_searched_is_withheld(online):
     result = run(online, f"{CURL} https://a.test/brotli")
     assert result["stdout"] == ""
@@ -189,6 +219,16 @@ def test_through_a_proxy(online, internet):
     flags = ["--secret", "TOK@far.test", "--proxy", "corp:pass.word@10.9.0.8:3128"]
     assert online.sh(f"{CURL} https://far.test", *flags) == "hello"
     assert internet.web.tokens() == [f"Bearer {VALUE}"]
+
+
+def test_a_slow_client_behind_a_proxy_is_intercepted_too(online):
+    script = """
+import socket, ssl, time
+link = socket.create_connection(("a.test", 443))
+time.sleep(0.5)
+print(ssl.create_default_context().wrap_socket(link, server_hostname="a.test").getpeercert())
+"""
+    assert "Cloche" in online.python(script, *TOKEN, "--proxy", "corp:pass.word@10.9.0.8:3128")
 
 
 def test_a_header_can_be_set_with_no_placeholder(online, internet):

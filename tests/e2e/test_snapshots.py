@@ -187,6 +187,15 @@ def test_an_ephemeral_sandbox_can_be_rolled_back(cloche, busybox):
     assert cloche.state(box) == "removed"
 
 
+def test_rollbacks_that_race_leave_it_running(cloche, busybox):
+    box = cloche.create(image=busybox)
+    cloche.out("snapshot", "create", box, "start")
+    for _ in range(5):
+        racers = [cloche.spawn("rollback", box, "start") for _ in range(4)]
+        assert [racer.communicate()[1] for racer in racers] == [b""] * 4
+        assert cloche.state(box) == "running"
+
+
 def test_a_fork_makes_all_of_its_children_or_none(cloche, busybox):
     box = cloche.create("--name", "child-3", image=busybox)
     cloche.inside(box, "touch /a")

@@ -386,6 +386,19 @@ def test_commits_on_other_branches_and_later_ones(cloche, project):
     assert project.host("git log -1 --format=%s again") == "amended"
 
 
+def test_a_reset_is_not_advised_where_it_would_drop_the_users_commits(cloche, project):
+    box = project.open(f"echo new >a; {GIT} commit -qam inside")
+    assert b"git reset" in cloche("apply", "--branch", "one", box).stderr
+    project.host(f"{GIT} commit -q --allow-empty -m meanwhile; git branch -D one")
+    assert b"git merge two" in cloche("apply", "--branch", "two", box).stderr
+
+
+def test_exclude_takes_a_list_and_the_hosts_own_paths(cloche, project):
+    (cloche.folder / "link").symlink_to(project.path)
+    box = project.open("", "--exclude", f"{project.path}/.env,{cloche.folder}/link/src,*.log")
+    assert cloche.inside(box, "ls -A").split() == [".git", ".gitignore", "a", "b", "build"]
+
+
 def test_a_repository_that_the_sandbox_made_comes_back_as_a_bundle(cloche):
     plain = cloche.make_folder("plain")
     box = cloche.create("--workspace", plain)

@@ -76,15 +76,14 @@ static void only_its_own_address_opens_a_metadata_service(void **state)
         assert_false(allows(too_wide[i], "a.test", "100.100.100.200", 80));
         assert_false(allows(too_wide[i], "a.test", "fd00:ec2::254", 80));
     }
-    assert_true(allows(POLICY("public", RULE("allow", "169.254.169.254")), NULL, "169.254.169.254",
-                       80));
+    assert_true(
+        allows(POLICY("public", RULE("allow", "169.254.169.254")), NULL, "169.254.169.254", 80));
 }
 
 static void the_first_rule_that_matches_decides(void **state)
 {
-    const char *policy =
-        POLICY("public", RULE("allow", "a.b.test") "," RULE("deny", "*.b.test") "," RULE(
-                             "allow", "*.test:443"));
+    const char *policy = POLICY("public", RULE("allow", "a.b.test") "," RULE(
+                                              "deny", "*.b.test") "," RULE("allow", "*.test:443"));
     assert_true(allows(policy, "a.b.test", "198.51.100.1", 80));
     assert_false(allows(policy, "c.b.test", "198.51.100.1", 443));
     assert_true(allows(policy, "b.test", "198.51.100.1", 443));
