@@ -4,7 +4,6 @@ neither that nor the one that plays the machine has a way out."""
 import contextlib
 import ctypes
 import json
-import os
 import statistics
 import subprocess
 import time

@@ -97,7 +97,8 @@ void audit_log(struct audit *self, const char *format, ...)
 
 void audit_port_use(struct gateway *gateway, bool from_outside)
 {
-    int64_t now_ms = gateway->counters->port_used_ms = clock_now_ms();
+    int64_t now_ms = clock_now_ms();
+    gateway->counters->port_used_ms = now_ms;
     if (!from_outside || now_ms - gateway->knocked_ms < BATCH_MS)
         return;
     gateway->knocked_ms = now_ms;

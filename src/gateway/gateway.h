@@ -79,16 +79,16 @@ struct task {
 
 struct workers *workers_new(void);
 /* Runs task at once, in another thread. */
-MUST_CHECK int workers_run(struct workers *workers, struct task *task);
+MUST_CHECK int workers_run(struct workers *self, struct task *task);
 
 /* audit.c. All are thread-safe. */
 
 struct audit *audit_new(struct loop *loop);
 /* The keeper has a note before this returns, and so before the sandbox sees what it explains. */
-void audit_tell(struct audit *audit, enum gateway_event event, const char *format, ...)
+void audit_tell(struct audit *self, enum gateway_event event, const char *format, ...)
     PRINTF_LIKE(3, 4);
-void audit_log(struct audit *audit, const char *format, ...) PRINTF_LIKE(2, 3);
-void audit_flush(struct audit *audit);
+void audit_log(struct audit *self, const char *format, ...) PRINTF_LIKE(2, 3);
+void audit_flush(struct audit *self);
 /* Call when a published port has traffic. What comes from outside may wake the sandbox. */
 void audit_port_use(struct gateway *gateway, bool from_outside);
 
@@ -102,9 +102,9 @@ struct recent_names {
 };
 
 struct names *names_new(void);
-void names_add(struct names *names, const struct address *address, const char *name);
-bool names_have(struct names *names, const struct address *address, const char *name);
-void names_recent(struct names *names, const struct address *address, struct recent_names *out);
+void names_add(struct names *self, const struct address *address, const char *name);
+bool names_have(struct names *self, const struct address *address, const char *name);
+void names_recent(struct names *self, const struct address *address, struct recent_names *out);
 
 /* route.c */
 
@@ -198,20 +198,20 @@ void tcp_on_connection(struct watch *watch, uint32_t events);
 /* Resets the connections that are no longer allowed, or with all logs and resets every one. */
 void tcp_cut(struct gateway *gateway, bool all);
 /* Judges a host that the sandbox names, and reports a refusal. */
-bool connection_approve(struct connection *connection, const char *host);
+bool connection_approve(struct connection *self, const char *host);
 /* Feeds it what the sandbox sends. */
 struct inspector;
-MUST_CHECK int connection_inspect(struct connection *connection, struct inspector *inspector,
+MUST_CHECK int connection_inspect(struct connection *self, struct inspector *inspector,
                                   const uint8_t *data, size_t size);
-void connection_count(struct connection *connection, bool sent, size_t size);
+void connection_count(struct connection *self, bool sent, size_t size);
 
 /* dial.c */
 
 /* Connects outside_fd, or for an inbound connection inside_fd. */
-MUST_CHECK int dial_direct(struct connection *connection);
-MUST_CHECK int dial_inside(struct connection *connection);
+MUST_CHECK int dial_direct(struct connection *self);
+MUST_CHECK int dial_inside(struct connection *self);
 /* With tunnel, through the proxy to the target; else only to the proxy. */
-MUST_CHECK int dial_proxy(struct connection *connection, bool tunnel);
+MUST_CHECK int dial_proxy(struct connection *self, bool tunnel);
 
 /* relay.c: passes bytes both ways until both have ended. early goes outward first. */
 MUST_CHECK int relay(struct connection *connection, const struct buffer *early,

@@ -14,7 +14,7 @@ enum { MAX_HEAD_BYTES = 128 << 10, TLS_HANDSHAKE = 22 };
 
 struct inspector {
     /* host is a normal name, or an address. */
-    bool (*approve)(struct inspector *inspector, const char *host);
+    bool (*approve)(struct inspector *self, const char *host);
     enum stream_kind kind;
     bool done; /* nothing more can be learned */
     bool named;
@@ -33,8 +33,8 @@ struct inspector {
 };
 
 /* -EACCES if a host is not approved, -EBADMSG if it is malformed. A size of 0 is its end. */
-MUST_CHECK int inspector_feed(struct inspector *inspector, const uint8_t *data, size_t size);
-void inspector_clear(struct inspector *inspector);
+MUST_CHECK int inspector_feed(struct inspector *self, const uint8_t *data, size_t size);
+void inspector_clear(struct inspector *self);
 
 /* The host of HOST[:PORT], as approve() gets it. */
 MUST_CHECK int authority_host(const char *text, size_t length, char out[MAX_HOST_NAME + 1]);

@@ -13,7 +13,7 @@ enum framing { FRAMING_LENGTH, FRAMING_HELD, FRAMING_CHUNKED, FRAMING_CLOSE };
 struct message {
     /* Writes the start line and headers to head, but for the framing; and may set the fields under
      * "how". Returns 0, HEAD_HAS_NO_BODY or a negative errno. */
-    int (*write_start)(struct message *message);
+    int (*write_start)(struct message *self);
     llhttp_t parser;
     struct buffer start;  /* the target, or the reason */
     struct buffer fields; /* names and values by turns, each ended by a NUL */
@@ -36,15 +36,15 @@ struct message {
     int failure;
 };
 
-void message_init(struct message *message, llhttp_type_t type,
-                  int (*write_start)(struct message *message));
+void message_init(struct message *self, llhttp_type_t type,
+                  int (*write_start)(struct message *self));
 /* Returns how much it took, which is less than size only after a change of protocol. Sets
  * *upgraded. */
-MUST_CHECK ssize_t message_feed(struct message *message, const uint8_t *data, size_t size,
+MUST_CHECK ssize_t message_feed(struct message *self, const uint8_t *data, size_t size,
                                 bool *upgraded);
 /* Call when the sender has closed. */
-MUST_CHECK int message_finish(struct message *message);
-void message_clear(struct message *message);
+MUST_CHECK int message_finish(struct message *self);
+void message_clear(struct message *self);
 
 struct field_cursor {
     const char *name;
@@ -52,9 +52,9 @@ struct field_cursor {
 };
 
 /* Steps through the fields, from a zeroed cursor. */
-bool message_next_field(const struct message *message, struct field_cursor *cursor);
+bool message_next_field(const struct message *self, struct field_cursor *cursor);
 /* The last such field's value, or NULL; *count, unless NULL, is how many there are. */
-const char *message_field(const struct message *message, const char *name, size_t *count);
+const char *message_field(const struct message *self, const char *name, size_t *count);
 /* Whether name is in a list of names with spaces between. */
 bool field_is_among(const char *name, const char *list);
 #define FRAMING_FIELDS "content-length transfer-encoding trailer"

@@ -17,16 +17,15 @@ struct patterns {
 };
 
 /* Copies both. One that is there already is passed over. */
-void patterns_add(struct patterns *patterns, const char *from, const char *to);
-void patterns_clear(struct patterns *patterns);
+void patterns_add(struct patterns *self, const char *from, const char *to);
+void patterns_clear(struct patterns *self);
 
 /* Appends data to out, with the longest pattern at each place replaced. held keeps, between calls,
  * an end that has not yet met a separator; with last, nothing is kept. If the replacements
  * make it far longer, out fails. */
-void replace_piece(const struct patterns *patterns, struct buffer *held, const void *data,
-                   size_t size, bool last, struct buffer *out);
-void replace_all(const struct patterns *patterns, const void *data, size_t size,
-                 struct buffer *out);
+void replace_piece(const struct patterns *self, struct buffer *held, const void *data, size_t size,
+                   bool last, struct buffer *out);
+void replace_all(const struct patterns *self, const void *data, size_t size, struct buffer *out);
 
 /* websocket.c: the same for the messages in a server's frames. */
 struct websocket {
@@ -38,6 +37,6 @@ struct websocket {
     struct buffer control;
 };
 
-MUST_CHECK int websocket_replace(struct websocket *websocket, const struct patterns *patterns,
+MUST_CHECK int websocket_replace(struct websocket *self, const struct patterns *patterns,
                                  const uint8_t *data, size_t size, struct buffer *out);
-void websocket_clear(struct websocket *websocket);
+void websocket_clear(struct websocket *self);

@@ -32,18 +32,17 @@ struct session {
     const char *refusal; /* why it failed, if that is about a secret */
 };
 
-void session_begin(struct session *session);
-MUST_CHECK int session_from_client(struct session *session, const uint8_t *data, size_t size);
-MUST_CHECK int session_from_server(struct session *session, const uint8_t *data, size_t size);
+void session_begin(struct session *self);
+MUST_CHECK int session_from_client(struct session *self, const uint8_t *data, size_t size);
+MUST_CHECK int session_from_server(struct session *self, const uint8_t *data, size_t size);
 /* Whether nothing more is to be read from the client for now. */
-bool session_is_waiting(const struct session *session);
-void session_clear(struct session *session);
+bool session_is_waiting(const struct session *self);
+void session_clear(struct session *self);
 
 /* swaps.c: fills the session's patterns from its secrets. */
-void swaps_prepare(struct session *session);
+void swaps_prepare(struct session *self);
 /* Appends a header's value with the placeholders swapped, also inside Basic credentials. */
-void swaps_write_value(struct session *session, const struct field_cursor *field,
-                       struct buffer *out);
+void swaps_write_value(struct session *self, const struct field_cursor *field, struct buffer *out);
 /* Whether a secret sets that header. */
-bool swaps_set_header(const struct session *session, const char *name);
-void swaps_write_headers(const struct session *session, struct buffer *out);
+bool swaps_set_header(const struct session *self, const char *name);
+void swaps_write_headers(const struct session *self, struct buffer *out);

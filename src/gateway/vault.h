@@ -46,7 +46,7 @@ struct authority;
 bool authority_make(const char *sandbox, FILE *out);
 struct authority *authority_read(int fd);
 /* A server's side of TLS, with a certificate for host. Thread-safe. */
-SSL *authority_impersonate(struct authority *authority, const char *host);
+SSL *authority_impersonate(struct authority *self, const char *host);
 
 /* intercept.c. early is what has been read from the sandbox already. */
 

@@ -10,7 +10,7 @@ static void add(struct netlink *out, const void *data, size_t size)
 {
     size_t padded = NLMSG_ALIGN(size);
     out->overflowed |= padded > sizeof(out->bytes) - out->size;
-    if (out->overflowed || size == 0)
+    if (out->overflowed || !data)
         return;
     memset(out->bytes + out->size, 0, padded);
     memcpy(out->bytes + out->size, data, size);

@@ -217,7 +217,7 @@ static int start_gateway(struct keeper *keeper)
     auto_close int theirs = pair[1];
     r = send_settings(keeper);
     for (size_t i = 0; r == 0 && i < count_doorways(network); i++)
-        r = rights_send(network->control_fd, doorway_at(network, i)->kind,
+        r = rights_send(network->control_fd, (uint8_t)doorway_at(network, i)->kind,
                         &doorway_at(network, i)->fd, 1);
     if (r == 0 && (network->gateway_pid = fork()) == 0)
         become_gateway(keeper, path, theirs);
@@ -252,7 +252,8 @@ int network_add_doorway(struct keeper *keeper, enum gateway_order kind, int fd)
     buffer_add(&network->doorways, &doorway, sizeof(doorway));
     if (network->control_fd < 0)
         loop_watch(&keeper->loop, &doorway->watch, fd, EPOLLIN);
-    else if (send_settings(keeper) < 0 || rights_send(network->control_fd, kind, &fd, 1) < 0)
+    else if (send_settings(keeper) < 0 ||
+             rights_send(network->control_fd, (uint8_t)kind, &fd, 1) < 0)
         lose_gateway(keeper);
     return 0;
 }

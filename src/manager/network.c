@@ -21,9 +21,8 @@ static int default_proxy(json_t *spec, struct cloche_error *err)
     if (!url || !*url || get_member(get_member(spec, "network"), "proxy"))
         return 0;
     json_t *network = member_or_new(spec, "network", json_object);
-    auto_free char *list = strdup(getenv(NO_PROXY_VARIABLE) && !get_member(network, "no_proxy")
-                                      ? getenv(NO_PROXY_VARIABLE)
-                                      : "");
+    const char *exempt = get_member(network, "no_proxy") ? NULL : getenv(NO_PROXY_VARIABLE);
+    auto_free char *list = strdup(exempt ? exempt : "");
     int r = list ? set_member(network, "proxy", text_to_json(url)) : -ENOMEM;
     for (char *rest = list, *each = NULL; r == 0 && (each = strsep(&rest, ", "));)
         r = *each ? add_item(member_or_new(network, "no_proxy", json_array),

@@ -65,7 +65,7 @@ def test_url_publishes_on_demand_even_without_a_network(anyone):
     url = anyone.out("url", box, 80)
     assert fetch(url) == "web"
     assert anyone.json("url", box, 80)["url"] == url
-    with pytest.raises(OSError, match="reset|closed"):
+    with pytest.raises(OSError, match=r"reset|closed"):
         fetch(anyone.out("url", box, 81))
 
 

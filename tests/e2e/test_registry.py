@@ -141,9 +141,8 @@ def demand_token(mock, accepts, realm=None):
 def test_bearer_tokens(anyone, mock, way):
     helper = anyone.make_folder("helpers") / "docker-credential-test"
     answer = '{"Username": "ann", "Secret": "pass:word"}'
-    helper.write_text(
-        f'#!/bin/sh\n[ "$1 $(cat) $(id -u)" = "get {mock.host} {anyone.uid}" ] && echo \'{answer}\'\n'
-    )
+    asked = f'[ "$1 $(cat) $(id -u)" = "get {mock.host} {anyone.uid}" ]'
+    helper.write_text(f"#!/bin/sh\n{asked} && echo '{answer}'\n")
     helper.chmod(0o755)
     anyone.env["PATH"] += f":{helper.parent}"
     configs = {

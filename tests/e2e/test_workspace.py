@@ -288,7 +288,8 @@ def test_git_is_never_written_or_run(anyone, anyones):
     proof = anyone.make_folder("proof")
     os.chmod(proof, 0o777)
     box = anyones.open(f"""
-        echo 2 >a; {GIT} commit -qam second; mkdir -p sub/.git .GIT; touch sub/.git/config .GIT/config
+        echo 2 >a; {GIT} commit -qam second
+        mkdir -p sub/.git .GIT; touch sub/.git/config .GIT/config
         printf '#!/bin/sh\\ntouch {proof}/ran\\n' >evil; chmod +x evil
         for hook in post-checkout reference-transaction; do cp evil .git/hooks/$hook; done
         git config core.fsmonitor ./evil; git config uploadpack.packObjectsHook ./evil
