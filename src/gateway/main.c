@@ -65,6 +65,8 @@ static int take_doorway(struct program *self, enum gateway_order kind, int *fd,
     setsockopt(*fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     if (kind == GATEWAY_PUBLISHED)
         setsockopt(*fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+    else /* Loopback needs no pacing, which the machine's default may do. */
+        setsockopt(*fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     const json_t *port =
         kind == GATEWAY_PUBLISHED
             ? json_array_get(get_member(self->gateway.settings, "ports"), self->published++)

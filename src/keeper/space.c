@@ -90,6 +90,7 @@ static void on_timer(struct timer *timer)
     struct keeper *keeper = CONTAINER_OF(timer, struct keeper, space.timer);
     struct space *space = &keeper->space;
     uint64_t left = free_bytes(keeper);
+    footprint_trim_soon(keeper);
     space->free_at_start = GREATER(space->free_at_start, left);
     uint64_t margin = left - LESSER(left, threshold(space));
     int fds[2];
