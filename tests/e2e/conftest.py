@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -21,12 +22,23 @@ from internet import Internet, leave_the_network
 MODES = ["root", "user", "single-id user"]
 
 
-def pytest_sessionstart():
+# Unlike pytest_sessionstart, this runs however late pytest finds this file.
+def pytest_configure():
     if os.geteuid() != 0:
         pytest.exit("these tests make users and cgroups, so they need root", 2)
+    # nohup and a shell's & ignore these, and Cloche then passes none of them on.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     # This is the last use of the machine's network: no test can then send anything out of it.
     subprocess.run([ROOT / "scripts/make-debian-root"], check=True, stdout=subprocess.DEVNULL)
     leave_the_network()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cut_off():
+    own, outer = (os.readlink(f"/proc/{pid}/ns/net") for pid in ("self", os.getppid()))
+    assert own != outer, "the tests are still on the machine's network"
 
 
 @pytest.hookimpl(hookwrapper=True)

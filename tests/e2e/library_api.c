@@ -87,7 +87,9 @@ static void a_terminal_is_resized_and_interrupted(void **state)
         box, NULL,
         &CLOCHE_EXEC_OPTIONS(
                 .flags = CLOCHE_EXEC_TTY | CLOCHE_EXEC_OPEN_STDIN,
-                .script = "stty -echo -opost; printf .; read -r _; stty size; exec sleep 99"),
+                .script = "stty -echo -opost; printf .; read -r _; exec python3 -c '"
+                          "import os, signal; signal.signal(2, signal.SIG_DFL); "
+                          "print(*os.get_terminal_size()[::-1], flush=True); signal.pause()'"),
         &process, &err));
     OK(cloche_process_read(process, 0, &event, &err));
     assert_int_equal(cloche_process_read(process, 20, &event, &err), -ETIMEDOUT);
