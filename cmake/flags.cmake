@@ -17,8 +17,8 @@ if(CLOCHE_WERROR)
   add_compile_options(-Werror)
 endif()
 
-# Init is static, so it takes neither the sanitizers nor glibc's checks.
-set(hosted "$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,cloche-init>>")
+# The programs of init.cmake take neither the sanitizers nor glibc's checks.
+set(hosted "$<NOT:$<BOOL:$<TARGET_PROPERTY:BARE>>>")
 if(CLOCHE_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_options("$<${hosted}:${sanitizers}>")

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -37,6 +38,28 @@ ssize_t read_some(int fd, void *data, size_t size)
         got = read(fd, data, size);
     while (got < 0 && errno == EINTR);
     return got < 0 ? negative(-errno) : got;
+}
+
+int read_exactly(int fd, void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = read_some(fd, (uint8_t *)data + done, size - done);
+        if (got <= 0)
+            return got < 0 ? (int)got : -EPIPE;
+        done += (size_t)got;
+    }
+    return 0;
+}
+
+int fd_copy(int from_fd, int to_fd, uint64_t size)
+{
+    while (size > 0) {
+        ssize_t done = sendfile(to_fd, from_fd, NULL, LESSER(size, GIB));
+        if (done <= 0)
+            return done < 0 ? -errno : -EPIPE;
+        size -= (uint64_t)done;
+    }
+    return 0;
 }
 
 int read_all(int fd, size_t max_bytes, struct buffer *out)
@@ -72,6 +95,26 @@ int file_read_line(int dir_fd, const char *path, char *out, size_t size)
         return negative((int)got);
     out[got > 0 && out[got - 1] == '\n' ? got - 1 : got] = '\0';
     return 0;
+}
+
+int fd_read_number(int fd, const char *key, uint64_t *out)
+{
+    char text[8192];
+    ssize_t size = pread(fd, text, sizeof(text) - 1, 0);
+    if (size < 0)
+        return -errno;
+    text[size] = '\0';
+    char *rest = text;
+    for (char *line = NULL; (line = strsep(&rest, "\n"));)
+        if (!key || (text_equal(strsep(&line, " "), key) && line))
+            return text_to_u64(line, UINT64_MAX, out);
+    return -ENOENT;
+}
+
+int file_read_number(int dir_fd, const char *path, const char *key, uint64_t *out)
+{
+    auto_close int fd = dir_fd < 0 ? -1 : openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -ENOENT : fd_read_number(fd, key, out);
 }
 
 int file_set(int dir_fd, const char *path, const char *text)

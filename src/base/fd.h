@@ -10,12 +10,19 @@
 MUST_CHECK int write_all(int fd, const void *data, size_t size);
 /* One read(), repeated if a signal interrupts it. */
 MUST_CHECK ssize_t read_some(int fd, void *data, size_t size);
+/* -EPIPE if fd ends first. */
+MUST_CHECK int read_exactly(int fd, void *data, size_t size);
+/* Between the files' own offsets; -EPIPE if from_fd ends first. */
+MUST_CHECK int fd_copy(int from_fd, int to_fd, uint64_t size);
 /* Appends all that fd holds to out; -EFBIG past max_bytes. */
 MUST_CHECK int read_all(int fd, size_t max_bytes, struct buffer *out);
 
 MUST_CHECK int file_read(int dir_fd, const char *path, size_t max_bytes, struct buffer *out);
 /* Reads the start of a file as a string, without its final newline. */
 MUST_CHECK int file_read_line(int dir_fd, const char *path, char *out, size_t size);
+/* The number after key in a file of "key number" lines, or with no key the file's one number. */
+MUST_CHECK int fd_read_number(int fd, const char *key, uint64_t *out);
+MUST_CHECK int file_read_number(int dir_fd, const char *path, const char *key, uint64_t *out);
 /* Writes to a file that exists, as the kernel's settings are written. */
 MUST_CHECK int file_set(int dir_fd, const char *path, const char *text);
 /* Makes a file that does not exist yet. */

@@ -101,6 +101,7 @@ OPTION_SETTER(drop_label);
 OPTION_SETTER(add_choice);
 OPTION_SETTER(add_script);
 OPTION_SETTER(set_json_option);
+OPTION_SETTER(set_json_file);
 OPTION_SETTER(set_spec_file);
 OPTION_SETTER(set_replace);
 OPTION_SETTER(set_entrypoint);
@@ -157,6 +158,8 @@ void terminal_restore(struct terminal *terminal);
 
 #define VERB(name) int name(struct cli *cli, struct cloche_error *err)
 /* create.c */
+/* False if the flags so far choose the shell provider, whose operands are all the command. */
+bool cli_takes_image(const struct cli *cli);
 VERB(verb_run);
 VERB(verb_create);
 /* sandboxes.c */
@@ -200,3 +203,5 @@ VERB(verb_apply);
 /* system.c */
 VERB(verb_doctor);
 VERB(verb_gc);
+VERB(verb_providers);
+VERB(verb_vm_setup);

@@ -1,14 +1,25 @@
 /* cloche run and cloche create. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
+
+bool cli_takes_image(const struct cli *cli)
+{
+    const json_t *spec = get_member(cli->local, "spec");
+    const json_t *chooser = get_member(cli->args, "provider") ? cli->args : spec;
+    const char *provider = get_text(chooser, "provider");
+    return provider ? !text_equal(provider, "shell")
+                    : !get_member(cli->args, "via") && !get_member(spec, "via");
+}
 
 static int read_operands(struct cli *cli, struct cloche_error *err)
 {
-    if (cli_set_operand(cli, "image", 0, err) < 0 || cli_set_words(cli, "argv", 1, err) < 0 ||
-        cli_read_secrets(cli, err) < 0)
+    bool has_image = cli_takes_image(cli);
+    if ((has_image && cli_set_operand(cli, "image", 0, err) < 0) ||
+        cli_set_words(cli, "argv", has_image, err) < 0 || cli_read_secrets(cli, err) < 0)
         return negative(err->code);
-    if (!get_member(cli->args, "image"))
+    if (has_image && !get_member(cli->args, "image"))
         return error_say(err, -EINVAL, "%s needs IMAGE, as in: %s", cli->verb->name,
                          cli->verb->example);
     bool quiet = get_flag(cli->local, "quiet") && !get_member(cli->args, "log_level");

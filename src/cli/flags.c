@@ -14,6 +14,8 @@ const struct option spec_flags[] = {
       "Show a folder at /workspace, copy-on-write" },
     { "exclude", 0, "GLOB[,GLOB]", "exclude", add_words, "Hide files of the workspace" },
     { "pull", 0, "POLICY", "pull", set_text_option, "if-missing, always or never (if-missing)" },
+    { "disk-only", 0, NULL, "disk_only", set_flag_option,
+      "Leave out the memory that a snapshot has" },
     { "hostname", 0, "NAME", "hostname", set_text_option, "Host name (the start of the id)" },
     { "security", 0, "PROFILE", "security", set_text_option, "default or restricted" },
     { "nested-userns", 0, NULL, "nested_userns", set_flag_option, "Allow user namespaces inside" },
@@ -22,7 +24,17 @@ const struct option spec_flags[] = {
     { "script", 0, "NAME=FILE", "scripts", add_script, "Put a script on PATH" },
     { "spec", 0, "FILE.json", NULL, set_spec_file, "Read a spec; flags win over it" },
     { "quiet", 'q', NULL, NULL, set_local_flag, "Say and log only errors" },
-    { "provider", 0, "NAME", "provider", set_text_option, "What runs the sandbox (native)" },
+    { "provider", 0, "NAME", "provider", set_text_option, "native, vm, shell or mock (native)" },
+    { "via", 0, "COMMAND", "via", set_text_option,
+      "shell: runs a command there, as ssh HOST does" },
+    { "via-start", 0, "COMMAND", "via_start", set_text_option, "shell: starts the machine" },
+    { "via-stop", 0, "COMMAND", "via_stop", set_text_option, "shell: stops it" },
+    { "via-status", 0, "COMMAND", "via_status", set_text_option, "shell: says whether it runs" },
+    { "via-root", 0, "DIR", "via_root", set_text_option,
+      "shell: file calls stay in it (/workspace)" },
+    { "project", 0, "DIR", "project", set_text_option,
+      "shell: your folder, which is ROOT/ITS-NAME there" },
+    { "mock", 0, "FILE.json", "mock", set_json_file, "mock: its files, answers and faults" },
     { 0 },
 };
 
@@ -297,5 +309,29 @@ const struct option apply_flags[] = {
 
 const struct option doctor_flags[] = {
     { "leaks", 0, NULL, "leaks", set_flag_option, "Exit 1 if anything of ours has no owner" },
+    { 0 },
+};
+
+const struct option pause_flags[] = {
+    { "save", 0, NULL, "save", set_flag_option,
+      "vm: move its memory to the disk, and free the RAM" },
+    { 0 },
+};
+
+const struct option memory_flags[] = {
+    { "memory", 0, NULL, "memory", set_flag_option, "Fail unless running processes are kept too" },
+    { 0 },
+};
+
+const struct option disk_only_flags[] = {
+    { "disk-only", 0, NULL, "disk_only", set_flag_option, "vm: leave out memory and processes" },
+    { 0 },
+};
+
+const struct option vm_setup_flags[] = {
+    { "package", 0, "FILE.deb", "package", set_text_option,
+      "A kernel's package (the distribution's)" },
+    { "kernel", 0, "FILE", "kernel", set_text_option, "A kernel's image, instead" },
+    { "modules", 0, "DIR", "modules", set_text_option, "Its modules (/lib/modules/ITS-VERSION)" },
     { 0 },
 };

@@ -110,14 +110,15 @@ int options_parse(struct cli *cli, int count, char **all, struct cloche_error *e
     while (words.next < words.end) {
         char *word = *words.next++;
         int r = 0;
-        if (text_equal(word, "--") && !separated && (!flags_over || cli->operand_count == 1)) {
+        if (text_equal(word, "--") && !separated &&
+            (!flags_over || (cli->operand_count == 1 && cli_takes_image(cli)))) {
             flags_over = separated = true;
         } else if (flags_over || word[0] != '-' || !word[1]) {
             cli->operands[cli->operand_count++] = word;
             flags_over |= cli->verb->takes_command;
             /* No program is named like a flag, so this is one in the wrong place. */
             if (cli->verb->takes_command && cli->operand_count == 2 && !separated &&
-                word[0] == '-' && word[1])
+                word[0] == '-' && word[1] && cli_takes_image(cli))
                 return error_say(err, -EINVAL, "put the flag '%s' before '%s', not after it", word,
                                  cli->operands[0]);
         } else {

@@ -81,19 +81,33 @@ OPTION_SETTER(set_json_option)
                  : option_store(cli->args, option->key, parsed, err);
 }
 
-OPTION_SETTER(set_spec_file)
+static int read_object(const char *path, json_t **out, struct cloche_error *err)
 {
     auto_buffer struct buffer text = { 0 };
-    auto_json json_t *spec = NULL;
-    int r = read_file(value, &text, err);
+    auto_json json_t *object = NULL;
+    int r = read_file(path, &text, err);
     if (r < 0)
         return r;
-    if (encoding_normalize(&text, err) < 0 || parse_json(buffer_text(&text), &spec, err) < 0)
-        return error_wrap(err, err->code, "%s", value);
-    if (!json_is_object(spec))
-        return error_say(err, -EINVAL, "%s must hold a JSON object, such as {\"image\": \"host\"}",
-                         value);
-    return option_store(cli->local, option->name, take_ptr(&spec), err);
+    if (encoding_normalize(&text, err) < 0 || parse_json(buffer_text(&text), &object, err) < 0)
+        return error_wrap(err, err->code, "%s", path);
+    if (!json_is_object(object))
+        return error_say(err, -EINVAL, "%s must hold a JSON object, in { and }", path);
+    *out = take_ptr(&object);
+    return 0;
+}
+
+OPTION_SETTER(set_json_file)
+{
+    json_t *object = NULL;
+    int r = read_object(value, &object, err);
+    return r < 0 ? r : option_store(cli->args, option->key, object, err);
+}
+
+OPTION_SETTER(set_spec_file)
+{
+    json_t *spec = NULL;
+    int r = read_object(value, &spec, err);
+    return r < 0 ? r : option_store(cli->local, option->name, spec, err);
 }
 
 OPTION_SETTER(set_replace)

@@ -1,4 +1,4 @@
-/* cloche doctor and cloche gc. */
+/* The verbs that are about the machine, and no one sandbox. */
 #include <stdio.h>
 
 #include "base/text.h"
@@ -49,4 +49,42 @@ VERB(verb_gc)
         print_leaks(leaks);
     }
     return json_array_size(leaks) > 0;
+}
+
+VERB(verb_providers)
+{
+    auto_json json_t *result = NULL;
+    int r = cli_call(cli, "provider.list", &result, err);
+    const json_t *items = get_member(result, "items");
+    if (r == 0 && cli->json)
+        cli_print_json(items);
+    if (r < 0 || cli->json)
+        return r;
+    size_t i = 0;
+    json_t *provider = NULL;
+    printf("%-18s", "FEATURE");
+    json_array_foreach(items, i, provider)
+        printf("%8s", get_text(provider, "name"));
+    for (size_t row = 0; feature_names[row]; row++) {
+        printf("\n%-18s", feature_names[row]);
+        json_array_foreach(items, i, provider)
+            printf("%8s",
+                   get_flag(get_member(provider, "features"), feature_names[row]) ? "yes" : "-");
+    }
+    putchar('\n');
+    return 0;
+}
+
+VERB(verb_vm_setup)
+{
+    auto_json json_t *result = NULL;
+    int r = cli_call(cli, "vm.setup", &result, err);
+    if (r < 0)
+        return r;
+    cli_say_warnings(cli, result);
+    if (cli->json)
+        cli_print_json(result);
+    else
+        printf("Linux %s is ready for --provider vm\n", get_text(result, "release"));
+    return 0;
 }

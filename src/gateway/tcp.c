@@ -110,7 +110,7 @@ void tcp_cut(struct gateway *gateway, bool all)
         pthread_mutex_unlock(&gateway->connections_lock);
 }
 
-static int read_exactly(int fd, uint8_t *data, size_t size)
+static int read_in_time(int fd, uint8_t *data, size_t size)
 {
     int64_t deadline = deadline_after(OPENING_TIMEOUT_MS);
     for (size_t at = 0; at < size;) {
@@ -126,10 +126,10 @@ static int read_exactly(int fd, uint8_t *data, size_t size)
 static int serve_lookups(const struct connection *self)
 {
     uint8_t query[MAX_DATAGRAM];
-    for (uint8_t length[2]; read_exactly(self->inside_fd, length, sizeof(length)) == 0;) {
+    for (uint8_t length[2]; read_in_time(self->inside_fd, length, sizeof(length)) == 0;) {
         size_t size = (size_t)(length[0] << 8 | length[1]);
         auto_buffer struct buffer answer = { 0 };
-        int r = read_exactly(self->inside_fd, query, size);
+        int r = read_in_time(self->inside_fd, query, size);
         if (r < 0 || (r = dns_answer(self->gateway, query, size, false, &answer)) < 0 ||
             (r = write_all(self->inside_fd,
                            (uint8_t[]){ (uint8_t)(answer.size >> 8), (uint8_t)answer.size }, 2)) <

@@ -53,8 +53,8 @@ MUST_CHECK int lease_publish(const struct lease *lease, const char *name, const 
 /* stack.c */
 
 MUST_CHECK int stack_read(int home_fd, const char *id, json_t **out, struct cloche_error *err);
-/* config is the image's own, or NULL. The stack survives a power cut once the lease's file system
- * has been synced. */
+/* config is the image's own, or NULL. Any memory is taken from the lease's folder. The stack
+ * survives a power cut once the lease's file system has been synced. */
 MUST_CHECK int stack_write(const struct lease *lease, const char *id, json_t *stack,
                            const struct buffer *config, struct cloche_error *err);
 MUST_CHECK int stack_read_config(int home_fd, const char *id, struct buffer *out);

@@ -56,6 +56,11 @@ int image_of_base(const char *home, const char *reference, json_t **out, struct 
                                                            : resolve_rootfs(home, folder, out, err);
 }
 
+json_t *image_of_nothing(void)
+{
+    return json_pack("{s:[],s:{},s:s}", "layers", "env", "shell", "/bin/sh");
+}
+
 int image_of_id(const char *home, int home_fd, const char *id, json_t **out,
                 struct cloche_error *err)
 {

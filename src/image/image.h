@@ -6,6 +6,8 @@
  *     origin        the id of the image or imported snapshot that it was first made from
  *     env, shell, user, workdir, entrypoint, cmd   defaults for commands
  *     workspace     {path, exclude, created_at, inode, uid, gid}, if the layers hold changes to one
+ *     memory        {size_bytes, accelerator, ram_bytes, cpu_count, commands, spec}, if the stack
+ * has a virtual machine's in STACK_MEMORY
  */
 #pragma once
 
@@ -17,6 +19,8 @@
  * working directory. */
 MUST_CHECK int image_of_base(const char *home, const char *reference, json_t **out,
                              struct cloche_error *err);
+/* For a provider that runs elsewhere. */
+json_t *image_of_nothing(void);
 /* A stored stack, whose base must still be usable. */
 MUST_CHECK int image_of_id(const char *home, int home_fd, const char *id, json_t **out,
                            struct cloche_error *err);
@@ -27,7 +31,8 @@ const char *image_rootfs(const json_t *image, struct pool *pool);
 
 /* The folders at the machine's root that `host` shows. NULL-terminated. On most machines all but
  * the first are symlinks into it, or absent. */
-extern const char *const host_folders[];
+enum { HOST_FOLDER_COUNT = 7 };
+extern const char *const host_folders[HOST_FOLDER_COUNT + 1];
 
 /* Opens the layer under `host`: a fresh /etc and an empty skeleton. It is built, in scratch_fd,
  * when the machine has changed, and then cached in home. The layer is at path, and stays there

@@ -56,6 +56,8 @@ int stack_write(const struct lease *lease, const char *id, json_t *stack,
         r = facts_write(lease->fd, DRAFT "/" STACK_FACTS, stack);
     if (r == 0 && config)
         r = file_create(lease->fd, DRAFT "/" STACK_CONFIG, 0600, config->data, config->size);
+    if (r == 0 && get_member(stack, "memory"))
+        r = or_errno(renameat(lease->fd, STACK_MEMORY, lease->fd, DRAFT "/" STACK_MEMORY));
     if (r == 0)
         r = lease_publish(lease, DRAFT, HOME_STACKS, id);
     if (r == -EEXIST)

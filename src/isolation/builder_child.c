@@ -108,14 +108,17 @@ static int build_mounts(const struct plan *plan, struct cloche_error *err)
 {
     int bind_fds[MAX_MOUNTS];
     struct kernel_mounts kernel;
+    struct room room;
     mount_act_as(plan, ids_of_root(plan->ids));
     if (binds_open(plan, bind_fds, err) < 0 || kernel_mounts_open(plan, &kernel, err) < 0 ||
-        root_assemble(plan, err) < 0)
+        (plan->machine && room_open(&room, err) < 0) || root_assemble(plan, err) < 0)
         return negative(err->code);
     /* Not chroot(): that keeps the host's tree, and breaks sandboxes that programs make inside. */
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return error_errno(err, "switch to the sandbox's root");
     int r = binds_attach(plan, bind_fds, err);
+    if (r == 0 && plan->machine)
+        r = room_enter(&room, err);
     return r < 0 ? r : kernel_mounts_attach(&kernel, plan->spec, err);
 }
 
@@ -126,7 +129,10 @@ static int drop_privileges(const struct plan *plan, struct cloche_error *err)
         return error_errno(err, "join the sandbox's user namespace");
     /* Init keeps an ordinary caller's ids, which are what lets it join that user's v1 cgroups. */
     struct id_pair init = plan->ids->caller;
-    if ((plan->ids->mode != IDS_SINGLE && syscall(SYS_setgroups, 0, NULL) < 0) ||
+    /* A group may be what lets that user open /dev/kvm. */
+    bool keeps_groups =
+        plan->ids->mode == IDS_SINGLE || (plan->kvm && plan->ids->mode != IDS_OWN_RANGE);
+    if ((!keeps_groups && syscall(SYS_setgroups, 0, NULL) < 0) ||
         syscall(SYS_setresgid, init.gid, init.gid, init.gid) < 0 ||
         syscall(SYS_setresuid, init.uid, init.uid, init.uid) < 0)
         return error_errno(err, "become the sandbox's root");

@@ -123,9 +123,9 @@ static int set_number(int dir_fd, const char *file, uint64_t number)
     return file_set(dir_fd, file, text);
 }
 
-static int limit_memory(struct cgroup *cgroup, int fd, uint64_t asked)
+static int limit_memory(struct cgroup *cgroup, int fd, const struct spec *spec)
 {
-    uint64_t bytes = asked ? asked : DEFAULT_MEMORY_BYTES;
+    uint64_t bytes = spec_memory_bytes(spec);
     int r = set_number(fd, cgroup->v2 ? "memory.max" : "memory.limit_in_bytes", bytes);
     if (r < 0)
         return r;
@@ -143,18 +143,19 @@ static int limit_memory(struct cgroup *cgroup, int fd, uint64_t asked)
     return r;
 }
 
-static int limit_pids(struct cgroup *cgroup, int fd, uint64_t asked)
+static int limit_pids(struct cgroup *cgroup, int fd, const struct spec *spec)
 {
-    cgroup->pids_limit = asked ? asked : DEFAULT_PIDS;
+    cgroup->pids_limit = spec_pids(spec);
     cgroup->pids_events_fd = openat(fd, "pids.events", O_RDONLY | O_CLOEXEC);
     return set_number(fd, "pids.max", cgroup->pids_limit);
 }
 
 /* Having a cgroup at all is what makes the share fair. A new one has the default period. */
-static int limit_cpu(struct cgroup *cgroup, int fd, uint64_t millicpus)
+static int limit_cpu(struct cgroup *cgroup, int fd, const struct spec *spec)
 {
-    uint64_t quota_us = millicpus * CPU_PERIOD_US / 1000;
-    return millicpus ? set_number(fd, cgroup->v2 ? "cpu.max" : "cpu.cfs_quota_us", quota_us) : 0;
+    uint64_t quota_us = spec->millicpus * CPU_PERIOD_US / 1000;
+    return spec->millicpus ? set_number(fd, cgroup->v2 ? "cpu.max" : "cpu.cfs_quota_us", quota_us)
+                           : 0;
 }
 
 static int explain_missing(const struct cgroup *cgroup, const char *what, struct cloche_error *err)
@@ -181,7 +182,7 @@ int cgroup_limit(struct cgroup *cgroup, const struct spec *spec, struct id_pair 
         const char *field;
         const char *refusal;
         uint64_t asked;
-        int (*apply)(struct cgroup *cgroup, int fd, uint64_t asked);
+        int (*apply)(struct cgroup *cgroup, int fd, const struct spec *spec);
     } limits[] = {
         { HIERARCHY_MEMORY, "memory_bytes", "cannot limit memory", spec->memory_bytes,
           limit_memory },
@@ -193,7 +194,7 @@ int cgroup_limit(struct cgroup *cgroup, const struct spec *spec, struct id_pair 
         if (fd < 0 && !limits[i].asked)
             continue;
         r = fd < 0 ? explain_missing(cgroup, limits[i].refusal, err)
-                   : limits[i].apply(cgroup, fd, limits[i].asked);
+                   : limits[i].apply(cgroup, fd, spec);
         if (r < 0 && fd >= 0)
             error_set(err, r, "%s", limits[i].refusal);
         if (r < 0)
@@ -215,40 +216,20 @@ int cgroup_work_path(const struct cgroup *cgroup, char *out, size_t size)
                        cgroup->name);
 }
 
-static int read_number(int fd, const char *key, uint64_t *out)
-{
-    char text[8192];
-    ssize_t size = pread(fd, text, sizeof(text) - 1, 0);
-    if (size < 0)
-        return -errno;
-    text[size] = '\0';
-    char *rest = text;
-    for (char *line = NULL; (line = strsep(&rest, "\n"));)
-        if (!key || (text_equal(strsep(&line, " "), key) && line))
-            return text_to_u64(line, UINT64_MAX, out);
-    return -ENOENT;
-}
-
-int cgroup_read_number(int dir_fd, const char *file, const char *key, uint64_t *out)
-{
-    auto_close int fd = dir_fd < 0 ? -1 : openat(dir_fd, file, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -ENOENT : read_number(fd, key, out);
-}
-
 struct limit_counts cgroup_counts(const struct cgroup *cgroup)
 {
     struct limit_counts counts = { 0 };
-    BEST_EFFORT(read_number(cgroup->memory_events_fd, "oom_kill", &counts.memory_kills));
-    BEST_EFFORT(read_number(cgroup->pids_events_fd, "max", &counts.refused_forks));
+    BEST_EFFORT(fd_read_number(cgroup->memory_events_fd, "oom_kill", &counts.memory_kills));
+    BEST_EFFORT(fd_read_number(cgroup->pids_events_fd, "max", &counts.refused_forks));
     return counts;
 }
 
 uint64_t cgroup_memory_peak(const struct cgroup *cgroup)
 {
     uint64_t peak = 0;
-    BEST_EFFORT(cgroup_read_number(cgroup->fd[HIERARCHY_MEMORY],
-                                   cgroup->v2 ? "memory.peak" : "memory.max_usage_in_bytes", NULL,
-                                   &peak));
+    BEST_EFFORT(file_read_number(cgroup->fd[HIERARCHY_MEMORY],
+                                 cgroup->v2 ? "memory.peak" : "memory.max_usage_in_bytes", NULL,
+                                 &peak));
     return peak;
 }
 

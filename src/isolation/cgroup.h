@@ -62,9 +62,6 @@ MUST_CHECK int cgroup_check_freezer(const struct cgroup *cgroup, struct cloche_e
 /* Returns once every process has stopped, or with none stopped. */
 MUST_CHECK int cgroup_freeze(const struct cgroup *cgroup, bool frozen, struct cloche_error *err);
 
-/* The number after key in a file of "key number" lines, or with no key the file's one number. */
-MUST_CHECK int cgroup_read_number(int dir_fd, const char *file, const char *key, uint64_t *out);
-
 void cgroup_close(struct cgroup *cgroup);
 
 /* Removes the cgroups that folder_fd lists, once their processes have died. Idempotent. */

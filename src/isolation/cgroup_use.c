@@ -10,16 +10,15 @@ struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
 {
     struct cgroup_usage usage = { 0 };
     uint64_t number = 0;
-    if (cgroup_read_number(cgroup->fd[HIERARCHY_CPUACCT], "cpuacct.usage", NULL, &number) == 0)
+    if (file_read_number(cgroup->fd[HIERARCHY_CPUACCT], "cpuacct.usage", NULL, &number) == 0)
         usage.cpu_us = number / 1000;
     else
-        BEST_EFFORT(cgroup_read_number(cgroup->fd[HIERARCHY_UNIFIED], "cpu.stat", "usage_usec",
-                                       &usage.cpu_us));
+        BEST_EFFORT(file_read_number(cgroup->fd[HIERARCHY_UNIFIED], "cpu.stat", "usage_usec",
+                                     &usage.cpu_us));
     int memory_fd = cgroup->fd[HIERARCHY_MEMORY];
-    BEST_EFFORT(cgroup_read_number(memory_fd,
-                                   cgroup->v2 ? "memory.current" : "memory.usage_in_bytes", NULL,
-                                   &usage.memory_bytes));
-    if (cgroup_read_number(memory_fd, "memory.stat", "inactive_file", &number) == 0)
+    BEST_EFFORT(file_read_number(memory_fd, cgroup->v2 ? "memory.current" : "memory.usage_in_bytes",
+                                 NULL, &usage.memory_bytes));
+    if (file_read_number(memory_fd, "memory.stat", "inactive_file", &number) == 0)
         usage.memory_bytes -= LESSER(number, usage.memory_bytes);
     return usage;
 }
@@ -44,7 +43,7 @@ static bool is_frozen(const struct cgroup *cgroup)
 {
     uint64_t frozen = 0;
     char state[16];
-    if (cgroup_read_number(cgroup->fd[HIERARCHY_UNIFIED], "cgroup.events", "frozen", &frozen) == 0)
+    if (file_read_number(cgroup->fd[HIERARCHY_UNIFIED], "cgroup.events", "frozen", &frozen) == 0)
         return frozen;
     return file_read_line(cgroup->fd[HIERARCHY_FREEZER], "freezer.state", state, sizeof(state)) ==
                0 &&

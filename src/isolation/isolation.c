@@ -97,7 +97,8 @@ static int send_setup(struct isolation *isolation, const struct plan *plan)
     /* Through a bind, a file capability would hold on the host. */
     uint64_t withheld = spec->has_writable_bind ? CAPABILITY(CAP_SETFCAP) : 0;
     struct guest_setup setup = {
-        .capabilities = spec->restricted ? 0 : DEFAULT_CAPABILITIES & ~withheld,
+        /* A guest applies the profile itself, and its files are served with these. */
+        .capabilities = spec->restricted && !plan->machine ? 0 : DEFAULT_CAPABILITIES & ~withheld,
         .own_capabilities = INIT_CAPABILITIES,
         .no_new_privileges = spec->restricted,
         .single_id = isolation->ids.mode == IDS_SINGLE,
@@ -139,19 +140,9 @@ static int spawn_builder(struct isolation *isolation, struct plan *plan, struct 
 
 int isolation_await_init(struct isolation *isolation, int cancel_fd, struct cloche_error *err)
 {
-    struct frame frame;
-    struct guest_report report = { 0 };
-    enum guest_phase phase = PHASE_BOOTING;
-    int r = channel_wait_receive(&isolation->control, &frame, cancel_fd,
-                                 deadline_after(BOOT_TIMEOUT_MS));
-    if (r == 0)
-        r = guest_report_decode(&frame, &phase, &report);
-    if (r < 0)
-        return error_set(err, r, "the sandbox's init did not start");
-    if (report.type == GUEST_FAILED) {
-        *err = report.error;
+    if (guest_await_answer(&isolation->control, "the sandbox's init did not start", cancel_fd,
+                           deadline_after(BOOT_TIMEOUT_MS), err) < 0)
         return negative(err->code);
-    }
     char path[64];
     snprintf(path, sizeof(path), "/proc/%d/ns/mnt", isolation->init_pid);
     isolation->mounts_fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -174,6 +165,8 @@ int isolation_start(struct isolation *isolation, struct isolation_request *reque
         .fleeting = request->fleeting,
         .used_before = !request->first,
         .lenient = request->dormant,
+        .machine = request->machine,
+        .kvm = request->kvm,
         .workspace_map_fd = -1,
         .ids = &isolation->ids,
         .namespaces = &isolation->namespaces,
@@ -259,6 +252,7 @@ int isolation_destroy(int sandboxes_fd, const char *id, bool with_folder, struct
     if (folder_fd < 0)
         return folder_fd == -ENOENT ? 0 : error_set(err, folder_fd, "open sandbox %s", id);
     unlinkat(folder_fd, SANDBOX_SOCKET, 0);
+    unlinkat(folder_fd, SANDBOX_MEMORY, 0);
     int r = cgroup_destroy(folder_fd, err);
     if (r < 0 || !with_folder)
         return r;

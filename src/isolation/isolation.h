@@ -16,6 +16,8 @@ struct isolation_request {
     const json_t *image; /* see image/image.h */
     int64_t rollbacks;
     bool first;
+    bool machine; /* it is for QEMU, and init_path is cloche-vm */
+    bool kvm;
     bool fleeting; /* the disk need not survive a crash */
     bool dormant;  /* only its files are wanted, so a bind whose source has gone is left out */
     /* Called as late as can be, before anything is made that could be left behind. It sets

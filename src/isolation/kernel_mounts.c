@@ -19,6 +19,7 @@ static const struct {
 } devices[DEVICE_COUNT] = {
     { "/dev/null", 1, 3 },   { "/dev/zero", 1, 5 },    { "/dev/full", 1, 7 },
     { "/dev/random", 1, 8 }, { "/dev/urandom", 1, 9 }, { "/dev/tty", 5, 0 },
+    { "/dev/kvm", 10, 232 }, /* only for QEMU */
 };
 
 static const char *const links[][2] = {
@@ -62,9 +63,10 @@ int kernel_mounts_open(const struct plan *plan, struct kernel_mounts *mounts,
                   mounts->proc_fd < 0 ? "/proc" : "/sys");
         return negative(namespaces_advise(err));
     }
+    mounts->device_count = plan->kvm ? DEVICE_COUNT : DEVICE_COUNT - 1;
     /* Root makes the nodes anew, which is quicker. */
     mounts->bound_devices = plan->ids->mode != IDS_OWN_RANGE || !may_make_devices();
-    for (size_t i = 0; mounts->bound_devices && i < DEVICE_COUNT; i++) {
+    for (size_t i = 0; mounts->bound_devices && i < mounts->device_count; i++) {
         /* Read-only still lets the device be written, but not its node be changed. */
         mounts->device_fds[i] = mount_clone(devices[i].path, false, MOUNT_ATTR_RDONLY, -1);
         if (mounts->device_fds[i] < 0)
@@ -87,7 +89,7 @@ static int make_dev(const struct kernel_mounts *mounts, const struct spec *spec)
                   (const char *const[]){ "mode", "755", "size", "1m", "nr_inodes", "1024", NULL });
     int r = mount_attach(dev, "/dev");
     mode_t mask = umask(0);
-    for (size_t i = 0; r == 0 && i < DEVICE_COUNT; i++) {
+    for (size_t i = 0; r == 0 && i < mounts->device_count; i++) {
         mode_t mode = mounts->bound_devices ? S_IFREG : S_IFCHR | 0666;
         r = or_errno(mknod(devices[i].path, mode, makedev(devices[i].major, devices[i].minor)));
         if (r == 0 && mounts->bound_devices)

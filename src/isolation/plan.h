@@ -25,6 +25,8 @@ struct plan {
     bool host;          /* the machine's system folders go over the layers */
     bool has_workspace; /* the image has its own /workspace */
     bool has_root_home;
+    bool machine; /* see room.c */
+    bool kvm;
     const struct buffer *authority; /* the sandbox's CA, or empty */
     struct buffer image_authorities;
     bool has_usual_bundle; /* those are at USUAL_BUNDLE, through no symlink */
@@ -65,12 +67,13 @@ MUST_CHECK int binds_attach(const struct plan *plan, const int fds[MAX_MOUNTS],
                             struct cloche_error *err);
 
 /* kernel_mounts.c: /dev, /proc and /sys, in the same two steps. */
-enum { DEVICE_COUNT = 6 };
+enum { DEVICE_COUNT = 7 };
 
 struct kernel_mounts {
     int proc_fd;
     int sys_fd;
     bool bound_devices;
+    size_t device_count;
     int device_fds[DEVICE_COUNT];
 };
 
@@ -78,6 +81,14 @@ MUST_CHECK int kernel_mounts_open(const struct plan *plan, struct kernel_mounts 
                                   struct cloche_error *err);
 MUST_CHECK int kernel_mounts_attach(const struct kernel_mounts *mounts, const struct spec *spec,
                                     struct cloche_error *err);
+
+/* room.c: for a virtual machine, in the same two steps, between the binds and the kernel's. */
+struct room {
+    int fd;
+    int host_fds[HOST_FOLDER_COUNT];
+};
+MUST_CHECK int room_open(struct room *room, struct cloche_error *err);
+MUST_CHECK int room_enter(const struct room *room, struct cloche_error *err);
 
 /* mount.c: the steps that those are made of. Each returns a negative errno on failure. */
 

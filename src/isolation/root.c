@@ -12,6 +12,7 @@
 #include "isolation/plan.h"
 #include "model/address.h"
 #include "model/home.h"
+#include "wire/machine.h"
 
 /* The topmost lower layer: mount points, and what differs from one sandbox to the next. */
 #define SETUP "setup"
@@ -145,7 +146,8 @@ static int write_setup(const struct plan *plan)
              plan->hostname);
     if (r == 0)
         r = file_create(AT_FDCWD, SETUP "/etc/hosts", 0644, text, strlen(text));
-    static const char resolver[] = "nameserver " GUEST_RESOLVER_TEXT "\n";
+    const char *resolver = plan->machine ? "nameserver " MACHINE_RESOLVER "\n"
+                                         : "nameserver " GUEST_RESOLVER_TEXT "\n";
     if (r == 0)
         r = file_create(AT_FDCWD, SETUP "/etc/resolv.conf", 0644, resolver, strlen(resolver));
     if (r == 0 && plan->authority->size > 0)

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 
-enum { KILL_CONFIRM_MS = 5000, RUN_KILL_CONFIRM_MS = 500 };
+enum { KILL_CONFIRM_MS = 5000, RUN_KILL_CONFIRM_MS = 500, SLOW_KILL_CONFIRM_MS = 30000 };
 /* How far output may run ahead of a slow foreground reader once the command has to end. */
 #define HURRIED_BYTES (8 * MIB)
 
@@ -60,21 +60,34 @@ static void on_input_writable(struct watch *watch, uint32_t events)
         close_input(command);
 }
 
-static void finish(struct command *command)
+/* A guest has said which of its limits struck. */
+static void read_limits(struct command *command)
 {
-    struct keeper *keeper = command->keeper;
+    const struct keeper *keeper = command->keeper;
     const struct cgroup *cgroup = &keeper->isolation.cgroup;
-    struct limit_counts counts = cgroup_counts(cgroup);
     struct outcome *outcome = &command->outcome;
-    outcome->duration_ms = clock_now_ms() - command->started_ms;
-    outcome->sandbox_stopping = lifecycle_stop_message(keeper);
+    if (keeper->kind == KIND_VM) {
+        outcome->memory_limit_bytes = spec_memory_bytes(&keeper->spec);
+        outcome->process_limit = spec_pids(&keeper->spec);
+        return;
+    }
+    struct limit_counts counts = cgroup_counts(cgroup);
     outcome->killed_for_memory = counts.memory_kills > command->counts_at_start.memory_kills;
     outcome->memory_limit_bytes = cgroup->memory_limit_bytes;
     outcome->memory_peak_bytes = outcome->killed_for_memory ? cgroup_memory_peak(cgroup) : 0;
     outcome->hit_process_limit = counts.refused_forks > command->counts_at_start.refused_forks;
+    outcome->process_limit = cgroup->pids_limit;
+}
+
+static void finish(struct command *command)
+{
+    struct keeper *keeper = command->keeper;
+    struct outcome *outcome = &command->outcome;
+    read_limits(command);
+    outcome->duration_ms = clock_now_ms() - command->started_ms;
+    outcome->sandbox_stopping = lifecycle_stop_message(keeper);
     outcome->disk_limit_bytes = keeper->spec.disk_bytes;
     outcome->filled_host = outcome->sandbox_stopping && keeper->cause == CAUSE_DISK_FULL;
-    outcome->process_limit = cgroup->pids_limit;
     BEST_EFFORT(result_describe(outcome, command->info));
     network_catch_up(keeper);
     json_array_extend(get_member(command->info, "notes"), command->notes);
@@ -99,12 +112,11 @@ static void finish(struct command *command)
 static void on_refusal(struct command *command, const struct guest_report *report)
 {
     static const enum reason reasons[FAILURE_COUNT] = {
-        [FAILURE_OTHER] = REASON_NOT_EXECUTABLE,
-        [FAILURE_NOT_FOUND] = REASON_NOT_FOUND,
-        [FAILURE_NOT_EXECUTABLE] = REASON_NOT_EXECUTABLE,
-        [FAILURE_BAD_CWD] = REASON_BAD_CWD,
+        [FAILURE_OTHER] = REASON_NOT_EXECUTABLE,          [FAILURE_NOT_FOUND] = REASON_NOT_FOUND,
+        [FAILURE_NOT_EXECUTABLE] = REASON_NOT_EXECUTABLE, [FAILURE_BAD_CWD] = REASON_BAD_CWD,
+        [FAILURE_TRANSPORT] = REASON_TRANSPORT_FAILED,
     };
-    if (report->failure == FAILURE_OTHER)
+    if (report->failure == FAILURE_OTHER || report->failure == FAILURE_TRANSPORT)
         readers_announce(command, &report->error);
     command->outcome.refusal = reasons[report->failure];
     command->outcome.refusal_message = report->error.message;
@@ -149,6 +161,10 @@ static int on_frame(struct command *command, struct frame *frame)
         set_integer(command->info, "pid", report.pid);
         readers_announce(command, NULL);
         history_record(command);
+    } else if (report.type == GUEST_LIMITED) {
+        command->outcome.killed_for_memory = report.struck & STRUCK_MEMORY;
+        command->outcome.hit_process_limit = report.struck & STRUCK_PROCESSES;
+        command->outcome.memory_peak_bytes = report.memory_peak_bytes;
     } else if (report.type == GUEST_EXITED) {
         command->outcome.exit_code = (int)report.exit_code;
         command->outcome.signal = (int)report.signal;
@@ -215,7 +231,11 @@ void command_kill(struct command *command)
         return;
     command->killed = true;
     /* A sandbox that was made for this command has nothing else to lose. */
-    int patience = command == command->keeper->only_command ? RUN_KILL_CONFIRM_MS : KILL_CONFIRM_MS;
+    const struct keeper *keeper = command->keeper;
+    int patience = command == keeper->only_command && keeper->kind != KIND_SHELL
+                       ? RUN_KILL_CONFIRM_MS
+                   : keeper->kind == KIND_NATIVE ? KILL_CONFIRM_MS
+                                                 : SLOW_KILL_CONFIRM_MS;
     loop_set_timer(&command->keeper->loop, &command->backstop, deadline_after(patience));
     command_tell(command, GUEST_SIGNAL, SIGKILL, TARGET_TREE);
 }
@@ -256,10 +276,15 @@ void command_begin(struct command *command)
     command_rewatch(command);
 }
 
-void command_drain(struct command *command)
+void command_catch_up(struct command *command)
 {
     while (command->stream.fd >= 0 && receive(command))
         continue;
+}
+
+void command_drain(struct command *command)
+{
+    command_catch_up(command);
     end_stream(command);
     command_rewatch(command);
 }

@@ -41,6 +41,12 @@ struct command {
 /* args has passed command_fields. Unless it is given a foreground client, it is detached. */
 MUST_CHECK int command_start(struct keeper *keeper, const json_t *args, bool main,
                              struct command **out, struct cloche_error *err);
+/* What another keeper must know to go on with the running commands, in a copy of their memory. */
+json_t *commands_bequeath(struct keeper *keeper);
+/* Takes one item of that. */
+MUST_CHECK int command_adopt(struct keeper *keeper, const json_t *bequest,
+                             struct cloche_error *err);
+bool commands_are_starting(const struct keeper *keeper);
 /* One that is running, by its id or "main"; or NULL. */
 struct command *command_find(const struct keeper *keeper, const char *id);
 /* Whether any but the main process is. */
@@ -68,7 +74,9 @@ void command_tell(struct command *command, enum guest_frame type, uint32_t first
 void command_kill(struct command *command);
 /* Sends SIGTERM, and kills it after grace_ms. */
 void command_terminate(struct command *command, int64_t grace_ms);
-/* Takes in what its stream still holds, and ends it. */
+/* Takes in what its stream holds by now. */
+void command_catch_up(struct command *command);
+/* That, and ends it. */
 void command_drain(struct command *command);
 
 /* readers.c */

@@ -1,17 +1,20 @@
 /* Starting commands, and acting on all of them at once. */
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/fd.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "keeper/command.h"
 #include "wire/rights.h"
 
 enum { MAX_LIVE_COMMANDS = 4096, MAX_SHOWN_BYTES = 4096, MAX_NETWORK_NOTES = 10 };
+enum { ADOPT_TIMEOUT_MS = 10000 };
 
-static int open_streams(struct command *command, bool with_stdin)
+static int open_streams(struct command *command, enum guest_order order, bool with_stdin)
 {
     int stream[2];
     int input[2] = { -1, -1 };
@@ -23,7 +26,7 @@ static int open_streams(struct command *command, bool with_stdin)
         return -errno;
     command->input = channel_take(input[0], 0);
     auto_close int input_end = input[1];
-    return rights_send(command->keeper->isolation.control.fd, ORDER_COMMAND,
+    return rights_send(command->keeper->isolation.control.fd, (uint8_t)order,
                        (int[]){ stream_end, input_end }, with_stdin ? 2 : 1);
 }
 
@@ -64,12 +67,16 @@ static size_t count_commands(const struct keeper *keeper)
     return count;
 }
 
+/* With no request, args is a bequest. */
 static int send_to_init(struct command *command, const json_t *args, const struct buffer *request)
 {
     const json_t *input = get_member(args, "stdin");
-    int r = open_streams(command, input || get_flag(args, "open_stdin"));
+    bool lasting = command->main && command->detached && command->keeper->kind == KIND_SHELL;
+    enum guest_order order = !request ? ORDER_ADOPT : lasting ? ORDER_MAIN : ORDER_COMMAND;
+    int r = open_streams(command, order, input || get_flag(args, "open_stdin"));
     if (r == 0)
-        r = channel_send_buffer(&command->stream, GUEST_EXEC, request);
+        r = request ? channel_send_buffer(&command->stream, GUEST_EXEC, request)
+                    : stand_in_add_number(command->keeper, (uint32_t)get_integer(args, "pid", 0));
     if (r == 0 && input)
         r = bytes_from_json(input, &command->input.out);
     if (r == 0 && input && !channel_is_backlogged(&command->input))
@@ -77,7 +84,7 @@ static int send_to_init(struct command *command, const json_t *args, const struc
     if (r == 0)
         r = random_bytes(&command->number, sizeof(command->number));
     command->number = command->number >> 16 | 1; /* twelve digits, and never 0 */
-    if (r == 0 && !(command->info = describe(command, args, request->size)))
+    if (r == 0 && !(command->info = describe(command, args, request ? request->size : 0)))
         r = -ENOMEM;
     if (r < 0) {
         channel_close(&command->stream);
@@ -86,18 +93,12 @@ static int send_to_init(struct command *command, const json_t *args, const struc
     return r;
 }
 
-int command_start(struct keeper *keeper, const json_t *args, bool main, struct command **out,
-                  struct cloche_error *err)
+static int add_command(struct keeper *keeper, const json_t *args, const struct buffer *request,
+                       bool main, struct command **out, struct cloche_error *err)
 {
-    if (count_commands(keeper) >= MAX_LIVE_COMMANDS)
-        return error_say(err, -EAGAIN, "the sandbox has %d live commands; end some first",
-                         MAX_LIVE_COMMANDS);
-    network_catch_up(keeper); /* what was denied before is not this command's doing */
-    auto_buffer struct buffer request = { 0 };
-    int r = invocation_encode(keeper, args, &request, err);
-    auto_free struct command *command = r < 0 ? NULL : calloc(1, sizeof(*command));
+    auto_free struct command *command = calloc(1, sizeof(*command));
     if (!command)
-        return r < 0 ? r : error_oom(err);
+        return error_oom(err);
     *command = (struct command){
         .keeper = keeper,
         .stream.fd = -1,
@@ -109,7 +110,7 @@ int command_start(struct keeper *keeper, const json_t *args, bool main, struct c
         .timeout_ms = get_integer(args, "timeout_ms", 0),
         .counts_at_start = cgroup_counts(&keeper->isolation.cgroup),
     };
-    r = send_to_init(command, args, &request);
+    int r = send_to_init(command, args, request);
     if (r < 0)
         return error_set(err, r, "pass the command to the sandbox");
     if (main && keeper->main_command)
@@ -120,6 +121,62 @@ int command_start(struct keeper *keeper, const json_t *args, bool main, struct c
     *out = take_ptr(&command);
     command_begin(*out);
     return 0;
+}
+
+int command_start(struct keeper *keeper, const json_t *args, bool main, struct command **out,
+                  struct cloche_error *err)
+{
+    if (count_commands(keeper) >= MAX_LIVE_COMMANDS)
+        return error_say(err, -EAGAIN, "the sandbox has %d live commands; end some first",
+                         MAX_LIVE_COMMANDS);
+    network_catch_up(keeper); /* what was denied before is not this command's doing */
+    auto_buffer struct buffer request = { 0 };
+    int r = invocation_encode(keeper, args, &request, err);
+    return r < 0 ? r : add_command(keeper, args, &request, main, out, err);
+}
+
+static json_t *bequeath(const struct command *command)
+{
+    static const char *const kept[] = { "pid", "argv", "script", "context", "tty", "main", NULL };
+    int64_t left_ms = command->paused_deadline - command->keeper->paused_ms;
+    auto_json json_t *bequest =
+        json_pack("{s:b,s:I}", "open_stdin",
+                  command->input.fd >= 0 && !channel_is_backlogged(&command->input), "timeout_ms",
+                  (json_int_t)(command->paused_deadline ? GREATER(left_ms, 1) : 0));
+    return copy_members(bequest, command->info, kept) < 0 ? NULL : take_ptr(&bequest);
+}
+
+json_t *commands_bequeath(struct keeper *keeper)
+{
+    auto_json json_t *all = json_array();
+    int r = 0;
+    for (struct command *command = TAILQ_FIRST(&keeper->commands), *next = NULL; command;
+         command = next) {
+        next = TAILQ_NEXT(command, link);
+        command_catch_up(command);
+        if (command->phase == PHASE_RUNNING && !command->finished && !command->killed)
+            r |= add_item(all, bequeath(command));
+        command_rewatch(command);
+    }
+    return r < 0 ? NULL : take_ptr(&all);
+}
+
+int command_adopt(struct keeper *keeper, const json_t *bequest, struct cloche_error *err)
+{
+    /* Its orders are taken one at a time, and there may be thousands. */
+    BEST_EFFORT(
+        fd_wait(keeper->isolation.control.fd, POLLOUT, -1, deadline_after(ADOPT_TIMEOUT_MS)));
+    return add_command(keeper, bequest, NULL, get_flag(bequest, "main"),
+                       &(struct command *){ NULL }, err);
+}
+
+bool commands_are_starting(const struct keeper *keeper)
+{
+    const struct command *command = NULL;
+    TAILQ_FOREACH(command, &keeper->commands, link)
+        if (!command->finished && command->phase == PHASE_STARTING)
+            return true;
+    return false;
 }
 
 struct command *command_find(const struct keeper *keeper, const char *id)

@@ -5,9 +5,10 @@
 #include "keeper/command.h"
 
 /* Takes: the context, the script, whether to stay where it starts, the names of its variables, and
- * then NAME=VALUE for each that this call sets. */
+ * then NAME=VALUE for each that this call sets. The shell provider sets CLOCHE_FOLDER. */
 static const char wrapper[] =
-    "__cloche_file=" GUEST_FOLDER "/contexts/$1.$USER __cloche_script=$2 __cloche_names=$4\n"
+    "__cloche_file=${CLOCHE_FOLDER:-" GUEST_FOLDER "}/contexts/$1.$USER\n"
+    "__cloche_script=$2 __cloche_names=$4\n"
     "[ -z \"$3\" ] || __cloche_cwd=$PWD\n"
     "[ -O \"$__cloche_file\" ] && . \"$__cloche_file\" 2>/dev/null\n"
     "[ -z \"$3\" ] || cd \"$__cloche_cwd\"\n"

@@ -17,8 +17,9 @@ static char **build_argv(struct pool *pool, const json_t *argv)
 
 static json_t *merge_env(const struct keeper *keeper, const json_t *args)
 {
-    auto_json json_t *env = json_pack("{s:s,s:s*}", "HOSTNAME", keeper->hostname, "TERM",
-                                      get_flag(args, "tty") ? "xterm-256color" : NULL);
+    auto_json json_t *env =
+        json_pack("{s:s*,s:s*}", "HOSTNAME", keeper->kind == KIND_SHELL ? NULL : keeper->hostname,
+                  "TERM", get_flag(args, "tty") ? "xterm-256color" : NULL);
     auto_json json_t *secrets = json_pack("{s:o}", "env", secrets_environment(keeper));
     const json_t *const layers[] = { keeper->image, secrets, keeper->spec.json, args };
     for (size_t i = 0; i < ARRAY_SIZE(layers); i++)

@@ -5,10 +5,15 @@
 
 #include "isolation/isolation.h"
 #include "journal/journal.h"
+#include "keeper/machine.h"
 #include "keeper/network.h"
 #include "model/state.h"
+#include "wire/guest.h"
 
 struct command;
+
+/* By its provider. With the last two, another program stands in for init. */
+enum kind { KIND_NATIVE, KIND_VM, KIND_SHELL };
 
 /* Why a sandbox stops. */
 enum cause {
@@ -27,6 +32,8 @@ enum cause {
     CAUSE_INIT_DIED,
     CAUSE_UNRESPONSIVE,
     CAUSE_STUCK,
+    CAUSE_STOPPED_OUTSIDE,
+    CAUSE_MISSING,
 };
 
 enum client_role {
@@ -81,6 +88,7 @@ struct keeper {
     struct loop loop;
     json_t *launch; /* the arguments that it was started with */
     const char *id;
+    enum kind kind;
     bool brief_creator;
     bool dormant; /* the sandbox counts as stopped, and is here only for its files to be read */
     struct spec spec;
@@ -91,6 +99,7 @@ struct keeper {
     int listen_fd;
     int signal_fd;
     struct isolation isolation;
+    struct machine machine;
 
     enum state state;
     json_t *status; /* what the record should say */
@@ -128,6 +137,19 @@ MUST_CHECK int launch_sandbox(struct keeper *keeper, const char *home, struct ch
 
 /* Finds another of Cloche's programs, beside this one. */
 MUST_CHECK int sibling_find(const char *name, char path[PATH_MAX]);
+
+/* stand_in.c */
+/* Sends an order with a new stream, and with file_fd unless that is -1. Returns the stream. */
+MUST_CHECK int stand_in_open(const struct keeper *keeper, enum guest_order order, int file_fd);
+/* For an order that has just been sent, and takes one. */
+MUST_CHECK int stand_in_add_number(const struct keeper *keeper, uint32_t number);
+/* As guest_await_answer(). If it exits instead, err has its last words. */
+MUST_CHECK int stand_in_await(struct keeper *keeper, struct channel *stream, const char *what,
+                              int cancel_fd, int64_t deadline, struct cloche_error *err);
+/* Call once it has exited. Returns whether it said why. */
+bool stand_in_last_words(struct keeper *keeper, struct cloche_error *out);
+/* In place of isolation_start(). */
+MUST_CHECK int stand_in_start_shell(struct keeper *keeper, struct cloche_error *err);
 
 /* clients.c */
 
@@ -194,12 +216,12 @@ void log_append(struct keeper *keeper, const struct journal_entry *entry);
 /* metrics.c: answers client from a process of its own. */
 MUST_CHECK int metrics_send(struct client *client, struct cloche_error *err);
 
-/* What the sandbox's processes have written to any disk. It may block: call it in a child. */
-uint64_t metrics_written_bytes(pid_t init);
-/* Runs body in a process that nothing waits for, and which has only fd, as its stdin. */
-MUST_CHECK int
-metrics_in_child(int fd, void (*body)(const struct keeper *keeper, struct cgroup_usage usage),
-                 const struct keeper *keeper);
+/* Runs body in a process that nothing waits for. It has only fd, as its stdin, and other_fd, unless
+ * that is -1, as its stdout. */
+MUST_CHECK int metrics_in_child(int fd, int other_fd,
+                                void (*body)(const struct keeper *keeper,
+                                             struct cgroup_usage usage),
+                                const struct keeper *keeper);
 
 /* loans.c */
 

@@ -57,6 +57,17 @@ static void await_file_clock(int64_t wall_ms)
     }
 }
 
+/* The stand-in bounds the wait: only it knows whether a machine is being started. */
+static int reach_machine(struct start *start, int cancel_fd, struct cloche_error *err)
+{
+    struct keeper *keeper = start->keeper;
+    if (make_folder(&start->request, err) < 0 || stand_in_start_shell(keeper, err) < 0 ||
+        clients_listen(keeper, err) < 0 || lifecycle_begin(keeper, err) < 0)
+        return negative(err->code);
+    return guest_await_answer(&keeper->isolation.control, "the machine was not reached", cancel_fd,
+                              NO_DEADLINE, err);
+}
+
 static int build(struct keeper *keeper, const char *home, struct channel *launcher,
                  json_t *warnings, struct cloche_error *err)
 {
@@ -64,13 +75,19 @@ static int build(struct keeper *keeper, const char *home, struct channel *launch
     snprintf(keeper->hostname, hostname ? sizeof(keeper->hostname) : SHORT_ID_LENGTH + 1, "%s",
              hostname ? hostname : keeper->id);
     char init_path[PATH_MAX];
+    bool machine = keeper->kind == KIND_VM;
+    const char *program = machine ? "cloche-vm" : "cloche-init";
+    if (machine && machine_prepare(keeper, warnings, err) < 0)
+        return negative(err->code);
     struct start start = { .keeper = keeper, .launcher = launcher };
     start.request = (struct isolation_request){
         .id = keeper->id,
         .home = home,
         .init_path = init_path,
         .hostname = keeper->hostname,
-        .spec = &keeper->spec,
+        .spec = machine ? &keeper->machine.room : &keeper->spec,
+        .machine = machine,
+        .kvm = keeper->machine.shape.kvm,
         .image = keeper->image,
         .rollbacks = get_integer(keeper->launch, "rollbacks", 0),
         .first = get_flag(keeper->launch, "first"),
@@ -82,14 +99,19 @@ static int build(struct keeper *keeper, const char *home, struct channel *launch
     int r = loop_open(&keeper->loop);
     if (r < 0)
         return error_set(err, r, "make the keeper's event loop");
-    r = sibling_find("cloche-init", init_path);
+    r = sibling_find(program, init_path);
     if (r < 0)
-        return error_set(err, r, "find cloche-init");
+        return error_set(err, r, "find %s", program);
     int cancel_fd = get_flag(keeper->launch, "unattended") ? -1 : KEEPER_FD_CREATOR;
-    if (isolation_start(&keeper->isolation, &start.request, warnings, err) < 0 ||
+    if (keeper->kind == KIND_SHELL)
+        return reach_machine(&start, cancel_fd, err);
+    /* A guest has its limits even where the host has no cgroup. */
+    auto_json json_t *unsaid = machine ? json_array() : NULL;
+    if (isolation_start(&keeper->isolation, &start.request, machine ? unsaid : warnings, err) < 0 ||
         clients_listen(keeper, err) < 0 || lifecycle_begin(keeper, err) < 0 ||
         isolation_await_init(&keeper->isolation, cancel_fd, err) < 0 ||
-        (!keeper->dormant && network_begin(keeper, warnings, err) < 0))
+        (!keeper->dormant && network_begin(keeper, warnings, err) < 0) ||
+        (machine && machine_boot(keeper, cancel_fd, err) < 0))
         return negative(err->code);
     if (keeper->spec.workspace)
         await_file_clock(get_integer(keeper->launch, "workspace_ms", 0));
@@ -101,12 +123,14 @@ static int start_main(struct keeper *keeper, struct cloche_error *err)
 {
     const json_t *main = get_member(keeper->spec.json, "main");
     struct command *command = NULL;
-    if (!main || keeper->dormant || get_member(keeper->launch, "command"))
-        return 0;
-    int r = command_start(keeper, main, true, &command, err);
+    /* Restored memory has it still, or has seen it end. */
+    const json_t *saved = get_member(keeper->machine.memory, "spec");
+    bool wanted = main && !keeper->dormant && !get_member(keeper->launch, "command") &&
+                  !json_equal(main, get_member(saved, "main"));
+    int r = wanted ? command_start(keeper, main, true, &command, err) : 0;
     if (r < 0)
         return error_wrap(err, r, "the main process");
-    while (keeper->main_command && keeper->main_command->phase == PHASE_STARTING)
+    while (commands_are_starting(keeper))
         loop_run_once(&keeper->loop);
     return 0;
 }
@@ -136,6 +160,11 @@ int launch_sandbox(struct keeper *keeper, const char *home, struct channel *laun
     auto_json json_t *warnings = json_array();
     keeper->image = get_member(keeper->launch, "image");
     keeper->dormant = get_flag(keeper->launch, "dormant");
+    const char *provider = get_text(get_member(keeper->launch, "spec"), "provider");
+    /* A stopped virtual machine's files are those of a native sandbox. */
+    keeper->kind = text_equal(provider, "shell")                    ? KIND_SHELL
+                   : text_equal(provider, "vm") && !keeper->dormant ? KIND_VM
+                                                                    : KIND_NATIVE;
     keeper->auto_resume = get_flag(get_member(keeper->launch, "spec"), "auto_resume");
     keeper->provisional = get_flag(keeper->launch, "provisional");
     keeper->space.reserve_bytes = (uint64_t)get_integer(keeper->launch, "reserve_bytes", 0);

@@ -35,6 +35,8 @@ static const struct {
     [CAUSE_INIT_DIED] = { "init_died", "its init was killed", true },
     [CAUSE_UNRESPONSIVE] = { "unresponsive", "its init stopped obeying, so it was killed", true },
     [CAUSE_STUCK] = { "stuck", "it was killed, but a process is stuck in the kernel", true },
+    [CAUSE_STOPPED_OUTSIDE] = { "stopped_outside", "its machine was stopped from outside", false },
+    [CAUSE_MISSING] = { "missing", "its machine is missing: it was deleted from outside", true },
 };
 
 enum cause lifecycle_find_cause(const char *reason)
@@ -88,7 +90,13 @@ int lifecycle_settle_freezer(struct keeper *keeper, bool paused, struct cloche_e
     bool wanted = paused || keeper->freezers > 0;
     if (wanted == keeper->frozen)
         return 0;
+    bool machine = keeper->kind == KIND_VM;
+    if (machine && wanted)
+        machine_lull(keeper);
     int r = cgroup_freeze(&keeper->isolation.cgroup, wanted, err);
+    /* After a thaw, or a freeze that failed. */
+    if (machine && wanted == (r < 0))
+        machine_wake(keeper);
     if (r < 0)
         return r;
     keeper->frozen = wanted;
@@ -140,7 +148,10 @@ static void on_grace_over(struct timer *timer)
         return;
     }
     keeper->killed = true;
-    isolation_kill(&keeper->isolation);
+    /* Only its stand-in can end what runs on another machine. */
+    if (keeper->kind != KIND_SHELL ||
+        rights_send(keeper->isolation.control.fd, ORDER_KILL, NULL, 0) < 0)
+        isolation_kill(&keeper->isolation);
     loop_set_timer(&keeper->loop, timer, deadline_after(DEATH_TIMEOUT_MS));
 }
 
@@ -214,7 +225,7 @@ static void describe_end(struct keeper *keeper)
                       : crash               ? STATE_CRASHED
                                             : STATE_STOPPED);
     log_say(keeper, crash ? LEVEL_ERROR : LEVEL_INFO, "%s: %s", crash ? "crashed" : "stopped",
-            causes[keeper->cause].message);
+            get_text(status, "message"));
 }
 
 /* An ephemeral sandbox leaves a last word only where nobody hears it or could work it out. */
@@ -226,8 +237,22 @@ static bool needs_last_word(const struct keeper *keeper)
             break;
     if (keeper->provisional && keeper->remove_at_end && keeper->cause == CAUSE_FINISHED)
         return false;
+    bool heard = client || (keeper->only_command && keeper->only_command->foreground);
     return !keeper->spec.ephemeral || keeper->cause == CAUSE_ROLLED_BACK ||
-           !(client || keeper->cause == CAUSE_CREATOR_EXITED || keeper->cause == CAUSE_FINISHED);
+           !(heard || keeper->cause == CAUSE_CREATOR_EXITED || keeper->cause == CAUSE_FINISHED);
+}
+
+static void stop_unasked(struct keeper *keeper)
+{
+    struct cloche_error why;
+    bool said = stand_in_last_words(keeper, &why);
+    bool remote = said && keeper->kind == KIND_SHELL;
+    enum cause cause = remote && error_is(&why, "stopped_outside") ? CAUSE_STOPPED_OUTSIDE
+                       : remote && error_is(&why, "missing")       ? CAUSE_MISSING
+                                                                   : CAUSE_INIT_DIED;
+    lifecycle_stop(keeper, cause, NULL, 0);
+    if (said && cause == CAUSE_INIT_DIED)
+        set_text(keeper->status, "message", why.message);
 }
 
 /* Init is the last to go: when it has, no process is left in the sandbox. */
@@ -236,7 +261,7 @@ static void on_init_exit(struct watch *watch, uint32_t events)
     (void)events;
     struct keeper *keeper = CONTAINER_OF(watch, struct keeper, init_watch);
     if (keeper->state != STATE_STOPPING)
-        lifecycle_stop(keeper, CAUSE_INIT_DIED, NULL, 0);
+        stop_unasked(keeper);
     commands_finish(keeper);
     network_end(keeper);
     loop_watch(&keeper->loop, watch, keeper->isolation.init_fd, 0);

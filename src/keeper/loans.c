@@ -32,7 +32,8 @@ static int freeze_for(struct client *client, const json_t *args, struct cloche_e
 static int open_workspace(const struct keeper *keeper)
 {
     char path[64];
-    snprintf(path, sizeof(path), "/proc/%d/root" DEFAULT_WORKDIR, keeper->isolation.init_pid);
+    snprintf(path, sizeof(path), "/proc/%d/root%s" DEFAULT_WORKDIR, keeper->isolation.init_pid,
+             keeper->kind == KIND_VM ? MACHINE_ROOT : "");
     return keeper->spec.workspace ? or_errno(open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC)) : -1;
 }
 
@@ -50,8 +51,16 @@ int loan_begin(struct client *client, const json_t *args, struct cloche_error *e
     if (disk_fd < 0)
         return error_set(err, disk_fd, "open the sandbox's disk");
     int r = freeze_for(client, args, err);
-    if (r < 0)
+    if (r == 0 && keeper->kind == KIND_VM && get_text(args, "memory_lease")) {
+        json_t *memory = NULL;
+        r = machine_lend_memory(keeper, get_text(args, "memory_lease"), &memory, err);
+        if (r == 0 && set_member(terms, "memory", memory) < 0)
+            r = error_oom(err);
+    }
+    if (r < 0) {
+        loan_end(client);
         return r;
+    }
     BEST_EFFORT(rights_send(client->channel.fd, 0, (int[]){ disk_fd, workspace_fd },
                             workspace_fd < 0 ? 1 : 2));
     BEST_EFFORT(rpc_send_json(&client->channel, RPC_ITEM, terms));

@@ -51,6 +51,8 @@ int port_publish(struct keeper *keeper, const json_t *port, struct cloche_error 
         network_add_doorway(keeper, GATEWAY_PUBLISHED, fd) < 0)
         return error_oom(err);
     take_fd(&fd);
+    if (keeper->kind == KIND_VM)
+        machine_forward(keeper, (uint16_t)get_integer(port, "guest_port", 0), udp);
     return 0;
 }
 

@@ -110,21 +110,30 @@ HANDLER(end_main)
     return 0;
 }
 
+static int hand_over_stream(struct client *client, enum guest_order order, struct cloche_error *err)
+{
+    auto_close int fd = stand_in_open(client->keeper, order, -1);
+    if (fd < 0)
+        return error_set(err, fd == -EPIPE ? -ESRCH : fd, "open a stream into the sandbox");
+    client_hand_over(client, fd);
+    client->role = CLIENT_HOLDING;
+    return 0;
+}
+
+HANDLER(check_machine)
+{
+    (void)args;
+    return hand_over_stream(client, ORDER_CHECK, err);
+}
+
 HANDLER(open_files)
 {
     struct keeper *keeper = client->keeper;
     if (keeper->dormant && !get_flag(args, "reading"))
         return error_say(err, -ESRCH, "the sandbox is stopped");
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, "open a stream into the sandbox");
-    auto_close int ours = pair[0];
-    auto_close int theirs = pair[1];
-    int r = rights_send(keeper->isolation.control.fd, ORDER_FILES, &theirs, 1);
+    int r = hand_over_stream(client, ORDER_FILES, err);
     if (r < 0)
-        return error_set(err, r, "open a stream into the sandbox");
-    client_hand_over(client, ours);
-    client->role = CLIENT_HOLDING;
+        return r;
     if (keeper->dormant)
         keeper->deadlines.idle_ms = 1;
     return 0;
@@ -181,7 +190,13 @@ HANDLER(drain)
 
 HANDLER(pause_sandbox)
 {
-    int r = lifecycle_pause(client->keeper, "paused", err);
+    struct keeper *keeper = client->keeper;
+    int r = lifecycle_pause(keeper, "paused", err);
+    if (r == 0 && get_flag(args, "save")) {
+        if (machine_shelve(keeper, err) < 0)
+            r = error_advise(err, "it is paused, and still in RAM");
+        status_publish(keeper);
+    }
     return r < 0 ? r : ping(client, args, err);
 }
 
@@ -197,8 +212,9 @@ HANDLER(update)
     if (text_equal(get_text(args, "on_expiry"), "pause") &&
         cgroup_check_freezer(&keeper->isolation.cgroup, err) < 0)
         return negative(err->code);
-    if (get_member(args, "network") && network_update(keeper, get_member(args, "network"),
-                                                      get_integer(args, "version", 0), err) < 0)
+    if (get_member(args, "network") && keeper->kind != KIND_SHELL &&
+        network_update(keeper, get_member(args, "network"), get_integer(args, "version", 0), err) <
+            0)
         return negative(err->code);
     if (keeper->state == STATE_STOPPING)
         return error_say(err, -ESRCH, "the sandbox is stopping");
@@ -247,6 +263,7 @@ static const struct request {
     { "stdin", open_stdin, LIVE, ACTIVITY, .hands_over = true },
     { "files", open_files, AWAKE | DORMANT, ACTIVITY, .hands_over = true },
     { "disk", loan_begin, AWAKE | IN(PAUSED) | DORMANT, ACTIVITY, .hands_over = true },
+    { "check", check_machine, AWAKE, NOT_ACTIVITY, .hands_over = true },
     { "touch", ping, LIVE, ACTIVITY },
     { "metrics", metrics, LIVE, NOT_ACTIVITY },
     { "await_log", await_log, LIVE, NOT_ACTIVITY },

@@ -13,12 +13,19 @@
 
 static int store_values(struct keeper *keeper, struct cloche_error *err)
 {
-    const json_t *values = get_member(keeper->launch, "secrets");
+    json_t *values = get_member(keeper->launch, "secrets");
     if (!values)
         return 0;
+    /* Processes that go on in a fork trust their parent's CA. */
+    const char *authority = get_text(values, "authority");
+    int r = authority ? file_create(keeper->folder_fd, SANDBOX_AUTHORITY, 0600, authority,
+                                    strlen(authority))
+                      : 0;
+    json_object_del(values, "authority");
     auto_buffer struct buffer text = { 0 };
     json_write(values, &text);
-    int r = text.failed
+    if (r == 0)
+        r = text.failed
                 ? -ENOMEM
                 : file_create(keeper->folder_fd, SANDBOX_SECRETS, 0600, text.data, text.size);
     if (r == 0 && !keeper->spec.ephemeral)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "keeper/command.h"
+#include "wire/usage.h"
 
 enum { MIN_INTERVAL_MS = 50, MAX_INTERVAL_MS = 10000 };
 /* No writer is expected to be faster. */
@@ -35,7 +36,7 @@ static uint64_t threshold(const struct space *space)
 static void measure(const struct keeper *keeper, struct cgroup_usage usage)
 {
     (void)usage;
-    struct sample sample = { metrics_written_bytes(keeper->isolation.init_pid), 0 };
+    struct sample sample = { usage_of_namespace(keeper->isolation.init_pid).write_bytes, 0 };
     FTS *walk = fts_open((char *[]){ ".", NULL }, FTS_PHYSICAL | FTS_XDEV, NULL);
     for (FTSENT *entry = NULL; walk && (entry = fts_read(walk));)
         if (entry->fts_info == FTS_F || entry->fts_info == FTS_D)
@@ -61,8 +62,8 @@ static bool is_runaway(struct keeper *keeper, const struct sample *sample)
 static void look_again(struct keeper *keeper, int64_t delay_ms)
 {
     uint64_t processes = 1; /* one that has left its command behind can still write */
-    BEST_EFFORT(cgroup_read_number(keeper->isolation.cgroup.fd[HIERARCHY_PIDS], "pids.current",
-                                   NULL, &processes));
+    BEST_EFFORT(file_read_number(keeper->isolation.cgroup.fd[HIERARCHY_PIDS], "pids.current", NULL,
+                                 &processes));
     bool busy =
         keeper->state < STATE_STOPPING && (processes > 0 || !TAILQ_EMPTY(&keeper->commands));
     loop_set_timer(&keeper->loop, &keeper->space.timer,
@@ -99,7 +100,7 @@ static void on_timer(struct timer *timer)
                    (int64_t)LESSER(MIN_INTERVAL_MS + margin / BYTES_PER_MS, MAX_INTERVAL_MS));
         return;
     }
-    BEST_EFFORT(metrics_in_child(fds[1], measure, keeper));
+    BEST_EFFORT(metrics_in_child(fds[1], -1, measure, keeper));
     close(fds[1]);
     space->answer_fd = fds[0];
     loop_watch(&keeper->loop, &space->watch, space->answer_fd, EPOLLIN);
@@ -108,7 +109,8 @@ static void on_timer(struct timer *timer)
 void space_watch(struct keeper *keeper)
 {
     struct space *space = &keeper->space;
-    if (space->reserve_bytes == 0 || space->timer.deadline || space->answer_fd >= 0)
+    if (keeper->kind == KIND_SHELL || space->reserve_bytes == 0 || space->timer.deadline ||
+        space->answer_fd >= 0)
         return;
     if (!space->timer.fire)
         space->free_at_start = free_bytes(keeper);

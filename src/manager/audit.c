@@ -38,7 +38,8 @@ static int audit_entry(struct manager *manager, const char *name, bool collect, 
     if (!collect)
         return add_leak(leaks, "folder", name, "no sandbox owns it; 'cloche gc' removes it");
     struct cloche_error error;
-    struct target target = target_of(&(struct call){ manager, NULL, -1 }, id);
+    struct target target = { &native_provider, &manager->site, "", -1, NO_DEADLINE };
+    memcpy(target.id, id, sizeof(target.id));
     if (native_provider.release(&target, RELEASE_ALL, lock_fd, &error) < 0)
         return add_leak(leaks, "folder", name, error.message);
     return 0;

@@ -33,6 +33,7 @@ struct attempt {
     struct record *record;
     bool recorded;
     json_t *warnings;
+    bool local; /* as its provider is */
 };
 
 /* Under the catalog's lock, what the record names is either there and stays, or is missed now. */
@@ -44,7 +45,7 @@ static int claim_storage(const struct attempt *attempt, int *lock_fd, struct clo
     bool has_volumes = false;
     for (size_t i = 0; i < json_array_size(get_member(spec, "mounts")); i++)
         has_volumes |= mount_volume_name(json_array_get(get_member(spec, "mounts"), i)) != NULL;
-    if (!id && !has_volumes)
+    if (!attempt->local || (!id && !has_volumes))
         return 0;
     auto_json json_t *stack = NULL;
     *lock_fd = catalog_lock(manager->home_fd, LOCK_SH, err);
@@ -92,19 +93,22 @@ int record_launch(const struct call *call, struct record *record, struct launch 
                   json_t *warnings, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
+    struct target target = target_of(call, record);
     auto_json json_t *started = NULL;
     plan.spec = get_member(record->fields, "spec");
     plan.meanwhile = do_housekeeping;
-    struct attempt attempt = { call->manager, record, !plan.record, warnings };
+    struct attempt attempt = { call->manager, record, !plan.record, warnings,
+                               target.provider && target.provider->local };
     plan.rollbacks = get_integer(record->fields, "rollbacks", 0);
     const char *birth = get_text(get_member(record->fields, "workspace"), "created_at");
     if (birth)
         BEST_EFFORT(time_parse(birth, &plan.workspace_ms));
     plan.context = &attempt;
     auto_json json_t *image = NULL;
-    int r = provider_of(record, &provider, err);
-    if (r == 0 && !plan.image)
+    int r = provider_of(call->manager, record, &provider, err);
+    if (r == 0 && !plan.image && !provider->local)
+        r = (image = image_of_nothing()) ? 0 : error_oom(err);
+    else if (r == 0 && !plan.image)
         r = image_of_record(call->manager, record, &image, err);
     plan.image = plan.image ? plan.image : image;
     if (r == 0)
@@ -116,6 +120,30 @@ int record_launch(const struct call *call, struct record *record, struct launch 
         return r;
     json_array_extend(warnings, get_member(started, "warnings"));
     return record_reconcile(call->manager, record, get_member(started, "status"), err);
+}
+
+/* What has run in a virtual machine does not come to the host's kernel unasked. */
+static bool is_from_machine(const struct manager *manager, const json_t *spec)
+{
+    const char *image = get_text(spec, "image");
+    const char *name = NULL;
+    auto_json json_t *entry = NULL;
+    struct cloche_error ignored;
+    return image && image_kind_of(image, &name) == IMAGE_SNAPSHOT &&
+           shelf_read(manager->home_fd, HOME_SNAPSHOTS, name, &entry, &ignored) == 0 &&
+           text_equal(get_text(entry, "provider"), "vm");
+}
+
+static int choose_provider(const struct manager *manager, json_t *spec, const struct provider **out,
+                           struct cloche_error *err)
+{
+    const char *usual = get_member(spec, "via")          ? "shell"
+                        : get_member(spec, "mock")       ? "mock"
+                        : is_from_machine(manager, spec) ? "vm"
+                                                         : "native";
+    if (!get_member(spec, "provider") && set_text(spec, "provider", usual) < 0)
+        return error_oom(err);
+    return provider_for(manager, spec, out, err);
 }
 
 // NOLINTBEGIN(misc-no-recursion): a trial has no name to free
@@ -163,8 +191,11 @@ int manager_create(const struct call *call, const struct creation *creation, str
     auto_json json_t *spec = json_deep_copy(selected);
     auto_json json_t *image = json_incref((json_t *)creation->image);
     auto_json json_t *secrets = json_incref((json_t *)creation->secrets);
-    int r = !spec ? error_oom(err) : image ? 0 : network_settle(spec, &secrets, err);
-    if (r < 0 || (!image && spec_settle(spec, &work, creation->warnings, &image, err) < 0))
+    const struct provider *provider = NULL;
+    int r = !spec ? error_oom(err) : choose_provider(manager, spec, &provider, err);
+    if (r < 0 || provider_admit(provider, creation->command, err) < 0 ||
+        (!image && (network_settle(provider, spec, &secrets, err) < 0 ||
+                    spec_settle(provider, spec, &work, creation->warnings, &image, err) < 0)))
         return negative(err->code);
     auto_json json_t *command = json_copy((json_t *)creation->command);
     if (!creation->image && (command_complete(spec, image, command) < 0 ||

@@ -284,6 +284,10 @@ int entry_describe(const struct call *call, json_t *entry, struct cloche_error *
     if (get_member(stack, "workspace"))
         r |=
             json_object_set(entry, "workspace", get_member(get_member(stack, "workspace"), "path"));
+    if (get_member(stack, "memory"))
+        r |= set_member(entry, "memory_spec",
+                        json_copy(get_member(get_member(stack, "memory"), "spec")));
+    json_object_del(get_member(entry, "memory_spec"), "main");
     const json_t *layers = get_member(stack, "layers");
     for (size_t i = json_array_size(layers); i-- > 0;) {
         auto_json json_t *facts =

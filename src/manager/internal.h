@@ -39,12 +39,25 @@ MUST_CHECK int store_ensure(struct manager *manager, struct cloche_error *err);
 MUST_CHECK int lock_take(const struct manager *manager, const char *id);
 bool lock_is_taken(const struct manager *manager, const char *id);
 
-/* records.c */
+/* providers.c */
+MUST_CHECK int provider_for(const struct manager *manager, const json_t *spec,
+                            const struct provider **out, struct cloche_error *err);
+MUST_CHECK int provider_of(const struct manager *manager, const struct record *record,
+                           const struct provider **out, struct cloche_error *err);
+struct target target_of(const struct call *call, const struct record *record);
+/* These refuse by name. field is the argument that needs the feature, or NULL. */
+MUST_CHECK int provider_require(const struct provider *provider, enum feature feature,
+                                const char *field, struct cloche_error *err);
+/* args is a command, or the arguments of a file call. */
+MUST_CHECK int provider_admit(const struct provider *provider, const json_t *args,
+                              struct cloche_error *err);
+MUST_CHECK int provider_admit_spec(const struct provider *provider, const json_t *spec,
+                                   struct cloche_error *err);
 
-const struct provider *provider_named(const char *name);
-MUST_CHECK int provider_of(const struct record *record, const struct provider **out,
-                           struct cloche_error *err);
-struct target target_of(const struct call *call, const char *id);
+/* records.c */
+/* Like record_reconcile(), but also asks whether it was ended from outside. */
+MUST_CHECK int record_probe(const struct call *call, struct record *record,
+                            struct cloche_error *err);
 bool record_is_ephemeral(const struct record *record);
 
 MUST_CHECK int record_reload(struct manager *manager, struct record *record,
@@ -93,7 +106,8 @@ MUST_CHECK int manager_borrow(const struct call *call, struct record *record, co
 /* network.c */
 
 /* Takes the secrets out of a new spec, as {values, proxy}; NULL if there are none. */
-MUST_CHECK int network_settle(json_t *spec, json_t **secrets, struct cloche_error *err);
+MUST_CHECK int network_settle(const struct provider *provider, json_t *spec, json_t **secrets,
+                              struct cloche_error *err);
 /* Applies an update's network, allow and deny. */
 MUST_CHECK int network_change(json_t *spec, const json_t *changes, struct cloche_error *err);
 /* Has spec take free host ports in place of those in taken, or with NULL of all. */

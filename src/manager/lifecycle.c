@@ -49,18 +49,19 @@ int record_refuse(const struct record *record, struct cloche_error *err)
 
 static json_t *order_to_json(const struct call *call, const struct order *order)
 {
-    return json_pack("{s:s?,s:s?,s:I,s:b}", "reason", order->reason, "by", call->caller, "grace_ms",
-                     (json_int_t)order->grace_ms, "no_wait", order->no_wait);
+    return json_pack("{s:s?,s:s?,s:I,s:b,s:b}", "reason", order->reason, "by", call->caller,
+                     "grace_ms", (json_int_t)order->grace_ms, "no_wait", order->no_wait, "save",
+                     order->save);
 }
 
 static int tell(const struct call *call, struct record *record, const char *verb,
                 const struct order *order, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
+    struct target target = target_of(call, record);
     auto_json json_t *args = order_to_json(call, order);
     auto_json json_t *status = NULL;
-    int r = args ? provider_of(record, &provider, err) : error_oom(err);
+    int r = args ? provider_of(call->manager, record, &provider, err) : error_oom(err);
     if (r == 0)
         r = provider->call(&target, verb, args, &status, err);
     return r < 0 ? r : record_reconcile(call->manager, record, status, err);
@@ -121,6 +122,11 @@ MANAGER_CHANGE(manager_wait)
 
 MANAGER_CHANGE(manager_pause)
 {
+    const struct provider *provider = NULL;
+    if (provider_of(call->manager, record, &provider, err) < 0 ||
+        provider_require(provider, FEATURE_PAUSE, NULL, err) < 0 ||
+        (order->save && provider_require(provider, FEATURE_SAVED_MEMORY, "save", err) < 0))
+        return negative(err->code);
     return tell_or_refuse(call, record, IN(RUNNING) | IN(PAUSED), "pause", order, err);
 }
 
@@ -144,11 +150,12 @@ static bool is_at_rest(const struct record *record)
 static int claim(const struct call *call, struct record *record, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
+    struct target target = target_of(call, record);
     auto_close int lock_fd = lock_take(call->manager, record->id);
     if (lock_fd < 0)
         return error_set(err, lock_fd, "lock sandbox %s", record->id);
-    if (record_reload(call->manager, record, err) < 0 || provider_of(record, &provider, err) < 0)
+    if (record_reload(call->manager, record, err) < 0 ||
+        provider_of(call->manager, record, &provider, err) < 0)
         return negative(err->code);
     if (!is_at_rest(record))
         return error_say(err, -EAGAIN, "sandbox %s has just changed", record->id);
@@ -186,8 +193,8 @@ static void dismiss_readers(const struct call *call, const struct record *record
 {
     struct cloche_error ignored;
     const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
-    if (record->held && provider_of(record, &provider, &ignored) == 0)
+    struct target target = target_of(call, record);
+    if (record->held && provider_of(call->manager, record, &provider, &ignored) == 0)
         BEST_EFFORT(provider->call(&target, "dismiss", NULL, NULL, &ignored));
 }
 
@@ -250,9 +257,9 @@ static int remove_in_background(const struct call *call, const struct record *re
                                 struct cloche_error *err)
 {
     const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
+    struct target target = target_of(call, record);
     auto_close int lock_fd = lock_take(call->manager, record->id);
-    int r = provider_of(record, &provider, err);
+    int r = provider_of(call->manager, record, &provider, err);
     return r < 0 || lock_fd < 0
                ? r
                : provider->release(&target, RELEASE_ALL_IN_BACKGROUND, lock_fd, err);

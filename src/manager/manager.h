@@ -66,6 +66,7 @@ struct order {
     bool force;       /* remove it even if it is live */
     bool detached;    /* once started, it does not die with this process */
     json_t *warnings; /* is added to, if set */
+    bool save;        /* a pause moves its memory to the disk */
 };
 
 #define MANAGER_CHANGE(name)                                                                       \

@@ -52,9 +52,10 @@ static int take_secret(const json_t *spec, const char *name, json_t *secret, jso
     return 0;
 }
 
-int network_settle(json_t *spec, json_t **secrets, struct cloche_error *err)
+int network_settle(const struct provider *provider, json_t *spec, json_t **secrets,
+                   struct cloche_error *err)
 {
-    int r = default_proxy(spec, err);
+    int r = provider->local ? default_proxy(spec, err) : 0;
     json_t *network = get_member(spec, "network");
     auto_json json_t *taken = json_object();
     struct proxy_url proxy = { 0 };

@@ -7,33 +7,6 @@
 #include "base/text.h"
 #include "manager/storage.h"
 
-const struct provider *provider_named(const char *name)
-{
-    static const struct provider *const providers[] = { &native_provider };
-    for (size_t i = 0; i < ARRAY_SIZE(providers); i++)
-        if (text_equal(providers[i]->name, name))
-            return providers[i];
-    return NULL;
-}
-
-int provider_of(const struct record *record, const struct provider **out, struct cloche_error *err)
-{
-    const char *name = get_text(record->fields, "provider");
-    *out = provider_named(name);
-    return *out ? 0
-                : error_say(err, -EOPNOTSUPP, "sandbox %s needs the provider '%s'; upgrade Cloche",
-                            record->id, name ? name : "");
-}
-
-struct target target_of(const struct call *call, const char *id)
-{
-    struct target target = { .site = &call->manager->site,
-                             .cancel_fd = call->cancel_fd,
-                             .deadline = call->deadline ? call->deadline : NO_DEADLINE };
-    snprintf(target.id, sizeof(target.id), "%s", id);
-    return target;
-}
-
 bool record_is_ephemeral(const struct record *record)
 {
     return get_flag(get_member(record->fields, "spec"), "ephemeral");
@@ -169,9 +142,9 @@ static int reconcile_once(struct manager *manager, struct record *record, const 
                           struct cloche_error *err)
 {
     const struct provider *provider = NULL;
-    if (!record->held || provider_of(record, &provider, err) < 0)
+    if (!record->held || provider_of(manager, record, &provider, err) < 0)
         return 0;
-    struct target target = target_of(&(struct call){ manager, NULL, -1 }, record->id);
+    struct target target = target_of(&(struct call){ manager, NULL, -1 }, record);
     if (get_member(heard, "stopped_at"))
         return apply_status(manager, record, heard, err);
     auto_close int lock_fd =
@@ -206,9 +179,17 @@ int record_refresh(struct manager *manager, struct record *record, struct cloche
     return r < 0 ? r : record_reconcile(manager, record, NULL, err);
 }
 
+int record_probe(const struct call *call, struct record *record, struct cloche_error *err)
+{
+    struct target target = target_of(call, record);
+    if (target.provider && target.provider->probe && state_is_live(record->state))
+        target.provider->probe(&target, get_member(record->fields, "spec"));
+    return record_reconcile(call->manager, record, NULL, err);
+}
+
 int manager_find(const struct call *call, const char *key, bool or_removed, struct record *out,
                  struct cloche_error *err)
 {
     int r = WITH_STORE(call->manager, err, find, key, or_removed, out);
-    return r < 0 ? r : record_reconcile(call->manager, out, NULL, err);
+    return r < 0 ? r : record_probe(call, out, err);
 }

@@ -82,7 +82,7 @@ static int review(const struct work *work, struct record *record, const json_t *
     static const char *const passed[] = { "patch",        "ignored",    "force",
                                           "only_commits", "whole_root", NULL };
     auto_loan struct loan loan = NO_LOAN;
-    if (disk_borrow(work, record, "if-possible", &loan, err) < 0)
+    if (disk_borrow(work, record, "if-possible", false, &loan, err) < 0)
         return negative(err->code);
     if (copy_members(loan.terms, args, passed) < 0 ||
         (!get_member(get_member(record->fields, "spec"), "workspace") &&
@@ -156,7 +156,7 @@ static int make_bundle(const struct work *work, struct record *record, json_t *k
     const struct call *call = work->call;
     struct manager *manager = call->manager;
     auto_json json_t *image = NULL;
-    if (disk_capture(work, record, ".git", made, err) < 0 ||
+    if (disk_capture(work, record, (struct capture){ ".git" }, made, err) < 0 ||
         image_of_id(manager->site.home, manager->home_fd, get_text(*made, "id"), &image, err) < 0)
         return negative(err->code);
     const json_t *workspace = get_member(image, "workspace");

@@ -6,10 +6,11 @@
 #include "manager/storage.h"
 #include "model/spec.h"
 
-int disk_borrow(const struct work *work, struct record *record, const char *freeze,
+int disk_borrow(const struct work *work, struct record *record, const char *freeze, bool memory,
                 struct loan *out, struct cloche_error *err)
 {
-    auto_json json_t *args = json_pack("{s:s*}", "freeze", freeze);
+    auto_json json_t *args = json_pack("{s:s*,s:s*}", "freeze", freeze, "memory_lease",
+                                       memory ? work->lease.name : NULL);
     if (manager_borrow(work->call, record, args, out, err) < 0)
         return negative(err->code);
     json_t *image = get_member(out->terms, "image");
@@ -37,6 +38,7 @@ static json_t *stack_with_defaults(const json_t *image, const json_t *spec)
 {
     auto_json json_t *stack = json_deep_copy(image);
     json_object_del(stack, "id");
+    json_object_del(stack, "memory");
     if (get_member(spec, "entrypoint"))
         json_object_del(stack, "cmd");
     if ((get_member(spec, "workspace") && set_text(stack, "workdir", DEFAULT_WORKDIR) < 0) ||
@@ -48,22 +50,49 @@ static json_t *stack_with_defaults(const json_t *image, const json_t *spec)
     return take_ptr(&stack);
 }
 
-int disk_capture(const struct work *work, struct record *record, const char *only, json_t **out,
+int disk_capture(const struct work *work, struct record *record, struct capture what, json_t **out,
                  struct cloche_error *err)
 {
+    const char *only = what.only;
+    const json_t *spec = get_member(record->fields, "spec");
     auto_loan struct loan loan = NO_LOAN;
     auto_json json_t *stack = NULL;
     if ((only && image_of_base(work->call->manager->site.home, "host", &stack, err) < 0) ||
-        disk_borrow(work, record, only ? "if-possible" : "always", &loan, err) < 0)
+        disk_borrow(work, record, only ? "if-possible" : "always", what.memory, &loan, err) < 0)
         return negative(err->code);
     const json_t *image = get_member(loan.terms, "image");
     if (!only)
-        stack = stack_with_defaults(image, get_member(record->fields, "spec"));
+        stack = stack_with_defaults(image, spec);
+    json_t *memory = get_member(loan.terms, "memory");
     if (copy_members(stack, image, (const char *const[]){ "workspace", NULL }) < 0 ||
+        (memory && (memory_describe(memory, spec, what.warnings) < 0 ||
+                    json_object_set(stack, "memory", memory) < 0)) ||
         json_object_set(loan.terms, "stack", stack) < 0 || set_text(loan.terms, "only", only) < 0)
         return error_oom(err);
-    return work_run(
-        work, (struct errand){ DISK_PROGRAM, "capture", json_incref(loan.terms), &loan }, out, err);
+    if (work_run(work, (struct errand){ DISK_PROGRAM, "capture", json_incref(loan.terms), &loan },
+                 out, err) < 0)
+        return negative(err->code);
+    int64_t size = get_integer(*out, "size_bytes", 0) + get_integer(memory, "size_bytes", 0);
+    return set_integer(*out, "size_bytes", size) < 0 ||
+                   set_member(*out, "memory", json_boolean(memory)) < 0
+               ? error_oom(err)
+               : 0;
+}
+
+/* Memory is left out only where that was asked for, or said. */
+static int capture_whole(const struct work *work, struct record *record, const json_t *args,
+                         json_t *warnings, json_t **out, struct cloche_error *err)
+{
+    const struct provider *provider = target_of(work->call, record).provider;
+    bool memory =
+        features_hold(provider->features, FEATURE_SAVED_MEMORY) && !get_flag(args, "disk_only");
+    int r = disk_capture(work, record, (struct capture){ NULL, memory, warnings }, out, err);
+    if (r < 0 || !memory || get_flag(*out, "memory"))
+        return r;
+    if (get_flag(args, "memory"))
+        return error_invalid(err, "memory", "memory: the sandbox is stopped, and so has none");
+    add_item(warnings, json_string("the sandbox is stopped, so there is only its disk to save"));
+    return 0;
 }
 
 static int check_free(const struct call *call, const json_t *args, json_t **old,
@@ -76,14 +105,17 @@ static int check_free(const struct call *call, const json_t *args, json_t **old,
 }
 
 /* r is how making the stack went. */
-static int name_snapshot(struct work *work, int r, const json_t *args, const char *sandbox,
+static int name_snapshot(struct work *work, int r, const json_t *args, const struct record *sandbox,
                          bool replaces, json_t *made, json_t **out, struct cloche_error *err)
 {
     struct cloche_error ignored;
     json_object_del(made, "digest");
     if (r == 0)
         r = entry_add(work, HOME_SNAPSHOTS, get_text(args, "name"), made,
-                      json_pack("{s:s?,s:b}", "sandbox", sandbox, "memory", false),
+                      json_pack("{s:s?,s:O?,s:b}", "sandbox", sandbox ? sandbox->id : NULL,
+                                "provider",
+                                sandbox ? get_member(sandbox->fields, "provider") : NULL, "memory",
+                                get_flag(made, "memory")),
                       get_flag(args, "replace"), err);
     work_close(work);
     if (r < 0 || replaces)
@@ -93,13 +125,18 @@ static int name_snapshot(struct work *work, int r, const json_t *args, const cha
     return r;
 }
 
-static int refuse_memory(const struct record *record, const json_t *args, struct cloche_error *err)
+static int check_able(const struct call *call, const struct record *record, const json_t *args,
+                      struct cloche_error *err)
 {
-    if (!get_flag(args, "memory"))
-        return 0;
-    error_say(err, -EOPNOTSUPP, "the %s provider can save only the disk, not memory",
-              get_text(record->fields, "provider"));
-    return negative(error_blame(err, "memory"));
+    const struct provider *provider = NULL;
+    if (provider_of(call->manager, record, &provider, err) < 0 ||
+        provider_require(provider, FEATURE_SNAPSHOTS, NULL, err) < 0)
+        return negative(err->code);
+    if (get_flag(args, "memory") && get_flag(args, "disk_only"))
+        return error_invalid(err, "memory", "memory: give that or --disk-only, not both");
+    return get_flag(args, "memory")
+               ? provider_require(provider, FEATURE_SAVED_MEMORY, "memory", err)
+               : 0;
 }
 
 MANAGER_TASK(task_snapshot_create)
@@ -107,11 +144,15 @@ MANAGER_TASK(task_snapshot_create)
     auto_work struct work work = NO_WORK;
     auto_json json_t *old = NULL;
     auto_json json_t *made = NULL;
-    if (refuse_memory(record, args, err) < 0 || check_free(call, args, &old, err) < 0 ||
+    if (check_able(call, record, args, err) < 0 || check_free(call, args, &old, err) < 0 ||
         work_open(call, &work, err) < 0)
         return negative(err->code);
-    int r = disk_capture(&work, record, NULL, &made, err);
-    return name_snapshot(&work, r, args, record->id, old != NULL, made, out, err);
+    auto_json json_t *warnings = json_array();
+    int r = capture_whole(&work, record, args, warnings, &made, err);
+    r = name_snapshot(&work, r, args, record, old != NULL, made, out, err);
+    if (r == 0 && json_array_size(warnings))
+        json_object_set(made, "warnings", warnings);
+    return r;
 }
 
 MANAGER_TASK(task_snapshot_import)
@@ -151,12 +192,20 @@ MANAGER_TASK(task_snapshot_remove)
 
 MANAGER_TASK(task_snapshot_export)
 {
-    return entry_export(call, HOME_SNAPSHOTS, get_text(args, "snapshot"), args, out, err);
+    const char *name = get_text(args, "snapshot");
+    auto_json json_t *entry = NULL;
+    if (shelf_read(call->manager->home_fd, HOME_SNAPSHOTS, name, &entry, err) < 0 ||
+        entry_export(call, HOME_SNAPSHOTS, name, args, out, err) < 0)
+        return negative(err->code);
+    if (get_flag(entry, "memory"))
+        add_item(member_or_new(*out, "warnings", json_array),
+                 json_string("the archive holds the snapshot's disk, and not its memory"));
+    return 0;
 }
 
 /* The new count names a new disk, so one change to the record does it all. */
-static json_t *rollback_changes(const struct record *record, const json_t *image, const char *name,
-                                struct cloche_error *err)
+static json_t *rollback_changes(const struct record *record, const json_t *image,
+                                const json_t *args, json_t *warnings, struct cloche_error *err)
 {
     auto_json json_t *spec = json_deep_copy(get_member(record->fields, "spec"));
     if (get_member(image, "workspace") && !get_member(spec, "workspace")) {
@@ -165,10 +214,14 @@ static json_t *rollback_changes(const struct record *record, const json_t *image
                       "a sandbox from it instead");
         return NULL;
     }
-    if (workspace_inherit(spec, image, err) < 0)
+    json_object_del(spec, "disk_only");
+    if (get_flag(args, "disk_only"))
+        set_member(spec, "disk_only", json_true());
+    if (workspace_inherit(spec, image, err) < 0 ||
+        memory_inherit(spec, image, false, warnings, err) < 0)
         return NULL;
     error_oom(err);
-    return set_member(spec, "image", json_sprintf("snapshot:%s", name)) < 0
+    return set_member(spec, "image", json_sprintf("snapshot:%s", get_text(args, "snapshot"))) < 0
                ? NULL
                : json_pack("{s:O,s:O,s:I,s:o}", "spec", spec, "image_id", get_member(image, "id"),
                            "rollbacks", (json_int_t)get_integer(record->fields, "rollbacks", 0) + 1,
@@ -176,11 +229,11 @@ static json_t *rollback_changes(const struct record *record, const json_t *image
 }
 
 static int switch_disk(const struct call *call, struct record *record, const json_t *image,
-                       const char *name, struct cloche_error *err)
+                       const json_t *args, struct cloche_error *err)
 {
     int r = -ESTALE;
     while (r == -ESTALE && (r = record_reload(call->manager, record, err)) == 0) {
-        auto_json json_t *changes = rollback_changes(record, image, name, err);
+        auto_json json_t *changes = rollback_changes(record, image, args, NULL, err);
         r = !changes ? negative(err->code)
             : record->state >= STATE_REMOVING
                 ? record_refuse(record, err)
@@ -195,16 +248,16 @@ MANAGER_TASK(task_rollback)
     auto_work struct work work = NO_WORK;
     auto_json json_t *image = NULL;
     auto_json json_t *tried = NULL;
-    if (work_open(call, &work, err) < 0 ||
+    auto_json json_t *warnings = json_array();
+    if (check_able(call, record, args, err) < 0 || work_open(call, &work, err) < 0 ||
         image_of_entry(&work, HOME_SNAPSHOTS, name, &image, err) < 0 ||
-        !(tried = rollback_changes(record, image, name, err)))
+        !(tried = rollback_changes(record, image, args, warnings, err)))
         return negative(err->code);
     auto_json json_t *before = json_incref(record->fields);
-    auto_json json_t *warnings = json_array();
     struct order order = { .detached = get_flag(args, "detached") || get_flag(before, "detached"),
                            .warnings = warnings };
     auto_close int lock_fd = record_halt(call, record, STOPPED_FOR_ROLLBACK, err);
-    if (lock_fd < 0 || switch_disk(call, record, image, name, err) < 0)
+    if (lock_fd < 0 || switch_disk(call, record, image, args, err) < 0)
         return negative(err->code);
     /* Of rollbacks that race, whichever has the lock starts what any of them has stopped. */
     int r = 0;
@@ -218,7 +271,9 @@ MANAGER_TASK(task_rollback)
     if (r < 0)
         return error_wrap(err, r, "it was rolled back, but did not start again");
     auto_json json_t *sandbox = record_to_json(record);
-    if (set_member(sandbox, "memory", json_false()) < 0 ||
+    bool memory = get_member(image, "memory") && !get_flag(args, "disk_only") &&
+                  text_equal(get_text(sandbox, "provider"), "vm");
+    if (set_member(sandbox, "memory", json_boolean(memory)) < 0 ||
         (json_array_size(warnings) && json_object_set(sandbox, "warnings", warnings) < 0))
         return error_oom(err);
     *out = take_ptr(&sandbox);
@@ -230,6 +285,7 @@ static json_t *child_arguments(const struct record *parent, const json_t *args, 
     auto_json json_t *child = json_deep_copy(get_member(parent->fields, "spec"));
     auto_json json_t *labels = json_copy(get_member(parent->fields, "labels"));
     const char *name = get_text(args, "name");
+    json_object_del(child, "disk_only");
     int r =
         copy_members(child, parent->fields, (const char *const[]){ "owner", "metadata", NULL }) |
         copy_members(child, args, (const char *const[]){ "detached", NULL }) |
@@ -261,7 +317,8 @@ static int make_children(const struct call *call, struct record *parent, const j
                          const json_t *image, json_t *result, struct cloche_error *err)
 {
     auto_json json_t *secrets = NULL;
-    int r = manager_call(call, parent, NEED_NOTHING, "secrets", NULL, &secrets, err);
+    auto_json json_t *wanted = json_pack("{s:b}", "authority", get_member(image, "memory") != NULL);
+    int r = manager_call(call, parent, NEED_NOTHING, "secrets", wanted, &secrets, err);
     for (int64_t number = 1; r == 0 && number <= get_integer(args, "count", 1); number++) {
         auto_json json_t *arguments = child_arguments(parent, args, number);
         auto_record struct record child = { 0 };
@@ -287,9 +344,10 @@ MANAGER_TASK(task_fork)
     auto_json json_t *made = NULL;
     auto_json json_t *image = NULL;
     auto_json json_t *result = json_pack("{s:[],s:b,s:[]}", "items", "memory", false, "warnings");
-    if (refuse_memory(record, args, err) < 0 || work_open(call, &work, err) < 0)
+    if (check_able(call, record, args, err) < 0 || work_open(call, &work, err) < 0)
         return negative(err->code);
-    int r = disk_capture(&work, record, NULL, &made, err);
+    int r = capture_whole(&work, record, args, get_member(result, "warnings"), &made, err);
+    set_member(result, "memory", json_boolean(get_flag(made, "memory")));
     if (r == 0 && syncfs(work.lease.fd) < 0)
         r = error_errno(err, "sync CLOCHE_HOME");
     if (r == 0)

@@ -72,25 +72,9 @@ static int resolve_sources(const char *home, json_t *spec, struct cloche_error *
     return r;
 }
 
-static int check_provider(const json_t *spec, struct cloche_error *err)
-{
-    const char *name = get_text(spec, "provider");
-    const struct provider *provider = provider_named(name);
-    if (!provider)
-        return error_invalid(err, "provider", "unknown provider '%s'; use native", name);
-    const char *field = spec_unsupported_field(spec, provider->features);
-    if (!field)
-        return 0;
-    error_say(err, -EOPNOTSUPP,
-              "the %s provider cannot give the %s that was asked for; leave it out", name, field);
-    return negative(error_blame(err, field));
-}
-
 static int apply_settings(json_t *spec, struct cloche_error *err)
 {
     int64_t disk_bytes = 0;
-    if (!get_member(spec, "provider") && set_text(spec, "provider", "native") < 0)
-        return error_oom(err);
     int r =
         get_member(spec, "disk_bytes") ? 0 : setting_read("CLOCHE_DEFAULT_DISK", &disk_bytes, err);
     if (r < 0 || disk_bytes == 0)
@@ -142,19 +126,59 @@ json_t *workspace_birth(const json_t *spec, const json_t *image)
                 : json_null();
 }
 
-int spec_settle(json_t *spec, struct work *work, json_t *warnings, json_t **image,
-                struct cloche_error *err)
+/* Commands start in the project's folder, or else in the root. */
+static int map_project(json_t *spec, struct cloche_error *err)
 {
     auto_pool struct pool pool = { 0 };
+    const char *root = pool_text(&pool, get_member(spec, "via_root"));
+    const char *project = pool_text(&pool, get_member(spec, "project"));
+    char path[PATH_MAX] = "";
+    if (project && !realpath(project, path))
+        return error_invalid(err, "project", "project: cannot use '%s': %s", project,
+                             strerror(errno));
+    auto_buffer struct buffer joined = { 0 };
+    buffer_add_format(&joined, "%s/%s", root ? root : DEFAULT_WORKDIR, path_last(path));
+    char workdir[PATH_MAX];
+    if (pool.failed || !buffer_text(&joined))
+        return error_oom(err);
+    if (path_normalize(buffer_text(&joined), workdir, sizeof(workdir)) < 0)
+        return error_invalid(err, "via_root", "via_root: it is too long, or holds '..'");
+    auto_json json_t *defaults = json_pack("{s:o}", "workdir", text_to_json(workdir));
+    return (project && set_member(spec, "project", text_to_json(path)) < 0) ||
+                   json_object_update_missing(spec, defaults) < 0
+               ? error_oom(err)
+               : 0;
+}
+
+static int settle_elsewhere(const struct provider *provider, json_t *spec, json_t **image,
+                            struct cloche_error *err)
+{
+    if (provider_admit_spec(provider, spec, err) < 0 || spec_check(spec, err) < 0 ||
+        (get_member(spec, "via") && map_project(spec, err) < 0))
+        return negative(err->code);
+    *image = image_of_nothing();
+    return *image ? 0 : error_oom(err);
+}
+
+int spec_settle(const struct provider *provider, json_t *spec, struct work *work, json_t *warnings,
+                json_t **image, struct cloche_error *err)
+{
+    if (!provider->local)
+        return settle_elsewhere(provider, spec, image, err);
+    auto_pool struct pool pool = { 0 };
     const char *reference = pool_text(&pool, get_member(spec, "image"));
+    if (provider_admit_spec(provider, spec, err) < 0)
+        return negative(err->code);
+    if (!reference)
+        return error_invalid(err, "image", "image: is required");
     /* What is wrong anyway is said before a long pull. A snapshot may yet bring a workspace. */
-    bool snapshot = reference && image_kind_of(reference, NULL) == IMAGE_SNAPSHOT;
+    bool snapshot = image_kind_of(reference, NULL) == IMAGE_SNAPSHOT;
     if (apply_settings(spec, err) < 0 || (!snapshot && spec_check(spec, err) < 0) ||
-        check_provider(spec, err) < 0 ||
         resolve_sources(work->call->manager->site.home, spec, err) < 0 ||
         image_resolve(spec, work, warnings, image, err) < 0 ||
         workspace_inherit(spec, *image, err) < 0 ||
-        (snapshot && (spec_check(spec, err) < 0 || check_provider(spec, err) < 0)))
+        memory_inherit(spec, *image, true, warnings, err) < 0 ||
+        (snapshot && spec_check(spec, err) < 0))
         return negative(err->code);
     bool in_workspace = get_member(spec, "workspace") && !get_member(*image, "workspace");
     auto_json json_t *defaults =

@@ -92,19 +92,32 @@ MUST_CHECK int volumes_ensure(const struct manager *manager, const json_t *spec,
 /* snapshots.c */
 
 /* Borrows the sandbox's disk. freeze is "always", "if-possible" or NULL. The loan's terms become
- * the arguments of a job, with the workspace described in their image. */
+ * the arguments of a job, with the workspace described in their image. With memory, that of a
+ * running virtual machine is put in work, and described in them. */
 MUST_CHECK int disk_borrow(const struct work *work, struct record *record, const char *freeze,
-                           struct loan *out, struct cloche_error *err);
-/* Makes a stack of the disk, which work keeps, and gives {id, size_bytes, layer_count}. With only,
- * it is `host` with that name alone of the workspace's changes. */
-MUST_CHECK int disk_capture(const struct work *work, struct record *record, const char *only,
+                           bool memory, struct loan *out, struct cloche_error *err);
+struct capture {
+    const char
+        *only;   /* if set, the stack is `host` with that name alone of the workspace's changes */
+    bool memory; /* too, if there is any */
+    json_t *warnings;
+};
+/* Makes a stack of the disk, which work keeps, and gives {id, size_bytes, layer_count, memory}. */
+MUST_CHECK int disk_capture(const struct work *work, struct record *record, struct capture what,
                             json_t **out, struct cloche_error *err);
+
+/* machine.c */
+/* Adds what a later spec must agree with to a loan's description of memory. */
+MUST_CHECK int memory_describe(json_t *memory, const json_t *spec, json_t *warnings);
+/* Refuses a spec that cannot take image's memory. One that is new gets what it leaves out. */
+MUST_CHECK int memory_inherit(json_t *spec, const json_t *image, bool is_new, json_t *warnings,
+                              struct cloche_error *err);
 
 /* spec.c */
 
 /* Checks a spec, and gives it all that it takes from the caller's disk, settings and image. */
-MUST_CHECK int spec_settle(json_t *spec, struct work *work, json_t *warnings, json_t **image,
-                           struct cloche_error *err);
+MUST_CHECK int spec_settle(const struct provider *provider, json_t *spec, struct work *work,
+                           json_t *warnings, json_t **image, struct cloche_error *err);
 /* Applies the entrypoint, and the image's command, to a command that the sandbox is made with. */
 MUST_CHECK int command_complete(const json_t *spec, const json_t *image, json_t *command);
 /* Gives spec the workspace that image holds changes to, if it has one. */

@@ -5,8 +5,8 @@
 enum { SWEEP_PAGE = 32, FULL_SWEEP_PAGE = 256, SWEEP_INTERVAL_MS = 1000 };
 
 /* Reconciles up to limit held records below *before, and moves that on; to 0 after the last. */
-static int sweep_page(struct manager *manager, int64_t *before, size_t limit, json_t *failures,
-                      struct cloche_error *err)
+static int sweep_page(struct manager *manager, int64_t *before, size_t limit, bool probing,
+                      json_t *failures, struct cloche_error *err)
 {
     AUTO(record_list_clear) struct record_list held = { 0 };
     struct query query = { .only_held = true, .before = *before, .limit = limit };
@@ -17,7 +17,9 @@ static int sweep_page(struct manager *manager, int64_t *before, size_t limit, js
     for (size_t i = 0; i < held.count; i++) {
         struct cloche_error error;
         struct record *record = &held.items[i];
-        if (record_reconcile(manager, record, NULL, &error) < 0 && failures)
+        r = probing ? record_probe(&(struct call){ manager, NULL, -1 }, record, &error)
+                    : record_reconcile(manager, record, NULL, &error);
+        if (r < 0 && failures)
             add_item(failures, json_pack("{s:s,s:s,s:s}", "kind", "sandbox", "name", record->id,
                                          "message", error.message));
     }
@@ -33,17 +35,17 @@ void manager_sweep(struct manager *manager)
     /* The newest, and if there are more, some from anywhere among the rest. */
     struct cloche_error ignored;
     int64_t before = 0;
-    if (sweep_page(manager, &before, SWEEP_PAGE, NULL, &ignored) < 0 || before == 0)
+    if (sweep_page(manager, &before, SWEEP_PAGE, false, NULL, &ignored) < 0 || before == 0)
         return;
     before -= random_below(2) ? 0 : random_below((uint32_t)LESSER(before, UINT32_MAX));
-    BEST_EFFORT(sweep_page(manager, &before, SWEEP_PAGE, NULL, &ignored));
+    BEST_EFFORT(sweep_page(manager, &before, SWEEP_PAGE, false, NULL, &ignored));
 }
 
 int records_sweep_all(struct manager *manager, json_t *failures, struct cloche_error *err)
 {
     int64_t before = 0;
     int r = 0;
-    while ((r = sweep_page(manager, &before, FULL_SWEEP_PAGE, failures, err)) == 0 && before)
+    while ((r = sweep_page(manager, &before, FULL_SWEEP_PAGE, true, failures, err)) == 0 && before)
         continue;
     return r;
 }

@@ -30,6 +30,9 @@ MANAGER_TASK(task_snapshot_import);
 MANAGER_TASK(task_rollback);
 MANAGER_TASK(task_fork);
 
+MANAGER_TASK(task_provider_list);
+MANAGER_TASK(task_vm_setup);
+
 MANAGER_TASK(task_url);
 
 MANAGER_TASK(task_diff);

@@ -36,7 +36,10 @@ static int store_changes(struct manager *manager, struct record *record, const j
         (get_member(changes, "metadata") &&
          json_object_set(fields, "metadata", get_member(changes, "metadata")) < 0))
         return error_oom(err);
-    if (network_change(spec, changes, err) < 0)
+    const struct provider *provider = NULL;
+    if (network_change(spec, changes, err) < 0 ||
+        provider_of(manager, record, &provider, err) < 0 ||
+        provider_admit_spec(provider, spec, err) < 0)
         return negative(err->code);
     if (json_object_size(get_member(fields, "labels")) > MAX_LABELS)
         return error_invalid(err, "labels", "labels: that makes more than %d; remove some",
@@ -48,9 +51,9 @@ static int tell_sandbox(const struct call *call, struct record *record, const js
                         struct cloche_error *err)
 {
     const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
+    struct target target = target_of(call, record);
     auto_json json_t *status = NULL;
-    int r = provider_of(record, &provider, err);
+    int r = provider_of(call->manager, record, &provider, err);
     if (r == 0)
         r = provider->call(&target, "update", changes, &status, err);
     /* It has just ended, and its next start reads the record. */
@@ -64,6 +67,10 @@ int manager_update(const struct call *call, struct record *record, const json_t 
 {
     /* The sandbox may be unable to pause, which must not get into the record. */
     auto_json json_t *expiry = json_pack("{s:O?}", "on_expiry", get_member(changes, "on_expiry"));
+    const struct provider *provider = NULL;
+    if (provider_of(call->manager, record, &provider, err) < 0 ||
+        provider_admit(provider, expiry, err) < 0)
+        return negative(err->code);
     if (get_member(expiry, "on_expiry") && !get_member(changes, "if_version") &&
         state_is_live(record->state) && tell_sandbox(call, record, expiry, err) < 0)
         return negative(err->code);

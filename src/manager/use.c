@@ -1,10 +1,11 @@
 /* Using a sandbox, which may have to be waited for or woken first. */
+#include "base/text.h"
 #include "manager/internal.h"
 
 enum { READY, NOT_YET };
 
-static int prepare(const struct call *call, struct record *record, enum need need,
-                   struct cloche_error *err)
+static int prepare(const struct call *call, const struct provider *provider, struct record *record,
+                   enum need need, struct cloche_error *err)
 {
     enum state state = record->state;
     if (state == STATE_CREATING || state == STATE_RESUMING)
@@ -17,9 +18,22 @@ static int prepare(const struct call *call, struct record *record, enum need nee
         return READY;
     if (need >= NEED_DISK && get_flag(get_member(record->fields, "spec"), "auto_resume"))
         return manager_start(call, record, &(struct order){ .detached = true }, err);
-    if ((need == NEED_DISK || need == NEED_LAYERS) && state != STATE_PAUSED)
+    if ((need == NEED_DISK || need == NEED_LAYERS) && state != STATE_PAUSED &&
+        features_hold(provider->features, FEATURE_STOPPED_FILES))
         return state == STATE_STOPPING ? NOT_YET : record_open_dormant(call, record, err);
     return record_refuse(record, err);
+}
+
+/* A loan has no verb. */
+static int admit(const struct provider *provider, const char *verb, const json_t *args,
+                 struct cloche_error *err)
+{
+    return !verb                      ? provider_require(provider, FEATURE_SNAPSHOTS, NULL, err)
+           : text_equal(verb, "port") ? provider_require(provider, FEATURE_PORTS, NULL, err)
+           : text_equal(verb, "file.watch") &&
+                   provider_require(provider, FEATURE_WATCH, NULL, err) < 0
+               ? negative(err->code)
+               : provider_admit(provider, args, err);
 }
 
 /* One of these is set. */
@@ -33,10 +47,12 @@ static int use(const struct call *call, struct record *record, enum need need, c
                const json_t *args, struct wanted out, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
-    struct target target = target_of(call, record->id);
+    struct target target = target_of(call, record);
     struct backoff backoff = patience(call);
-    int r = provider_of(record, &provider, err);
-    while (r >= 0 && (r = prepare(call, record, need, err)) >= 0) {
+    int r = provider_of(call->manager, record, &provider, err);
+    if (r == 0)
+        r = admit(provider, verb, args, err);
+    while (r >= 0 && (r = prepare(call, provider, record, need, err)) >= 0) {
         if (r == READY)
             r = out.loan     ? provider->borrow(&target, args, out.loan, err)
                 : out.stream ? provider->open(&target, verb, args, out.stream, err)

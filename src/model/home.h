@@ -13,6 +13,7 @@ enum { SANDBOX_ID_LENGTH = 16 };
 #define HOME_LAYERS "layers"
 #define HOME_DOWNLOADS "downloads"
 #define HOME_WORK "work"
+#define HOME_VM "vm"
 
 /* Beside a sandbox's folder, so that it can outlast it: sandboxes/ID.status */
 #define STATUS_SUFFIX ".status"
@@ -24,6 +25,8 @@ enum { SANDBOX_ID_LENGTH = 16 };
 #define SANDBOX_DISK "disk" /* after N rollbacks, disk.N */
 #define SANDBOX_SECRETS "secrets.json"
 #define SANDBOX_AUTHORITY "ca.pem"
+#define SANDBOX_MEMORY "memory" /* of a virtual machine that is asleep */
+#define SANDBOX_BOOTED "booted" /* booted.N: the disk has gone on from its snapshot's memory */
 #define SANDBOX_APPLIED "applied"
 #define SANDBOX_OLD_RULES "old-rules"
 
@@ -36,5 +39,13 @@ enum { SANDBOX_ID_LENGTH = 16 };
 #define LAYER_BLOB "blob"
 #define STACK_FACTS "stack.json"
 #define STACK_CONFIG "config.json"
+#define STACK_MEMORY "memory"
 #define VOLUME_FACTS "volume.json"
 #define VOLUME_DATA "data"
+
+/* vm/kernel/, and what is in it. */
+#define VM_KERNEL "kernel"
+#define KERNEL_FACTS "kernel.json"
+#define KERNEL_IMAGE "vmlinuz"
+#define KERNEL_MODULES "modules.cpio"
+#define KERNEL_TEMPLATES "templates"

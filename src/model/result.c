@@ -22,6 +22,7 @@ static const struct {
     [REASON_NOT_EXECUTABLE] = { "not_executable", EXIT_NOT_EXECUTABLE },
     [REASON_BAD_CWD] = { "bad_cwd", EXIT_CLOCHE },
     [REASON_SANDBOX_STOPPED] = { "sandbox_stopped", 0 },
+    [REASON_TRANSPORT_FAILED] = { "transport_failed", EXIT_CLOCHE },
 };
 
 static int exit_status(const struct outcome *outcome)

@@ -14,10 +14,11 @@ enum reason {
     REASON_NOT_EXECUTABLE,
     REASON_BAD_CWD,
     REASON_SANDBOX_STOPPED,
+    REASON_TRANSPORT_FAILED,
 };
 
 struct outcome {
-    enum reason refusal; /* why it never ran; REASON_EXITED if it did */
+    enum reason refusal; /* why it never ran, or was lost; else REASON_EXITED */
     const char *refusal_message;
     int exit_code;
     int signal;

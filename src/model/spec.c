@@ -9,6 +9,7 @@
 
 /* The kernel takes no longer argument or variable. */
 enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1, MAX_ARGUMENTS = 100000 };
+enum { MAX_HOST_COMMAND = 16 << 10 };
 
 static bool is_made_of(const char *text, const char *punctuation)
 {
@@ -138,12 +139,35 @@ const struct field identity_fields[] = {
     { 0 },
 };
 
+#define HOST_COMMAND(name, about)                                  \
+    {                                                              \
+        name, about, FIELD_NAME, .min = 1, .max = MAX_HOST_COMMAND \
+    }
+
+static const struct field via_fields[] = {
+    HOST_COMMAND("via", "For the shell provider: what runs a command there, such as ssh HOST."),
+    HOST_COMMAND("via_start", "A command of the host that starts that machine."),
+    HOST_COMMAND("via_stop", "One that stops it."),
+    HOST_COMMAND("via_status", "One that says whether it is running, stopped or missing."),
+    { "via_root", "File calls reach nothing outside this folder there. Default: /workspace.",
+      FIELD_NAME, .max = MAX_PATH_BYTES, .check = check_absolute },
+    { "project", "A folder of the host, which the machine has under via_root by its base name.",
+      FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
+    { 0 },
+};
+
 const struct field spec_fields[] = {
     { "image", "host, the name of an image, snapshot:NAME, or a source such as oci:DIR.",
-      FIELD_NAME, .required = true, .min = 1, .max = MAX_PATH_BYTES },
+      FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
     { "pull", "When to ask the image's registry. Default: if-missing.", FIELD_TEXT,
       .choices = (const char *const[]){ "if-missing", "always", "never", NULL } },
-    { "provider", "What runs the sandbox. Default: native.", FIELD_TEXT, .min = 1, .max = 64 },
+    { "disk_only", "Start from a snapshot's disk alone, even if it holds memory.",
+      .type = FIELD_FLAG },
+    { "provider", "What runs the sandbox: native, vm, shell or mock. Default: native.", FIELD_TEXT,
+      .min = 1, .max = 64 },
+    { .fields = via_fields },
+    { "mock", "What the mock provider starts with, and how it answers.", FIELD_ANY,
+      .max = 16 * MIB },
     { "cpus", "CPU time, in CPUs. Default: a fair share of all.", FIELD_NUMBER, .min = 10,
       .max = 1024000 },
     { "memory_bytes", "Default: 2 GiB.", FIELD_SIZE, .min = 4 * MIB, .max = 65536 * GIB },
@@ -222,29 +246,6 @@ int command_check(const json_t *command, struct cloche_error *err)
     return 0;
 }
 
-const char *spec_unsupported_field(const json_t *spec, unsigned supported)
-{
-    static const struct {
-        const char *field;
-        enum feature feature;
-    } needs[] = {
-        { "cpus", FEATURE_CPUS },           { "memory_bytes", FEATURE_MEMORY },
-        { "pids", FEATURE_PIDS },           { "shm_bytes", FEATURE_SHM },
-        { "ulimits", FEATURE_ULIMITS },     { "mounts", FEATURE_MOUNTS },
-        { "security", FEATURE_SECURITY },   { "nested_userns", FEATURE_NESTED_USERNS },
-        { "ttl_ms", FEATURE_DEADLINES },    { "idle_ms", FEATURE_DEADLINES },
-        { "scripts", FEATURE_SCRIPTS },     { "disk_bytes", FEATURE_DISK },
-        { "workspace", FEATURE_WORKSPACE }, { "ports", FEATURE_PORTS },
-        { "secrets", FEATURE_SECRETS },
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
-        if (!(supported & needs[i].feature) && get_member(spec, needs[i].field))
-            return needs[i].field;
-    const json_t *network = get_member(spec, "network");
-    return network && !network_is_closed(network) && !(supported & FEATURE_NETWORK) ? "network"
-                                                                                    : NULL;
-}
-
 int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
 {
     const char *user = get_text(json, "user");
@@ -258,6 +259,8 @@ int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
         .disk_bytes = (uint64_t)get_integer(json, "disk_bytes", 0),
         .default_tmpfs_bytes = default_shm,
         .pids = (uint64_t)get_integer(json, "pids", 0),
+        .usual_memory_bytes = DEFAULT_MEMORY_BYTES,
+        .usual_pids = DEFAULT_PIDS,
         .shm_bytes = (uint64_t)get_integer(json, "shm_bytes", (int64_t)default_shm),
         .restricted = text_equal(get_text(json, "security"), "restricted"),
         .nested_userns = get_flag(json, "nested_userns"),

@@ -33,28 +33,6 @@ enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024, MAX_METADATA_BYTES = 64 << 10 };
 /* The rules that span the fields of a command. */
 MUST_CHECK int command_check(const json_t *command, struct cloche_error *err);
 
-/* What a provider must be able to enforce for a spec to run. */
-enum feature {
-    FEATURE_CPUS = 1 << 0,
-    FEATURE_MEMORY = 1 << 1,
-    FEATURE_PIDS = 1 << 2,
-    FEATURE_SHM = 1 << 3,
-    FEATURE_ULIMITS = 1 << 4,
-    FEATURE_MOUNTS = 1 << 5,
-    FEATURE_SECURITY = 1 << 6,
-    FEATURE_NESTED_USERNS = 1 << 7,
-    FEATURE_NETWORK = 1 << 8,
-    FEATURE_DEADLINES = 1 << 9,
-    FEATURE_SCRIPTS = 1 << 10,
-    FEATURE_DISK = 1 << 11,
-    FEATURE_WORKSPACE = 1 << 12,
-    FEATURE_PORTS = 1 << 13,
-    FEATURE_SECRETS = 1 << 14,
-};
-
-/* The name of a field in spec that needs a feature outside supported, or NULL. */
-const char *spec_unsupported_field(const json_t *spec, unsigned supported);
-
 /* The rules that span fields. spec has passed spec_fields. */
 MUST_CHECK int spec_check(const json_t *spec, struct cloche_error *err);
 
@@ -70,6 +48,8 @@ struct spec {
     uint64_t disk_bytes;
     uint64_t default_tmpfs_bytes;
     uint64_t pids;
+    uint64_t usual_memory_bytes; /* for where those two were not asked for */
+    uint64_t usual_pids;
     uint64_t shm_bytes; /* with its default applied */
     bool restricted;
     bool nested_userns;
@@ -83,6 +63,17 @@ struct spec {
 /* out borrows json. */
 MUST_CHECK int spec_read(const json_t *json, struct spec *out, struct cloche_error *err);
 void spec_clear(struct spec *spec);
+
+/* The limits, with their defaults applied. */
+static inline uint64_t spec_memory_bytes(const struct spec *spec)
+{
+    return spec->memory_bytes ? spec->memory_bytes : spec->usual_memory_bytes;
+}
+
+static inline uint64_t spec_pids(const struct spec *spec)
+{
+    return spec->pids ? spec->pids : spec->usual_pids;
+}
 
 /* Reads one member of "ulimits"; -1 there is UINT64_MAX here. */
 void ulimit_read(const json_t *limit, uint64_t *soft, uint64_t *hard);

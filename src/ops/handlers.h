@@ -20,7 +20,7 @@ STREAM_HANDLER(op_run);
 /* sandboxes.c */
 extern const struct field sandbox_fields[], detached_fields[], replace_fields[], create_fields[],
     list_fields[], update_fields[], change_fields[], start_fields[], stop_fields[], remove_fields[],
-    wait_fields[], url_fields[];
+    wait_fields[], url_fields[], pause_fields[];
 CALL_HANDLER(op_create);
 CALL_HANDLER(op_get);
 CALL_HANDLER(op_list);
@@ -63,7 +63,7 @@ CALL_HANDLER(op_file_batch);
 extern const struct field image_fields[], pull_fields[], image_import_fields[],
     image_export_fields[], image_remove_fields[], name_fields[], volume_create_fields[],
     snapshot_fields[], snapshot_create_fields[], snapshot_import_fields[], snapshot_export_fields[],
-    rollback_fields[], fork_fields[], diff_fields[], apply_fields[];
+    rollback_fields[], fork_fields[], diff_fields[], apply_fields[], vm_setup_fields[];
 
 /* doctor.c */
 extern const struct field doctor_fields[];

@@ -48,6 +48,12 @@ const struct field start_fields[] = {
     { .fields = detached_fields },
     { 0 },
 };
+const struct field pause_fields[] = {
+    { .fields = change_fields },
+    { "save", "Move its memory to the disk, and free the RAM.", .type = FIELD_FLAG },
+    { 0 },
+};
+
 const struct field stop_fields[] = {
     { .fields = change_fields },
     { .fields = grace_fields },
@@ -220,7 +226,8 @@ CALL_HANDLER(op_change)
     struct order order = {
         changes[row].reason,        get_integer(args, "grace_ms", changes[row].grace_ms),
         get_flag(args, "no_wait"),  get_flag(args, "force"),
-        get_flag(args, "detached"), warnings
+        get_flag(args, "detached"), warnings,
+        get_flag(args, "save")
     };
     struct call call = with_timeout(request);
     if ((changes[row].change == manager_start && check_unattended(args, err) < 0) ||

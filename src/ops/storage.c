@@ -76,8 +76,15 @@ static const struct field naming_fields[] = {
     { 0 },
 };
 
+static const struct field disk_only_fields[] = {
+    { "disk_only", "Leave out a virtual machine's memory, and so its processes.",
+      .type = FIELD_FLAG },
+    { 0 },
+};
+
 static const struct field memory_fields[] = {
     { "memory", "Fail unless running processes are kept too.", .type = FIELD_FLAG },
+    { .fields = disk_only_fields },
     { 0 },
 };
 
@@ -91,6 +98,7 @@ const struct field snapshot_export_fields[] = { { .fields = snapshot_fields },
                                                 { .fields = archive_fields },
                                                 { 0 } };
 const struct field rollback_fields[] = { { .fields = sandbox_fields },
+                                         { .fields = disk_only_fields },
                                          { .fields = snapshot_fields },
                                          { .fields = detached_fields },
                                          { 0 } };
@@ -138,5 +146,14 @@ const struct field apply_fields[] = {
       .check = check_branch },
     { "bundle", "Write the commits to this file instead.", FIELD_NAME, .min = 1,
       .max = MAX_PATH_BYTES },
+    { 0 },
+};
+
+const struct field vm_setup_fields[] = {
+    { "package", "A Debian package of a kernel, as a file. Default: the distribution's, fetched.",
+      FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
+    { "kernel", "A kernel's image, instead.", FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
+    { "modules", "The folder of that kernel's modules. Default: its own in /lib/modules, if any.",
+      FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
     { 0 },
 };

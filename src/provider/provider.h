@@ -4,6 +4,7 @@
  * changed. Every method may be called from any thread. */
 #pragma once
 
+#include "model/features.h"
 #include "model/home.h"
 #include "provider/stream.h"
 
@@ -15,6 +16,7 @@ struct site {
 };
 
 struct target {
+    const struct provider *provider;
     const struct site *site;
     char id[SANDBOX_ID_LENGTH + 1];
     int cancel_fd; /* ends a wait, unless it is -1 */
@@ -68,7 +70,15 @@ enum release { RELEASE_RUNTIME, RELEASE_ALL, RELEASE_ALL_IN_BACKGROUND };
 
 struct provider {
     const char *name;
-    unsigned features; /* of enum feature */
+    const char *summary;
+    uint64_t features;
+    /* It runs on this machine. For any other, the manager prepares no image, volume or folder. */
+    bool local;
+    /* A further rule for specs, or NULL. */
+    int (*check)(const struct provider *provider, const json_t *spec, struct cloche_error *err);
+    /* Unless NULL: finds out whether a running sandbox was ended from outside, so that observe()
+     * says so. That may be slow, so it is asked only about sandboxes that a caller is to see. */
+    void (*probe)(const struct target *target, const json_t *spec);
 
     /* Returns {"status": ..., "warnings": [...]} once commands can run. */
     int (*start)(const struct target *target, const struct launch *launch, json_t **out,
@@ -89,4 +99,4 @@ struct provider {
                    struct cloche_error *err);
 };
 
-extern const struct provider native_provider;
+extern const struct provider native_provider, vm_provider, shell_provider;

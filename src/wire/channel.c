@@ -64,11 +64,23 @@ int channel_receive(struct channel *channel, struct frame *frame)
         uint8_t *room = buffer_reserve(&channel->in, wanted);
         if (!room)
             return -ENOMEM;
-        ssize_t got = recv(channel->fd, room, wanted, MSG_DONTWAIT);
+        ssize_t got = channel->device ? read(channel->fd, room, wanted)
+                                      : recv(channel->fd, room, wanted, MSG_DONTWAIT);
         if (got <= 0)
             return got == 0 ? -EPIPE : errno == EAGAIN ? 0 : socket_error();
         channel->in.size += (size_t)got;
     }
+}
+
+void frame_encode(uint32_t type, const struct iovec *parts, size_t count, struct buffer *out)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += parts[i].iov_len;
+    put_u32(out, (uint32_t)size);
+    put_u32(out, type);
+    for (size_t i = 0; i < count; i++)
+        buffer_add(out, parts[i].iov_base, parts[i].iov_len);
 }
 
 int channel_send_parts(struct channel *channel, uint32_t type, const struct iovec *parts,
@@ -85,7 +97,8 @@ int channel_send_parts(struct channel *channel, uint32_t type, const struct iove
     header[1] = htole32(type);
 
     ssize_t sent = 0;
-    if (!channel_is_backlogged(channel)) {
+    /* A device would take each part by itself. */
+    if (!channel_is_backlogged(channel) && !channel->device) {
         struct msghdr message = { .msg_iov = all, .msg_iovlen = (uint8_t)(count + 1) };
         sent = sendmsg(channel->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (sent < 0 && errno != EAGAIN)
@@ -98,7 +111,7 @@ int channel_send_parts(struct channel *channel, uint32_t type, const struct iove
         if (done < all[i].iov_len)
             buffer_add(&channel->out, (uint8_t *)all[i].iov_base + done, all[i].iov_len - done);
     }
-    return channel->out.failed ? -ENOMEM : 0;
+    return channel->out.failed ? -ENOMEM : channel->device ? channel_flush(channel) : 0;
 }
 
 int channel_send(struct channel *channel, uint32_t type, const void *data, size_t size)
@@ -115,8 +128,9 @@ int channel_flush(struct channel *channel)
 {
     if (!channel_is_backlogged(channel))
         return 0;
-    ssize_t sent =
-        send(channel->fd, channel->out.data, channel->out.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = channel->device ? write(channel->fd, channel->out.data, channel->out.size)
+                                   : send(channel->fd, channel->out.data, channel->out.size,
+                                          MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && errno == EAGAIN)
         return 0;
     /* What a peer that has left will never read is dropped. */

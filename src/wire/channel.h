@@ -15,6 +15,7 @@ struct frame {
 
 struct channel {
     int fd;
+    bool device; /* fd is no socket, and is non-blocking */
     size_t max_payload;
     struct buffer in;
     size_t consumed; /* of in */
@@ -31,6 +32,8 @@ void channel_close(struct channel *channel);
 MUST_CHECK int channel_receive(struct channel *channel, struct frame *frame);
 /* Whether a whole frame has been read already, which poll() would not show. */
 bool channel_has_frame(const struct channel *channel);
+
+void frame_encode(uint32_t type, const struct iovec *parts, size_t count, struct buffer *out);
 
 /* Sends what the socket takes and keeps the rest for channel_flush(). */
 MUST_CHECK int channel_send_parts(struct channel *channel, uint32_t type, const struct iovec *parts,

@@ -118,6 +118,9 @@ void guest_report_encode(const struct guest_report *report, struct buffer *out)
         put_u32(out, report->exit_code);
         put_u32(out, report->signal);
         put_u32(out, report->full);
+    } else if (report->type == GUEST_LIMITED) {
+        put_u32(out, report->struck);
+        put_u64(out, report->memory_peak_bytes);
     } else if (report->type == GUEST_OUTPUT) {
         put_u8(out, report->is_stderr);
         buffer_add(out, report->data, report->size);
@@ -132,10 +135,15 @@ static const struct {
     enum guest_frame type;
     enum guest_phase next;
 } permitted[] = {
-    { PHASE_BOOTING, GUEST_READY, PHASE_OVER },       { PHASE_BOOTING, GUEST_FAILED, PHASE_OVER },
-    { PHASE_STARTING, GUEST_STARTED, PHASE_RUNNING }, { PHASE_STARTING, GUEST_FAILED, PHASE_OVER },
-    { PHASE_RUNNING, GUEST_OUTPUT, PHASE_RUNNING },   { PHASE_RUNNING, GUEST_EXITED, PHASE_EXITED },
+    { PHASE_BOOTING, GUEST_READY, PHASE_OVER },
+    { PHASE_BOOTING, GUEST_FAILED, PHASE_OVER },
+    { PHASE_STARTING, GUEST_STARTED, PHASE_RUNNING },
+    { PHASE_STARTING, GUEST_FAILED, PHASE_OVER },
+    { PHASE_RUNNING, GUEST_OUTPUT, PHASE_RUNNING },
+    { PHASE_RUNNING, GUEST_EXITED, PHASE_EXITED },
     { PHASE_EXITED, GUEST_OUTPUT, PHASE_EXITED },
+    { PHASE_RUNNING, GUEST_LIMITED, PHASE_RUNNING },
+    { PHASE_RUNNING, GUEST_FAILED, PHASE_OVER },
 };
 
 int guest_report_decode(struct frame *frame, enum guest_phase *phase, struct guest_report *out)
@@ -153,6 +161,9 @@ int guest_report_decode(struct frame *frame, enum guest_phase *phase, struct gue
         report.exit_code = read_below(reader, 256);
         report.signal = read_below(reader, MAX_SIGNAL);
         report.full = read_below(reader, (FULL_DISK | FULL_SHM) + 1);
+    } else if (report.type == GUEST_LIMITED) {
+        report.struck = read_below(reader, (STRUCK_MEMORY | STRUCK_PROCESSES) + 1);
+        report.memory_peak_bytes = read_u64(reader);
     } else if (report.type == GUEST_OUTPUT) {
         uint8_t stream = read_u8(reader);
         report.is_stderr = stream == 1;
@@ -176,4 +187,31 @@ int guest_report_send(struct channel *channel, const struct guest_report *report
     guest_report_encode(report, &payload);
     int r = channel_send_buffer(channel, report->type, &payload);
     return r < 0 ? r : channel_wait_flush(channel, -1, NO_DEADLINE);
+}
+
+void guest_answer(int stream_fd, int code, const struct cloche_error *error)
+{
+    struct channel stream = channel_take(stream_fd, 0);
+    struct guest_report report = { .type = code < 0 ? GUEST_FAILED : GUEST_READY };
+    if (code < 0)
+        report.error = *error;
+    BEST_EFFORT(guest_report_send(&stream, &report));
+    buffer_clear(&stream.out);
+}
+
+int guest_await_answer(struct channel *channel, const char *what, int cancel_fd, int64_t deadline,
+                       struct cloche_error *err)
+{
+    struct frame frame;
+    struct guest_report report = { 0 };
+    enum guest_phase phase = PHASE_BOOTING;
+    int r = channel_wait_receive(channel, &frame, cancel_fd, deadline);
+    if (r == 0)
+        r = guest_report_decode(&frame, &phase, &report);
+    if (r < 0)
+        return error_set(err, r, "%s", what);
+    if (report.type == GUEST_READY)
+        return 0;
+    *err = report.error;
+    return negative(err->code);
 }

@@ -22,6 +22,24 @@ enum guest_order {
     ORDER_COMMAND = 1,   /* with a stream, and one of bare bytes if the command has a stdin */
     ORDER_FILES = 3,     /* with a stream; see wire/files.h */
     ORDER_TERMINATE = 2, /* send SIGTERM to every process, and exit when they have gone */
+
+    /* For the programs that stand in for init. Those that can fail answer on their stream with
+     * READY or FAILED. A number follows its order, as 32 bits. */
+    ORDER_MEASURE = 4, /* with a stream, for one USAGE frame */
+
+    /* cloche-vm */
+    ORDER_BOOT = 5,      /* with a stream; see wire/machine.h */
+    ORDER_LULL = 6,      /* with a stream: put the guest to sleep */
+    ORDER_SAVE = 7,      /* with a stream and a file: that, and save its memory */
+    ORDER_SHELVE = 8,    /* with a stream and that file: free its memory too */
+    ORDER_WAKE = 9,      /* with a stream */
+    ORDER_ADOPT = 10,    /* as COMMAND, for the one whose pid follows, in memory that is restored */
+    ORDER_TCP_PORT = 11, /* with a stream, and then the port */
+    ORDER_UDP_PORT = 12,
+    /* cloche-shell */
+    ORDER_MAIN = 13,  /* as COMMAND, for one that must outlast the transport */
+    ORDER_CHECK = 14, /* with a stream: answer, and exit if the machine has gone */
+    ORDER_KILL = 15,  /* as TERMINATE, with SIGKILL */
 };
 
 enum guest_frame {
@@ -36,6 +54,10 @@ enum guest_frame {
     GUEST_STARTED = 66,
     GUEST_EXITED = 67, /* after all that the command wrote; its descendants may write more */
     GUEST_OUTPUT = 68,
+
+    /* From its stand-ins, which also send FAILED on the control socket as their last words. */
+    GUEST_LIMITED = 69, /* before EXITED, if the guest's own limits struck */
+    GUEST_USAGE = 70,   /* see wire/usage.h */
 };
 
 enum signal_target {
@@ -87,10 +109,12 @@ enum guest_failure {
     FAILURE_NOT_FOUND,
     FAILURE_NOT_EXECUTABLE,
     FAILURE_BAD_CWD,
+    FAILURE_TRANSPORT, /* the way to it broke while it ran */
     FAILURE_COUNT,
 };
 
 enum { FULL_DISK = 1, FULL_SHM = 2 };
+enum { STRUCK_MEMORY = 1, STRUCK_PROCESSES = 2 };
 
 /* Anything that init says about itself or a command. */
 struct guest_report {
@@ -98,7 +122,9 @@ struct guest_report {
     uint32_t pid;       /* STARTED */
     uint32_t exit_code; /* EXITED */
     uint32_t signal;
-    uint32_t full;  /* FULL_* bits */
+    uint32_t full;   /* FULL_* bits */
+    uint32_t struck; /* LIMITED: STRUCK_* bits */
+    uint64_t memory_peak_bytes;
     bool is_stderr; /* OUTPUT */
     const uint8_t *data;
     size_t size;
@@ -122,6 +148,12 @@ MUST_CHECK int guest_report_decode(struct frame *frame, enum guest_phase *phase,
                                    struct guest_report *out);
 /* Sends a report and waits until it has left. */
 MUST_CHECK int guest_report_send(struct channel *channel, const struct guest_report *report);
+
+/* READY, or if code is negative FAILED with error. */
+void guest_answer(int stream_fd, int code, const struct cloche_error *error);
+/* Waits for such an answer. what is the request, for when none comes. */
+MUST_CHECK int guest_await_answer(struct channel *channel, const char *what, int cancel_fd,
+                                  int64_t deadline, struct cloche_error *err);
 
 void guest_error_encode(const struct cloche_error *error, struct buffer *out);
 void guest_error_decode(struct reader *reader, struct cloche_error *out);

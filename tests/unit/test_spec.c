@@ -1,3 +1,4 @@
+#include "model/features.h"
 #include "model/spec.h"
 #include "model/state.h"
 #include "unit.h"
@@ -46,9 +47,27 @@ static void a_refusal_names_the_field_and_the_cause(void **state)
 
 static void what_a_provider_cannot_enforce_is_named(void **state)
 {
-    auto_json json_t *spec = parse("{'pids':5,'network':{'mode':'none'}}");
-    assert_string_equal(spec_unsupported_field(spec, FEATURE_MEMORY), "pids");
-    assert_null(spec_unsupported_field(spec, FEATURE_PIDS));
+    static const struct {
+        const char *args;
+        const char *field;
+        enum feature feature;
+    } cases[] = {
+        { "{'pids':5}", "pids", FEATURE_PIDS },
+        { "{'main':{'tty':true}}", "tty", FEATURE_TERMINALS },
+        { "{'on_expiry':'pause'}", "on_expiry", FEATURE_PAUSE },
+        { "{'network':{'mode':'airgapped'}}", "network", FEATURE_NETWORK_NONE },
+        { "{'network':{}}", "network", FEATURE_NETWORK_PUBLIC },
+        { "{'network':{'mode':'all','default_action':'deny'}}", "network", FEATURE_NETWORK_RULES },
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        auto_json json_t *args = parse(cases[i].args);
+        struct lack lack = features_lacking(args, ~(UINT64_C(1) << cases[i].feature));
+        assert_string_equal(lack.field, cases[i].field);
+        assert_int_equal(lack.feature, cases[i].feature);
+        assert_null(features_lacking(args, UINT64_MAX).field);
+    }
+    auto_json json_t *nothing = parse("{'tty':false,'ports':[],'user':null}");
+    assert_null(features_lacking(nothing, 0).field);
 }
 
 static void a_removed_sandbox_stays_removed(void **state)

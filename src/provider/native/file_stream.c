@@ -220,8 +220,7 @@ int file_stream_open(const struct target *target, const char *verb, const json_t
     enum file_verb which = 0;
     while (!text_equal(verbs[which].name, verb))
         if (++which == FILE_VERB_COUNT)
-            return error_say(err, -EOPNOTSUPP, "the native provider has no file operation '%s'",
-                             verb);
+            return error_say(err, -EOPNOTSUPP, "there is no file operation '%s'", verb);
     struct file_stream *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);

@@ -1,4 +1,4 @@
-/* The native provider: starts a keeper for each sandbox, and clears up after one that has died. */
+/* The providers that start a keeper for each sandbox, and clear up after one that has died. */
 #include "provider/native/native.h"
 
 #include <limits.h>
@@ -17,10 +17,14 @@
 #define DEFAULT_RESERVE_BYTES (2 * GIB)
 
 /* A keeper lives long, and needs none of its creator's other variables. */
-static const char *const passed_on[] = {
-    "PATH=",       "LOGNAME=",         "CLOCHE_CGROUP_PARENT=",
-    "CLOCHE_IDS=", "XDG_RUNTIME_DIR=", "DBUS_SESSION_BUS_ADDRESS="
-};
+static const char *const passed_on[] = { "PATH=",
+                                         "LOGNAME=",
+                                         "CLOCHE_CGROUP_PARENT=",
+                                         "CLOCHE_IDS=",
+                                         "CLOCHE_VM_ACCEL=",
+                                         "CLOCHE_VM_TEMPLATES=",
+                                         "XDG_RUNTIME_DIR=",
+                                         "DBUS_SESSION_BUS_ADDRESS=" };
 
 static void select_environment(char *selected[ARRAY_SIZE(passed_on) + 1])
 {
@@ -49,11 +53,13 @@ static int spawn_keeper(const struct target *target, int lock_fd, struct channel
     select_environment(env);
     const int fds[KEEPER_FD_COUNT] = { -1, -1, -1, keeper_end, lock_fd, creator_fd };
     int r = program_find("cloche-keeper", path);
-    /* The id is there for people who read ps. */
+    /* The id is there for people who read ps. A command that leads to a machine may need any
+     * variable: an agent's socket, a context, a token. */
     if (r == 0)
         r = process_spawn((const char *const[]){ path, target->id,
                                                  target->site->brief ? KEEPER_BRIEF : NULL, NULL },
-                          env, fds, ARRAY_SIZE(fds), pid);
+                          target->provider == &shell_provider ? environ : env, fds, ARRAY_SIZE(fds),
+                          pid);
     return r < 0 ? program_failed(path, r, err) : 0;
 }
 
@@ -145,16 +151,33 @@ static json_t *observe(const struct target *target, bool unlocked)
                      "signal", SIGKILL);
 }
 
-/* For a fork. null if there are none. */
-static int read_secrets(const struct target *target, json_t **out, struct cloche_error *err)
+static int read_private(const struct target *target, const char *suffix, bool is_json, json_t **out)
 {
     auto_buffer struct buffer text = { 0 };
-    int r = file_read(target->site->sandboxes_fd, name_of(target, "/" SANDBOX_SECRETS).text,
-                      MAX_STATUS_BYTES, &text);
-    *out = r == -ENOENT ? json_null() : r == 0 ? json_read(text.data, text.size) : NULL;
+    int r = file_read(target->site->sandboxes_fd, name_of(target, suffix).text, MAX_STATUS_BYTES,
+                      &text);
+    *out = r == -ENOENT ? json_null()
+           : r < 0      ? NULL
+           : is_json    ? json_read(text.data, text.size)
+                        : bytes_to_json(text.data, text.size);
     if (text.size)
         explicit_bzero(text.data, text.size);
-    return *out ? 0 : error_set(err, r < 0 ? r : -EBADMSG, "read the sandbox's secrets");
+    return *out ? 0 : r < 0 ? r : -EBADMSG;
+}
+
+/* For a fork. null if there are none. */
+static int read_secrets(const struct target *target, const json_t *args, json_t **out,
+                        struct cloche_error *err)
+{
+    auto_json json_t *secrets = NULL;
+    json_t *authority = NULL;
+    int r = read_private(target, "/" SANDBOX_SECRETS, true, &secrets);
+    if (r == 0 && json_is_object(secrets) && get_flag(args, "authority") &&
+        (r = read_private(target, "/" SANDBOX_AUTHORITY, false, &authority)) == 0)
+        r = set_member(secrets, "authority", authority);
+    if (r == 0)
+        *out = take_ptr(&secrets);
+    return r < 0 ? error_set(err, r, "read the sandbox's secrets") : 0;
 }
 
 static int call(const struct target *target, const char *verb, const json_t *args, json_t **out,
@@ -163,7 +186,7 @@ static int call(const struct target *target, const char *verb, const json_t *arg
     if (text_equal(verb, "commands"))
         return history_list(target, out, err);
     if (text_equal(verb, "secrets"))
-        return read_secrets(target, out, err);
+        return read_secrets(target, args, out, err);
     return keeper_call(target, verb, args, out, err);
 }
 
@@ -200,16 +223,32 @@ static int release(const struct target *target, enum release what, int lock_fd,
     return 0;
 }
 
+#define BY_KEEPER \
+    .start = start, .observe = observe, .call = call, .open = open_stream, .release = release
+
 const struct provider native_provider = {
-    .name = "native",
-    .features = FEATURE_CPUS | FEATURE_MEMORY | FEATURE_PIDS | FEATURE_SHM | FEATURE_ULIMITS |
-                FEATURE_MOUNTS | FEATURE_SECURITY | FEATURE_NESTED_USERNS | FEATURE_DEADLINES |
-                FEATURE_SCRIPTS | FEATURE_DISK | FEATURE_WORKSPACE | FEATURE_NETWORK |
-                FEATURE_PORTS | FEATURE_SECRETS,
-    .start = start,
-    .observe = observe,
-    .call = call,
-    .open = open_stream,
+    "native",
+    "Namespaces, cgroups and a system call filter, on this machine's kernel.",
+    FEATURES_BELOW(SAVED_MEMORY),
+    .local = true,
     .borrow = keeper_borrow,
-    .release = release,
+    BY_KEEPER,
+};
+
+const struct provider vm_provider = {
+    "vm",
+    "A kernel of its own, under QEMU.",
+    FEATURES_BELOW(VIA),
+    .local = true,
+    .borrow = keeper_borrow,
+    BY_KEEPER,
+};
+
+const struct provider shell_provider = {
+    "shell",
+    "A machine that something else runs, by way of a command. It isolates nothing.",
+    FEATURE(VIA) | FEATURE(DEADLINES) | FEATURE(NETWORK_ALL),
+    .check = shell_check,
+    .probe = shell_probe,
+    BY_KEEPER,
 };

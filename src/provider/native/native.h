@@ -1,4 +1,4 @@
-/* The parts of the native provider, which is the library's side of a keeper. */
+/* The library's side of a keeper, which the native, vm and shell providers share. */
 #pragma once
 
 #include <limits.h>
@@ -54,3 +54,7 @@ MUST_CHECK int log_stream_open(const struct target *target, const json_t *args, 
                                struct cloche_error *err);
 MUST_CHECK int file_stream_open(const struct target *target, const char *verb, const json_t *args,
                                 struct stream **out, struct cloche_error *err);
+
+/* shell.c */
+int shell_check(const struct provider *provider, const json_t *spec, struct cloche_error *err);
+void shell_probe(const struct target *target, const json_t *spec);
