@@ -63,7 +63,7 @@ lint: build/lint/bin/ruff
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
 	    xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build/sanitized 2>build/tidy.log
 	scripts/check-includes
-	shellcheck .ci/run scripts/* examples/*.sh
+	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh
 	build/lint/bin/ruff check
 	build/lint/bin/ruff format --check
 	build/lint/bin/mypy

@@ -19,15 +19,35 @@
 
 struct cloche_client;
 struct cloche_cancel;
+struct cloche_store;
 struct cloche_stream;
 
 CLOCHE_API const char *cloche_version(void);
 /* For the strings and bytes that the library returns. */
 CLOCHE_API void cloche_free(void *memory);
 
+/* Does one operation for the sandbox with that id; docs/providers.md lists them. args is a JSON
+ * object. *result starts as NULL, and may be set to a JSON object from malloc(), which the library
+ * frees. Returns 0, or a negative errno; it may then fill in err's message and type.
+ *
+ * It runs in the thread that called the library, which it may call in turn. */
+typedef int cloche_callback(void *context, const char *sandbox_id, const char *operation,
+                            const char *args, char **result, struct cloche_error *err);
+
+enum {
+    /* Nothing is kept on a disk, and no privilege is needed. The providers are then mock, which is
+     * the default, and your own. */
+    CLOCHE_CLIENT_IN_MEMORY = 1 << 0,
+};
+
 struct cloche_client_options {
     size_t size;
-    const char *home; /* NULL: CLOCHE_HOME, or its default */
+    const char *home;                 /* NULL: CLOCHE_HOME, or its default */
+    uint64_t flags;                   /* CLOCHE_CLIENT_* */
+    const struct cloche_store *store; /* NULL: SQLite */
+    /* Answers each command.exec of a mock that its script does not match. */
+    cloche_callback *mock_callback;
+    void *mock_context;
 };
 #define CLOCHE_CLIENT_OPTIONS(...) CLOCHE_OPTIONS(cloche_client_options, __VA_ARGS__)
 

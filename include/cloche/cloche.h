@@ -14,6 +14,8 @@
 #include "cloche/client.h"
 #include "cloche/files.h"
 #include "cloche/process.h"
+#include "cloche/provider.h"
 #include "cloche/sandbox.h"
+#include "cloche/store.h"
 
 #endif

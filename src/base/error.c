@@ -95,3 +95,11 @@ bool error_is(const struct cloche_error *err, const char *type)
 {
     return text_equal(err->type, type);
 }
+
+int error_code_of(const char *type)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+        if (text_equal(types[i].type, type))
+            return -types[i].code;
+    return -EIO;
+}

@@ -29,4 +29,6 @@ int error_format(struct cloche_error *err, int code, enum error_style style, con
 
 int error_retype(struct cloche_error *err, const char *type);
 int error_blame(struct cloche_error *err, const char *field);
+/* The negative errno that usually goes with a type, or -EIO. */
+int error_code_of(const char *type);
 bool error_is(const struct cloche_error *err, const char *type);

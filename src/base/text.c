@@ -115,3 +115,18 @@ void text_printable(char *out, size_t out_size, const void *data, size_t size)
     }
     out[used] = '\0';
 }
+
+void text_one_line(char *out, size_t out_size, const void *data, size_t size)
+{
+    size_t length = 0;
+    bool gap = false;
+    auto_free char *joined = malloc(LESSER(size, out_size) + 2);
+    for (const uint8_t *byte = data; joined && size-- > 0 && length < out_size; byte++) {
+        if (*byte > ' ' && gap)
+            joined[length++] = ' ';
+        if (*byte > ' ')
+            joined[length++] = (char)*byte;
+        gap = *byte <= ' ' && length > 0;
+    }
+    text_printable(out, out_size, joined, length);
+}

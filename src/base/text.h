@@ -33,6 +33,8 @@ MUST_CHECK int text_to_u64(const char *text, uint64_t max, uint64_t *out);
 /* Copies data as one line of valid UTF-8 that is safe on a terminal, cut to fit. */
 void text_printable(char *out, size_t out_size, const void *data, size_t size);
 
+/* The same for a program's complaint: its lines are joined, and the space around it is dropped. */
+void text_one_line(char *out, size_t out_size, const void *data, size_t size);
 /* The length of the well-formed character at the start of data, or 0. */
 size_t utf8_character(const uint8_t *data, size_t size);
 bool utf8_is_valid(const void *data, size_t size);

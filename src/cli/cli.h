@@ -200,6 +200,10 @@ VERB(verb_fork);
 /* review.c */
 VERB(verb_diff);
 VERB(verb_apply);
+/* mock.c */
+VERB(verb_mock_calls);
+VERB(verb_mock_script);
+VERB(verb_mock_simulate);
 /* system.c */
 VERB(verb_doctor);
 VERB(verb_gc);

@@ -335,3 +335,16 @@ const struct option vm_setup_flags[] = {
     { "modules", 0, "DIR", "modules", set_text_option, "Its modules (/lib/modules/ITS-VERSION)" },
     { 0 },
 };
+
+const struct option mock_calls_flags[] = {
+    { "clear", 0, NULL, "clear", set_flag_option, "Start the record afresh" },
+    { 0 },
+};
+
+const struct option mock_event_flags[] = {
+    { "command", 0, "ID", "command", set_text_option, "Whose output or exit it is (main)" },
+    { "stdout", 0, "TEXT", "stdout", set_text_option, "What it writes there" },
+    { "stderr", 0, "TEXT", "stderr", set_text_option, "What it writes there" },
+    { "exit-code", 0, "N", "exit_code", set_count_option, "What it exits with (0)" },
+    { 0 },
+};

@@ -17,7 +17,7 @@ int cli_connect(struct cli *cli, struct cloche_error *err)
         cli->call.progress = progress_draw;
         cli->call.progress_context = cli;
     }
-    return manager_open(NULL, true, &cli->call.manager, err);
+    return manager_open(&(struct manager_options){ .brief = true }, &cli->call.manager, err);
 }
 
 int cli_call(struct cli *cli, const char *operation, json_t **out, struct cloche_error *err)

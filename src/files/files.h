@@ -93,6 +93,42 @@ void unpacker_clear(struct unpacker *unpacker);
  * only the contents are copied. */
 MUST_CHECK int tree_name_of(const char *path, char out[NAME_MAX + 1]);
 
+/* Whether path is relative, and has no empty name, no "." and no "..". */
+bool tree_path_is_plain(const char *path);
+
+/* replace.c: a sink that passes data on, with each of the request's old text replaced. */
+struct replacer {
+    struct sink sink;
+    const struct file_request *request;
+    struct sink *next;
+    struct buffer pending; /* what may yet turn out to start a match */
+    uint64_t count;
+};
+MUST_CHECK int replacer_init(struct replacer *replacer, const struct file_request *request,
+                             struct sink *next, struct cloche_error *err);
+MUST_CHECK int replacer_finish(struct replacer *replacer, struct cloche_error *err);
+void replacer_clear(struct replacer *replacer);
+
+/* stream.c: the end of a file stream that carries the request out. */
+struct file_server {
+    struct channel stream;
+    int cancel_fd;
+    struct sink to_host;
+    struct buffer kept; /* which request points into */
+    struct file_request request;
+};
+/* Takes over stream_fd, and reads the request. */
+MUST_CHECK int file_server_begin(struct file_server *server, int stream_fd, int cancel_fd,
+                                 struct cloche_error *err);
+/* Passes the host's entries and data to sink, up to its END. */
+MUST_CHECK int file_server_receive(struct file_server *server, struct sink *sink,
+                                   struct cloche_error *err);
+/* Answers with totals, or if that is NULL with err. */
+void file_server_end(struct file_server *server, const struct file_totals *totals,
+                     struct cloche_error *err);
+/* Gives the failure of a file request its last wording. */
+void file_error_explain(struct cloche_error *err);
+
 /* glob.c: whether path, which is relative, matches. A pattern of one name is matched against
  * the last name alone; in any other, a name of two stars stands for any number of folders. */
 bool glob_matches(const char *pattern, const char *path);

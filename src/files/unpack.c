@@ -18,6 +18,14 @@ static bool is_plain_name(const char *name, size_t length)
     return length > 0 && length <= NAME_MAX && !(length <= 2 && strspn(name, ".") >= length);
 }
 
+bool tree_path_is_plain(const char *path)
+{
+    for (size_t length = 0; is_plain_name(path, length = strcspn(path, "/")); path += length + 1)
+        if (!path[length])
+            return true;
+    return false;
+}
+
 /* Opens the folder that holds self->path, one name at a time, and returns the last name. */
 static int open_parent(struct unpacker *self, const char **last)
 {

@@ -188,7 +188,8 @@ FILE_HANDLER(job_unpack)
         return r;
     AUTO(unpacker_clear) struct unpacker unpacker;
     unpacker_init(&unpacker, to.dir_fd, to.name, to.path);
-    if (job_receive(job, &unpacker.sink, err) < 0 || unpacker_finish(&unpacker, err) < 0)
+    if (file_server_receive(&job->server, &unpacker.sink, err) < 0 ||
+        unpacker_finish(&unpacker, err) < 0)
         return negative(err->code);
     job->totals = unpacker.totals;
     return 0;

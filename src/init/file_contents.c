@@ -13,14 +13,12 @@ struct writer {
     struct job *job;
     struct place place;
     struct draft draft;
-    struct buffer pending; /* for a replace: what may yet turn out to start a match */
 };
 
 static void writer_clear(struct writer *writer)
 {
     draft_discard(&writer->draft);
     place_close(&writer->place);
-    buffer_clear(&writer->pending);
 }
 
 static int fail(const struct writer *writer, int code, struct cloche_error *err)
@@ -92,48 +90,16 @@ FILE_HANDLER(job_write)
 {
     AUTO(writer_clear) struct writer writer = { { .data = add }, job, NO_PLACE, NO_DRAFT };
     if (begin(&writer, err) < 0 || set_attributes(&writer, err) < 0 ||
-        job_receive(job, &writer.sink, err) < 0)
+        file_server_receive(&job->server, &writer.sink, err) < 0)
         return negative(err->code);
     return commit(&writer, err);
 }
 
-static int add_replaced(struct sink *sink, const uint8_t *data, size_t size,
-                        struct cloche_error *err)
-{
-    struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
-    const struct file_request *request = writer->job->request;
-    struct span old = request->old_text;
-    struct buffer *pending = &writer->pending;
-    auto_buffer struct buffer out = { 0 };
-    buffer_add(pending, data, size);
-    size_t done = 0;
-    int r = 0;
-    for (const uint8_t *match = NULL;
-         r == 0 && !pending->failed &&
-         (match = memmem(pending->data + done, pending->size - done, old.data, old.size));) {
-        buffer_add(&out, pending->data + done, (size_t)(match - pending->data) - done);
-        buffer_add(&out, request->new_text.data, request->new_text.size);
-        done = (size_t)(match - pending->data) + old.size;
-        writer->job->totals.count++;
-        if (out.size >= FILE_CHUNK_BYTES) {
-            r = add(sink, out.data, out.size, err);
-            out.size = 0;
-        }
-    }
-    size_t safe = GREATER(done, pending->size - LESSER(pending->size, old.size - 1));
-    buffer_add(&out, pending->data + done, safe - done);
-    buffer_drop_front(pending, safe);
-    return r < 0                           ? r
-           : out.failed || pending->failed ? error_oom(err)
-                                           : add(sink, out.data, out.size, err);
-}
-
 FILE_HANDLER(job_replace)
 {
-    AUTO(writer_clear) struct writer writer = { { .data = add_replaced }, job, NO_PLACE, NO_DRAFT };
-    if (job->request->old_text.size == 0)
-        return error_invalid(err, "old", "the text to replace is empty");
-    if (begin(&writer, err) < 0)
+    AUTO(writer_clear) struct writer writer = { { .data = add }, job, NO_PLACE, NO_DRAFT };
+    AUTO(replacer_clear) struct replacer replacer = { 0 };
+    if (replacer_init(&replacer, job->request, &writer.sink, err) < 0 || begin(&writer, err) < 0)
         return negative(err->code);
     /* Edits in one folder take turns, or one would undo another. A program that has locked the
      * folder for its own ends is not waited for long. */
@@ -147,9 +113,10 @@ FILE_HANDLER(job_replace)
         return error_set(err, fd, "read '%s'", job->request->path);
     uint64_t read = 0;
     if (set_attributes(&writer, err) < 0 ||
-        file_pour(fd, UINT64_MAX, &writer.sink, &read, err) < 0 ||
-        add(&writer.sink, writer.pending.data, writer.pending.size, err) < 0)
+        file_pour(fd, UINT64_MAX, &replacer.sink, &read, err) < 0 ||
+        replacer_finish(&replacer, err) < 0)
         return negative(err->code);
+    job->totals.count = replacer.count;
     if (job->totals.count > 0)
         return commit(&writer, err);
     job->totals.bytes = 0;

@@ -6,8 +6,7 @@
 
 struct job {
     const struct file_request *request;
-    struct channel stream;
-    struct sink to_host;
+    struct file_server server;
     struct accounts accounts;
     char root[PATH_MAX]; /* normal; "/" if the request names none */
     int root_fd;
@@ -40,9 +39,6 @@ MUST_CHECK int job_resolve_destination(const struct job *job, const char *path,
 /* The ids that the request names as the owner; -1 for those that it does not. */
 MUST_CHECK int job_find_owner(const struct job *job, uid_t *uid, gid_t *gid,
                               struct cloche_error *err);
-
-/* files.c: passes the host's entries and data to sink, up to its END. */
-MUST_CHECK int job_receive(struct job *job, struct sink *sink, struct cloche_error *err);
 
 #define FILE_HANDLER(name) int name(struct job *job, struct cloche_error *err)
 

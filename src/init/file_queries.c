@@ -55,7 +55,7 @@ static int send_details(struct job *job, int dir_fd, const char *name, const str
     entry.read_only = entry.type != TYPE_SYMLINK &&
                       (!(entry.mode & 0222) || faccessat(dir_fd, name, W_OK, 0) < 0);
     job->totals.count++;
-    return job->to_host.entry(&job->to_host, &entry, err);
+    return job->server.to_host.entry(&job->server.to_host, &entry, err);
 }
 
 FILE_HANDLER(job_stat)
@@ -114,12 +114,14 @@ FILE_HANDLER(job_read)
     auto_close int fd = open_regular(place.dir_fd, place.name, &status);
     if (fd < 0 || (request->offset && lseek(fd, (off_t)request->offset, SEEK_SET) < 0))
         return error_set(err, fd < 0 ? fd : -errno, "read '%s'", request->path);
-    return file_pour(fd, request->length, &job->to_host, &job->totals.bytes, err);
+    return file_pour(fd, request->length, &job->server.to_host, &job->totals.bytes, err);
 }
 
 FILE_HANDLER(job_pack)
 {
     auto_place struct place place = NO_PLACE;
     int r = job_resolve(job, job->request->path, FOLLOW_LAST, &place, err);
-    return r < 0 ? r : tree_pack(place.dir_fd, place.name, job->request->path, &job->to_host, err);
+    return r < 0
+               ? r
+               : tree_pack(place.dir_fd, place.name, job->request->path, &job->server.to_host, err);
 }

@@ -54,7 +54,7 @@ static int tell(struct watcher *self, enum file_change change, const char *path,
     struct file_entry entry = { .path = path,
                                 .change = change,
                                 .type = folder ? TYPE_DIRECTORY : TYPE_FILE };
-    return self->job->to_host.entry(&self->job->to_host, &entry, err);
+    return self->job->server.to_host.entry(&self->job->server.to_host, &entry, err);
 }
 
 static int add(struct watcher *self, int dir_fd, const char *name, const char *path,
@@ -170,7 +170,7 @@ static int relay_events(struct watcher *self, struct cloche_error *err)
 {
     int r = 0;
     while (r == 0) {
-        struct pollfd fds[] = { { self->job->stream.fd, POLLIN, 0 },
+        struct pollfd fds[] = { { self->job->server.stream.fd, POLLIN, 0 },
                                 { self->inotify_fd, POLLIN, 0 } };
         if (poll(fds, ARRAY_SIZE(fds), -1) < 0 || fds[0].revents)
             return 0;

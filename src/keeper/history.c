@@ -34,13 +34,8 @@ static void log_tail(struct command *command)
 
 static void publish_main(struct command *command)
 {
-    static const char *const shown[] = { "id",      "pid",        "state",       "argv",
-                                         "script",  "exit_code",  "signal",      "reason",
-                                         "message", "started_at", "finished_at", NULL };
     struct keeper *keeper = command->keeper;
-    json_t *main = json_pack("{s:n,s:n}", "exit_code", "signal");
-    copy_members(main, command->info, shown);
-    set_member(keeper->status, "main", main);
+    set_member(keeper->status, "main", result_as_main(command->info));
     if (keeper->state != STATE_STOPPING)
         status_publish(keeper);
 }

@@ -7,6 +7,7 @@
 #include "journal/journal.h"
 #include "keeper/machine.h"
 #include "keeper/network.h"
+#include "model/cause.h"
 #include "model/state.h"
 #include "wire/guest.h"
 
@@ -14,27 +15,6 @@ struct command;
 
 /* By its provider. With the last two, another program stands in for init. */
 enum kind { KIND_NATIVE, KIND_VM, KIND_SHELL };
-
-/* Why a sandbox stops. */
-enum cause {
-    CAUSE_STOPPED,
-    CAUSE_KILLED,
-    CAUSE_DRAINED,
-    CAUSE_REMOVED,
-    CAUSE_REPLACED,
-    CAUSE_FINISHED,
-    CAUSE_ROLLED_BACK,
-    CAUSE_DISK_FULL,
-    CAUSE_TTL,
-    CAUSE_IDLE,
-    CAUSE_CREATOR_EXITED,
-    CAUSE_SIGNALED,
-    CAUSE_INIT_DIED,
-    CAUSE_UNRESPONSIVE,
-    CAUSE_STUCK,
-    CAUSE_STOPPED_OUTSIDE,
-    CAUSE_MISSING,
-};
 
 enum client_role {
     CLIENT_ASKING,    /* has yet to send its request */
@@ -148,8 +128,10 @@ MUST_CHECK int stand_in_await(struct keeper *keeper, struct channel *stream, con
                               int cancel_fd, int64_t deadline, struct cloche_error *err);
 /* Call once it has exited. Returns whether it said why. */
 bool stand_in_last_words(struct keeper *keeper, struct cloche_error *out);
-/* In place of isolation_start(). */
+/* In place of isolation_start() and isolation_await_init(). */
 MUST_CHECK int stand_in_start_shell(struct keeper *keeper, struct cloche_error *err);
+MUST_CHECK int stand_in_reach_machine(struct keeper *keeper, int cancel_fd,
+                                      struct cloche_error *err);
 
 /* clients.c */
 
@@ -187,8 +169,6 @@ MUST_CHECK int lifecycle_resume(struct keeper *keeper, struct cloche_error *err)
 /* Freezes the processes if paused is set or a client needs that, and else thaws them. */
 MUST_CHECK int lifecycle_settle_freezer(struct keeper *keeper, bool paused,
                                         struct cloche_error *err);
-/* The cause with that reason, else CAUSE_STOPPED. */
-enum cause lifecycle_find_cause(const char *reason);
 /* Why the sandbox is stopping, or NULL. */
 const char *lifecycle_stop_message(const struct keeper *keeper);
 /* Writes the status where the manager looks for it. */

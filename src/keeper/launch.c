@@ -57,15 +57,14 @@ static void await_file_clock(int64_t wall_ms)
     }
 }
 
-/* The stand-in bounds the wait: only it knows whether a machine is being started. */
+/* It is started first, so that the spec's commands run in the caller's working directory. */
 static int reach_machine(struct start *start, int cancel_fd, struct cloche_error *err)
 {
     struct keeper *keeper = start->keeper;
-    if (make_folder(&start->request, err) < 0 || stand_in_start_shell(keeper, err) < 0 ||
+    if (stand_in_start_shell(keeper, err) < 0 || make_folder(&start->request, err) < 0 ||
         clients_listen(keeper, err) < 0 || lifecycle_begin(keeper, err) < 0)
         return negative(err->code);
-    return guest_await_answer(&keeper->isolation.control, "the machine was not reached", cancel_fd,
-                              NO_DEADLINE, err);
+    return stand_in_reach_machine(keeper, cancel_fd, err);
 }
 
 static int build(struct keeper *keeper, const char *home, struct channel *launcher,

@@ -12,41 +12,6 @@
 
 enum { DEATH_TIMEOUT_MS = 60000 };
 
-static const struct {
-    const char *reason;
-    const char *message;
-    bool crash;
-} causes[] = {
-    [CAUSE_STOPPED] = { "stopped", "it was asked to stop", false },
-    [CAUSE_KILLED] = { "killed", "it was killed", false },
-    [CAUSE_DRAINED] = { "drained", "it was drained", false },
-    [CAUSE_REMOVED] = { "removed", "it was removed", false },
-    [CAUSE_REPLACED] = { "replaced", "another sandbox took its name", false },
-    [CAUSE_FINISHED] = { "finished", "the command that it was made for ended", false },
-    [CAUSE_ROLLED_BACK] = { STOPPED_FOR_ROLLBACK, "it was rolled back to a snapshot", false },
-    [CAUSE_DISK_FULL] = { "disk_full",
-                          "it was filling the host's disk; free some space, or give it a limit "
-                          "with --disk",
-                          false },
-    [CAUSE_TTL] = { "ttl", "its time to live ran out; raise --ttl to allow more", false },
-    [CAUSE_IDLE] = { "idle", "it was idle for too long; raise --idle to allow more", false },
-    [CAUSE_CREATOR_EXITED] = { "creator_exited", "the process that made it exited", false },
-    [CAUSE_SIGNALED] = { "keeper_signaled", "its keeper got a signal to end", false },
-    [CAUSE_INIT_DIED] = { "init_died", "its init was killed", true },
-    [CAUSE_UNRESPONSIVE] = { "unresponsive", "its init stopped obeying, so it was killed", true },
-    [CAUSE_STUCK] = { "stuck", "it was killed, but a process is stuck in the kernel", true },
-    [CAUSE_STOPPED_OUTSIDE] = { "stopped_outside", "its machine was stopped from outside", false },
-    [CAUSE_MISSING] = { "missing", "its machine is missing: it was deleted from outside", true },
-};
-
-enum cause lifecycle_find_cause(const char *reason)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
-        if (text_equal(causes[i].reason, reason))
-            return (enum cause)i;
-    return CAUSE_STOPPED;
-}
-
 void status_publish(struct keeper *keeper)
 {
     if (keeper->dormant)
@@ -208,16 +173,12 @@ void lifecycle_drain(struct keeper *keeper, const char *by, int64_t grace_ms)
     lifecycle_check_drained(keeper);
 }
 
-/* The main process speaks for the sandbox, if there is one. */
 static void describe_end(struct keeper *keeper)
 {
     json_t *status = keeper->status;
-    set_member(status, "ports", json_array());
-    set_member(status, "stopped_at", time_to_json(clock_wall_ms()));
-    set_integer(status, "exit_code", keeper->killed ? 128 + SIGKILL : 0);
-    set_member(status, "signal", keeper->killed ? json_integer(SIGKILL) : json_null());
-    copy_members(status, get_member(status, "main"),
-                 (const char *const[]){ "exit_code", "signal", NULL });
+    status_describe_end(status, keeper->killed);
+    if (keeper->kind == KIND_VM)
+        set_member(status, "vm", json_null());
     bool crash = causes[keeper->cause].crash;
     keeper->remove_at_end |=
         keeper->provisional && keeper->cause != CAUSE_ROLLED_BACK && workspace_is_untouched(keeper);
@@ -242,7 +203,7 @@ static bool needs_last_word(const struct keeper *keeper)
            !(heard || keeper->cause == CAUSE_CREATOR_EXITED || keeper->cause == CAUSE_FINISHED);
 }
 
-static void stop_unasked(struct keeper *keeper)
+static void hear_last_words(struct keeper *keeper)
 {
     struct cloche_error why;
     bool said = stand_in_last_words(keeper, &why);
@@ -250,9 +211,13 @@ static void stop_unasked(struct keeper *keeper)
     enum cause cause = remote && error_is(&why, "stopped_outside") ? CAUSE_STOPPED_OUTSIDE
                        : remote && error_is(&why, "missing")       ? CAUSE_MISSING
                                                                    : CAUSE_INIT_DIED;
-    lifecycle_stop(keeper, cause, NULL, 0);
+    bool asked = keeper->state == STATE_STOPPING;
+    if (!asked)
+        lifecycle_stop(keeper, cause, NULL, 0);
     if (said && cause == CAUSE_INIT_DIED)
-        set_text(keeper->status, "message", why.message);
+        set_member(keeper->status, "message",
+                   json_sprintf("%s%s%s", asked ? causes[keeper->cause].message : "",
+                                asked ? ", but " : "", why.message));
 }
 
 /* Init is the last to go: when it has, no process is left in the sandbox. */
@@ -260,8 +225,7 @@ static void on_init_exit(struct watch *watch, uint32_t events)
 {
     (void)events;
     struct keeper *keeper = CONTAINER_OF(watch, struct keeper, init_watch);
-    if (keeper->state != STATE_STOPPING)
-        stop_unasked(keeper);
+    hear_last_words(keeper);
     commands_finish(keeper);
     network_end(keeper);
     loop_watch(&keeper->loop, watch, keeper->isolation.init_fd, 0);

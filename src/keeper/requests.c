@@ -173,7 +173,7 @@ HANDLER(await_stop)
 HANDLER(stop)
 {
     struct keeper *keeper = client->keeper;
-    enum cause cause = lifecycle_find_cause(get_text(args, "reason"));
+    enum cause cause = cause_find(get_text(args, "reason"));
     keeper->remove_at_end |=
         !keeper->dormant && (cause == CAUSE_REMOVED || cause == CAUSE_REPLACED);
     if (cause == CAUSE_ROLLED_BACK && keeper->state != STATE_STOPPING)

@@ -1,5 +1,6 @@
 /* Talking to a program that stands in for init: cloche-vm, which a guest may have taken over, or
  * cloche-shell, which reads what a remote machine sends. */
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -9,6 +10,8 @@
 #include "base/text.h"
 #include "keeper/keeper.h"
 #include "wire/rights.h"
+
+enum { GIVE_UP_TIMEOUT_MS = 5000 };
 
 int stand_in_open(const struct keeper *keeper, enum guest_order order, int file_fd)
 {
@@ -70,9 +73,20 @@ int stand_in_start_shell(struct keeper *keeper, struct cloche_error *err)
         return error_errno(err, "start cloche-shell");
     keeper->isolation.control = channel_take(pair[0], GUEST_MAX_REPORT_BYTES);
     auto_close int theirs = pair[1];
-    auto_json json_t *args = json_pack("{s:s,s:O,s:b}", "id", keeper->id, "spec", keeper->spec.json,
-                                       "first", get_flag(keeper->launch, "first"));
-    if (!args || rpc_send_request(&keeper->isolation.control, "launch", args) < 0)
-        return error_oom(err);
     return spawn_shell(keeper, theirs, err);
+}
+
+int stand_in_reach_machine(struct keeper *keeper, int cancel_fd, struct cloche_error *err)
+{
+    struct isolation *isolation = &keeper->isolation;
+    auto_json json_t *args = json_pack("{s:s,s:O}", "id", keeper->id, "spec", keeper->spec.json);
+    if (!args || rpc_send_request(&isolation->control, "launch", args) < 0)
+        return error_oom(err);
+    /* It bounds the wait itself: only it knows whether a machine is being started. */
+    int r = guest_await_answer(&isolation->control, "the machine was not reached", cancel_fd,
+                               NO_DEADLINE, err);
+    /* Left to itself, it ends the commands that it has started. */
+    if (r < 0 && shutdown(isolation->control.fd, SHUT_RDWR) == 0)
+        BEST_EFFORT(fd_wait(isolation->init_fd, POLLIN, -1, deadline_after(GIVE_UP_TIMEOUT_MS)));
+    return r;
 }

@@ -9,7 +9,7 @@ struct cloche_cancel {
     int fd;
 };
 
-_Static_assert(sizeof(struct cloche_client_options) == 2 * sizeof(void *), "a public layout");
+_Static_assert(sizeof(struct cloche_client_options) == 48, "a public layout");
 
 const char *cloche_version(void)
 {
@@ -31,7 +31,18 @@ int cloche_client_open(const struct cloche_client_options *options, struct cloch
     auto_free struct cloche_client *client = calloc(1, sizeof(*client));
     if (!client)
         return error_oom(err);
-    if (args_check(&args, err) < 0 || manager_open(chosen.home, false, &client->manager, err) < 0)
+    struct cloche_store store;
+    args_take_options(&args, chosen.store, &store, sizeof(store));
+    args_begin(&args, NULL);
+    args_add_flags(&args, chosen.flags, (const char *const[]){ "in_memory", NULL });
+    client->mock = bridge_to(chosen.mock_callback, chosen.mock_context);
+    struct manager_options wanted = { chosen.home, .in_memory = get_flag(args.json, "in_memory"),
+                                      .store = chosen.store ? &store : NULL,
+                                      .mock_callback =
+                                          chosen.mock_callback ? &client->mock.callback : NULL };
+    if (wanted.in_memory && wanted.home)
+        return error_invalid(err, "home", "a client that is in memory has no home; leave one out");
+    if (args_check(&args, err) < 0 || manager_open(&wanted, &client->manager, err) < 0)
         return negative(err->code);
     client->references = 1;
     snprintf(client->caller, sizeof(client->caller), "uid:%u", getuid());
@@ -50,6 +61,7 @@ void cloche_client_free(struct cloche_client *client)
     if (!client || --client->references > 0)
         return;
     manager_close(client->manager);
+    own_providers_free(client->providers);
     free(client);
 }
 

@@ -6,10 +6,19 @@
 #include "cloche/cloche.h"
 #include "ops/ops.h"
 
+/* Leads to a caller's function. */
+struct bridge {
+    struct callback callback;
+    cloche_callback *call;
+    void *context;
+};
+
 struct cloche_client {
     _Atomic size_t references;
     struct manager *manager;
     char caller[32];
+    struct bridge mock;
+    struct own_provider *_Atomic providers;
 };
 
 struct cloche_sandbox {
@@ -42,6 +51,10 @@ struct call client_call(const struct cloche_client *client, const struct cloche_
 MUST_CHECK int client_run(const struct cloche_client *client, const char *operation,
                           const json_t *args, const struct cloche_cancel *cancel, json_t **out,
                           struct cloche_error *err);
+
+/* providers.c */
+struct bridge bridge_to(cloche_callback *call, void *context);
+void own_providers_free(struct own_provider *first);
 
 /* stream.c */
 

@@ -76,12 +76,10 @@ static void audit_cgroups(struct manager *manager, json_t *leaks)
         fts_close(walk);
 }
 
-int manager_audit(struct manager *manager, bool collect, json_t **out, struct cloche_error *err)
+static int audit_home(struct manager *manager, bool collect, json_t *leaks,
+                      struct cloche_error *err)
 {
-    auto_json json_t *leaks = json_array();
-    int r = leaks ? records_sweep_all(manager, leaks, err) : error_oom(err);
-    if (r == 0)
-        r = audit_folders(manager, collect, leaks, err);
+    int r = audit_folders(manager, collect, leaks, err);
     if (r < 0)
         return r;
     audit_cgroups(manager, leaks);
@@ -89,11 +87,20 @@ int manager_audit(struct manager *manager, bool collect, json_t **out, struct cl
     if (storage_collect(&(struct call){ manager, NULL, -1 }, COLLECT_GARBAGE, NULL, NULL, &error) <
         0)
         add_leak(leaks, "layers", HOME_LAYERS, error.message);
-    int purged = collect ? WITH_STORE(manager, err, purge) : 0;
-    if (purged < 0)
-        return purged;
     if (collect)
         host_layer_prune(manager->site.home);
+    return 0;
+}
+
+int manager_audit(struct manager *manager, bool collect, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *leaks = json_array();
+    int r = leaks ? records_sweep_all(manager, leaks, err) : error_oom(err);
+    if (r == 0 && manager->site.home)
+        r = audit_home(manager, collect, leaks, err);
+    int purged = r == 0 && collect ? WITH_STORE(manager, err, purge) : r;
+    if (purged < 0)
+        return purged;
     *out = json_pack("{s:O,s:i}", "leaks", leaks, "purged_records", purged);
     return *out ? 0 : error_oom(err);
 }

@@ -137,10 +137,10 @@ static bool is_from_machine(const struct manager *manager, const json_t *spec)
 static int choose_provider(const struct manager *manager, json_t *spec, const struct provider **out,
                            struct cloche_error *err)
 {
-    const char *usual = get_member(spec, "via")          ? "shell"
-                        : get_member(spec, "mock")       ? "mock"
-                        : is_from_machine(manager, spec) ? "vm"
-                                                         : "native";
+    const char *usual = get_member(spec, "via")                           ? "shell"
+                        : get_member(spec, "mock") || !manager->site.home ? "mock"
+                        : is_from_machine(manager, spec)                  ? "vm"
+                                                                          : "native";
     if (!get_member(spec, "provider") && set_text(spec, "provider", usual) < 0)
         return error_oom(err);
     return provider_for(manager, spec, out, err);

@@ -1,6 +1,7 @@
 /* Opening CLOCHE_HOME, and the locks in it. Trusts a home that only the caller can write. */
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
@@ -79,8 +80,10 @@ int store_ensure(struct manager *manager, struct cloche_error *err)
 {
     if (manager->store)
         return 0;
-    char path[PATH_MAX];
-    int r = text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home);
+    char path[PATH_MAX] = ":memory:";
+    int r = manager->site.home
+                ? text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home)
+                : 0;
     return r < 0 ? error_set(err, r, "open the store")
                  : store_open_sqlite(path, &manager->store, err);
 }
@@ -99,18 +102,33 @@ static int refuse_elsewhere(struct cloche_error *err)
     return 0;
 }
 
-int manager_open(const char *home, bool brief, struct manager **out, struct cloche_error *err)
+static int open_memory(struct manager *manager, struct cloche_error *err)
+{
+    manager->site.ledgers = &manager->ledgers;
+    manager->ledgers.by_id = json_object();
+    manager->locks_fd = memfd_create(HOME_LOCKS, MFD_CLOEXEC);
+    return manager->locks_fd < 0 || !manager->ledgers.by_id
+               ? error_errno(err, "keep state in memory")
+               : 0;
+}
+
+int manager_open(const struct manager_options *options, struct manager **out,
+                 struct cloche_error *err)
 {
     AUTO(manager_close_at) struct manager *manager = calloc(1, sizeof(*manager));
     if (!manager)
         return error_oom(err);
     manager->home_fd = manager->locks_fd = manager->site.sandboxes_fd = -1;
-    manager->site.brief = brief;
+    manager->site.brief = options->brief;
+    manager->site.mock_callback = options->mock_callback;
     pthread_mutex_init(&manager->store_mutex, NULL);
-    int r = refuse_elsewhere(err);
-    if (r == 0)
-        r = open_home(manager, home, err);
-    if (r == 0 && !brief)
+    pthread_mutex_init(&manager->ledgers.mutex, NULL);
+    int r = options->in_memory ? open_memory(manager, err) : refuse_elsewhere(err);
+    if (r == 0 && !options->in_memory)
+        r = open_home(manager, options->home, err);
+    if (r == 0 && options->store)
+        r = store_open_custom(options->store, &manager->store, err);
+    if (r == 0 && !options->brief)
         r = store_ensure(manager, err);
     if (r == 0)
         *out = take_ptr(&manager);
@@ -127,6 +145,8 @@ void manager_close(struct manager *manager)
     close_fd(&manager->locks_fd);
     close_fd(&manager->home_fd);
     pthread_mutex_destroy(&manager->store_mutex);
+    pthread_mutex_destroy(&manager->ledgers.mutex);
+    json_decref(manager->ledgers.by_id);
     free(manager->site.home);
     free(manager);
 }
@@ -134,6 +154,13 @@ void manager_close(struct manager *manager)
 const char *manager_home(const struct manager *manager)
 {
     return manager->site.home;
+}
+
+int manager_require_home(const struct manager *manager, const char *what, struct cloche_error *err)
+{
+    return manager->site.home
+               ? 0
+               : error_say(err, -EOPNOTSUPP, "%s needs a disk, and this client is in memory", what);
 }
 
 /* One byte of one empty file, so that a lock leaves nothing behind. */
@@ -147,7 +174,9 @@ static struct flock lock_of(const char *id)
 int lock_take(const struct manager *manager, const char *id)
 {
     struct flock lock = lock_of(id);
-    auto_close int fd = openat(manager->home_fd, HOME_LOCKS, O_RDWR | O_CLOEXEC);
+    auto_close int fd = manager->site.home
+                            ? openat(manager->home_fd, HOME_LOCKS, O_RDWR | O_CLOEXEC)
+                            : open(fd_path(manager->locks_fd, "").text, O_RDWR | O_CLOEXEC);
     return fd < 0 || fcntl(fd, F_OFD_SETLK, &lock) < 0 ? negative(-errno) : take_fd(&fd);
 }
 

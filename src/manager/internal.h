@@ -10,6 +10,8 @@
 #include "base/clock.h"
 #include "manager/manager.h"
 
+enum { MAX_ADDED_PROVIDERS = 64 };
+
 struct manager {
     struct site site;
     int home_fd;
@@ -17,6 +19,9 @@ struct manager {
     struct store *store;
     pthread_mutex_t store_mutex;
     _Atomic int64_t swept_ms;
+    struct ledgers ledgers;
+    const struct provider *added[MAX_ADDED_PROVIDERS];
+    _Atomic size_t added_count;
 };
 
 /* Calls a method of the store, one thread at a time. */

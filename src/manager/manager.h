@@ -18,13 +18,24 @@ struct call {
     void *progress_context;
 };
 
-/* home is NULL for CLOCHE_HOME or its default. It is made if need be. For brief, see struct
- * site. */
-MUST_CHECK int manager_open(const char *home, bool brief, struct manager **out,
+struct manager_options {
+    const char *home; /* NULL for CLOCHE_HOME or its default. It is made if need be */
+    bool brief;       /* see struct site */
+    bool in_memory;   /* there is no home */
+    const struct cloche_store *store;     /* or NULL for SQLite */
+    const struct callback *mock_callback; /* must outlive the manager */
+};
+MUST_CHECK int manager_open(const struct manager_options *options, struct manager **out,
                             struct cloche_error *err);
 void manager_close(struct manager *manager);
 DEFINE_AUTO(struct manager, manager_close)
 const char *manager_home(const struct manager *manager);
+/* Refuses what, the name of a provider or an operation, to a manager that is in memory. */
+MUST_CHECK int manager_require_home(const struct manager *manager, const char *what,
+                                    struct cloche_error *err);
+/* provider must outlive the manager. */
+MUST_CHECK int manager_add_provider(struct manager *manager, const struct provider *provider,
+                                    struct cloche_error *err);
 
 /* Finds a record and brings it up to date with its sandbox. */
 MUST_CHECK int manager_find(const struct call *call, const char *key, bool or_removed,

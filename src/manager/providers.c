@@ -6,10 +6,12 @@
 
 static const struct provider *provider_at(const struct manager *manager, size_t index)
 {
-    static const struct provider *const built_in[] = { &native_provider, &vm_provider,
-                                                       &shell_provider };
-    (void)manager;
-    return index < ARRAY_SIZE(built_in) ? built_in[index] : NULL;
+    const struct provider *const built_in[] = { &native_provider, &vm_provider, &shell_provider,
+                                                mock_provider };
+    size_t added = index - ARRAY_SIZE(built_in);
+    return index < ARRAY_SIZE(built_in)   ? built_in[index]
+           : added < manager->added_count ? manager->added[added]
+                                          : NULL;
 }
 
 static const struct provider *provider_named(const struct manager *manager, const char *name)
@@ -21,13 +23,35 @@ static const struct provider *provider_named(const struct manager *manager, cons
     return provider;
 }
 
+int manager_add_provider(struct manager *manager, const struct provider *provider,
+                         struct cloche_error *err)
+{
+    pthread_mutex_lock(&manager->store_mutex);
+    int r = provider_named(manager, provider->name)
+                ? error_say(err, -EEXIST, "there is a provider called '%s' already", provider->name)
+            : manager->added_count == MAX_ADDED_PROVIDERS
+                ? error_say(err, -E2BIG, "a client takes up to %d providers", MAX_ADDED_PROVIDERS)
+                : 0;
+    if (r == 0)
+        manager->added[manager->added_count] = provider;
+    manager->added_count += r == 0;
+    pthread_mutex_unlock(&manager->store_mutex);
+    return r;
+}
+
+static int check_usable(const struct manager *manager, const struct provider *provider,
+                        struct cloche_error *err)
+{
+    return provider->homeless ? 0 : manager_require_home(manager, provider->name, err);
+}
+
 int provider_for(const struct manager *manager, const json_t *spec, const struct provider **out,
                  struct cloche_error *err)
 {
     const char *name = get_text(spec, "provider");
     *out = provider_named(manager, name);
     if (*out)
-        return 0;
+        return check_usable(manager, *out, err);
     auto_buffer struct buffer known = { 0 };
     for (size_t i = 0; provider_at(manager, i); i++)
         buffer_add_format(&known, "%s%s", i ? ", " : "", provider_at(manager, i)->name);
@@ -40,15 +64,19 @@ int provider_of(const struct manager *manager, const struct record *record,
 {
     const char *name = get_text(record->fields, "provider");
     *out = provider_named(manager, name);
-    return *out ? 0
-                : error_say(err, -EOPNOTSUPP, "sandbox %s needs the provider '%s'; upgrade Cloche",
+    return *out ? check_usable(manager, *out, err)
+                : error_say(err, -EOPNOTSUPP,
+                            "sandbox %s needs the provider '%s'; use the program that made it, or "
+                            "upgrade Cloche",
                             record->id, name ? name : "");
 }
 
 struct target target_of(const struct call *call, const struct record *record)
 {
+    const struct provider *provider =
+        provider_named(call->manager, get_text(record->fields, "provider"));
     struct target target = {
-        .provider = provider_named(call->manager, get_text(record->fields, "provider")),
+        .provider = provider && (provider->homeless || call->manager->site.home) ? provider : NULL,
         .site = &call->manager->site,
         .cancel_fd = call->cancel_fd,
         .deadline = call->deadline ? call->deadline : NO_DEADLINE,
@@ -78,7 +106,10 @@ int provider_admit(const struct provider *provider, const json_t *args, struct c
 int provider_admit_spec(const struct provider *provider, const json_t *spec,
                         struct cloche_error *err)
 {
-    int r = provider_admit(provider, spec, err);
+    struct provider narrowed = *provider;
+    if (provider->features_for)
+        narrowed.features = provider->features_for(provider, spec);
+    int r = provider_admit(&narrowed, spec, err);
     return r == 0 && provider->check ? provider->check(provider, spec, err) : r;
 }
 

@@ -49,6 +49,8 @@ static int end_what_was_running(json_t *fields)
     json_t *main = get_member(fields, "main");
     int r =
         set_member(fields, "expires_at", json_null()) | set_member(fields, "ports", json_array());
+    if (get_member(fields, "vm"))
+        r |= set_member(fields, "vm", json_null());
     if (r < 0 || !text_equal(get_text(main, "state"), "running"))
         return r;
     auto_json json_t *ended =

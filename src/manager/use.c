@@ -28,12 +28,17 @@ static int prepare(const struct call *call, const struct provider *provider, str
 static int admit(const struct provider *provider, const char *verb, const json_t *args,
                  struct cloche_error *err)
 {
-    return !verb                      ? provider_require(provider, FEATURE_SNAPSHOTS, NULL, err)
-           : text_equal(verb, "port") ? provider_require(provider, FEATURE_PORTS, NULL, err)
-           : text_equal(verb, "file.watch") &&
-                   provider_require(provider, FEATURE_WATCH, NULL, err) < 0
-               ? negative(err->code)
-               : provider_admit(provider, args, err);
+    static const struct {
+        const char *start;
+        enum feature feature;
+    } needs[] = { { "port", FEATURE_PORTS },
+                  { "file.watch", FEATURE_WATCH },
+                  { "mock.", FEATURE_MOCK } };
+    int r = verb ? 0 : provider_require(provider, FEATURE_SNAPSHOTS, NULL, err);
+    for (size_t i = 0; verb && i < ARRAY_SIZE(needs); i++)
+        if (text_after(verb, needs[i].start))
+            r = provider_require(provider, needs[i].feature, NULL, err);
+    return r < 0 ? r : provider_admit(provider, args, err);
 }
 
 /* One of these is set. */

@@ -141,3 +141,20 @@ int result_describe(const struct outcome *outcome, json_t *result)
     r |= set_integer(result, "duration_ms", outcome->duration_ms);
     return r | set_member(result, "notes", collect_notes(outcome));
 }
+
+int result_mark_lost(json_t *command, const char *why)
+{
+    struct outcome outcome = { .signal = SIGKILL, .sandbox_stopping = why };
+    return result_describe(&outcome, command) | set_text(command, "state", "finished") |
+           set_member(command, "duration_ms", json_null());
+}
+
+json_t *result_as_main(const json_t *command)
+{
+    static const char *const shown[] = { "id",      "pid",        "state",       "argv",
+                                         "script",  "exit_code",  "signal",      "reason",
+                                         "message", "started_at", "finished_at", NULL };
+    json_t *main = json_pack("{s:n,s:n}", "exit_code", "signal");
+    copy_members(main, command, shown);
+    return main;
+}

@@ -38,3 +38,7 @@ struct outcome {
 
 /* Sets exit_code, signal, reason, message, duration_ms and notes. */
 MUST_CHECK int result_describe(const struct outcome *outcome, json_t *result);
+/* Ends the record of a command that was lost with its sandbox. */
+MUST_CHECK int result_mark_lost(json_t *command, const char *why);
+/* What a Sandbox says of its main process. */
+json_t *result_as_main(const json_t *command);

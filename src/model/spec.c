@@ -5,6 +5,7 @@
 
 #include "base/rlimits.h"
 #include "base/text.h"
+#include "model/mock.h"
 #include "model/network.h"
 
 /* The kernel takes no longer argument or variable. */
@@ -166,8 +167,8 @@ const struct field spec_fields[] = {
     { "provider", "What runs the sandbox: native, vm, shell or mock. Default: native.", FIELD_TEXT,
       .min = 1, .max = 64 },
     { .fields = via_fields },
-    { "mock", "What the mock provider starts with, and how it answers.", FIELD_ANY,
-      .max = 16 * MIB },
+    { "mock", "What the mock provider starts with, and how it answers.", FIELD_OBJECT,
+      .fields = mock_fields },
     { "cpus", "CPU time, in CPUs. Default: a fair share of all.", FIELD_NUMBER, .min = 10,
       .max = 1024000 },
     { "memory_bytes", "Default: 2 GiB.", FIELD_SIZE, .min = 4 * MIB, .max = 65536 * GIB },

@@ -14,6 +14,10 @@ static int admit(const char *name, struct request *request, struct cloche_error 
     if (!operation->name)
         return error_invalid(err, "operation", "unknown operation '%s'", name);
     int r = schema_check(operation->fields, request->args, err);
+    bool stores = operation->task && operation->scope != SCOPE_SANDBOX &&
+                  operation->task != task_provider_list;
+    if (r == 0 && (stores || operation->call == op_doctor))
+        r = manager_require_home(request->call->manager, name, err);
     if (r < 0)
         return r;
     if (!operation->starts)

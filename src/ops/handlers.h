@@ -65,6 +65,10 @@ extern const struct field image_fields[], pull_fields[], image_import_fields[],
     snapshot_fields[], snapshot_create_fields[], snapshot_import_fields[], snapshot_export_fields[],
     rollback_fields[], fork_fields[], diff_fields[], apply_fields[], vm_setup_fields[];
 
+/* mock.c */
+extern const struct field mock_calls_fields[], mock_rescript_fields[], mock_simulate_fields[];
+CALL_HANDLER(op_mock);
+
 /* doctor.c */
 extern const struct field doctor_fields[];
 CALL_HANDLER(op_doctor);

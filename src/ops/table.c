@@ -151,6 +151,13 @@ const struct operation operations[] = {
     { "sandbox.apply", "POST " ONE "/apply", "Write its workspace's changes to the host's folder.",
       apply_fields, .replayable = true, .task = task_apply },
 
+    { "mock.calls", "GET " ONE "/mock/calls", "List the calls that a mock has had, oldest first.",
+      mock_calls_fields, .call = op_mock },
+    { "mock.script", "PUT " ONE "/mock/script", "Give a mock other answers or faults.",
+      mock_rescript_fields, .replayable = true, .call = op_mock },
+    { "mock.simulate", "POST " ONE "/mock/events", "Have something happen to a mock.",
+      mock_simulate_fields, .call = op_mock },
+
     { "provider.list", "GET /providers", "List the providers, and what each can do or enforce.",
       no_fields, SCOPE_OWNER, .replayable = true, .task = task_provider_list },
     { "vm.setup", "POST /vm/setup", "Prepare the kernel that virtual machines boot.",

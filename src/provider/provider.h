@@ -4,14 +4,29 @@
  * changed. Every method may be called from any thread. */
 #pragma once
 
+#include <pthread.h>
+
 #include "model/features.h"
 #include "model/home.h"
 #include "provider/stream.h"
+
+/* A caller's own code. *out may stay NULL. */
+struct callback {
+    int (*call)(const struct callback *callback, const char *id, const char *operation,
+                const json_t *args, json_t **out, struct cloche_error *err);
+};
+
+struct ledgers {
+    pthread_mutex_t mutex;
+    json_t *by_id;
+};
 
 /* Where a provider works. It outlives every stream. */
 struct site {
     char *home;
     int sandboxes_fd;
+    struct ledgers *ledgers; /* in place of those two, where there is no disk; else NULL */
+    const struct callback *mock_callback; /* or NULL */
     bool brief; /* this process exits as soon as its one call is done, and so need not reap */
 };
 
@@ -74,6 +89,9 @@ struct provider {
     uint64_t features;
     /* It runs on this machine. For any other, the manager prepares no image, volume or folder. */
     bool local;
+    bool homeless; /* it can do without CLOCHE_HOME */
+    /* Unless NULL: the features that it has for a spec, which may be fewer. */
+    uint64_t (*features_for)(const struct provider *provider, const json_t *spec);
     /* A further rule for specs, or NULL. */
     int (*check)(const struct provider *provider, const json_t *spec, struct cloche_error *err);
     /* Unless NULL: finds out whether a running sandbox was ended from outside, so that observe()
@@ -100,3 +118,4 @@ struct provider {
 };
 
 extern const struct provider native_provider, vm_provider, shell_provider;
+extern const struct provider *const mock_provider;

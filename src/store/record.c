@@ -1,4 +1,4 @@
-/* Freeing records. */
+/* Freeing records, and saying why one cannot be had. */
 #include "store/store.h"
 
 void record_clear(struct record *record)
@@ -13,4 +13,25 @@ void record_list_clear(struct record_list *list)
         record_clear(&list->items[i]);
     free(list->items);
     *list = (struct record_list){ 0 };
+}
+
+int store_refuse_name(const char *name, struct cloche_error *err)
+{
+    error_say(err, -EEXIST,
+              "a sandbox called '%s' exists; choose another name, or create it with --replace",
+              name);
+    return negative(error_blame(err, "name"));
+}
+
+int store_refuse_stale(const struct record *record, struct cloche_error *err)
+{
+    return error_say(err, -ESTALE, "sandbox %s was changed by somebody else", record->id);
+}
+
+int store_refuse_key(const char *key, bool ambiguous, struct cloche_error *err)
+{
+    return ambiguous
+               ? error_invalid(err, "sandbox", "several ids start with '%s'; give more of it", key)
+               : error_typed(err, -ENOENT, "sandbox_not_found",
+                             "there is no sandbox '%s'; 'cloche ls' lists them", key);
 }

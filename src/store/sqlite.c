@@ -110,16 +110,12 @@ static int write_row(struct sqlite_store *self, enum statement which, struct rec
     sqlite3_bind_int(statement, 7, record->held);
     bind_text(statement, 8, (char *)fields.data);
     r = sqlite3_step(statement);
-    if (r == SQLITE_CONSTRAINT_UNIQUE && name) {
-        error_say(err, -EEXIST,
-                  "a sandbox called '%s' exists; choose another name, or create it with --replace",
-                  name);
-        return negative(error_blame(err, "name"));
-    }
+    if (r == SQLITE_CONSTRAINT_UNIQUE && name)
+        return store_refuse_name(name, err);
     if (r != SQLITE_DONE)
         return database_error(self->db, err);
     if (sqlite3_changes(self->db) == 0)
-        return error_say(err, -ESTALE, "sandbox %s was changed by somebody else", record->id);
+        return store_refuse_stale(record, err);
     if (which == INSERT)
         record->sequence = sqlite3_last_insert_rowid(self->db);
     return 0;
@@ -260,15 +256,13 @@ static int find(struct store *store, const char *key, bool or_removed, struct re
         if (r < 0)
             return r;
         if (found.count > 1)
-            return error_invalid(err, "sandbox", "several ids start with '%s'; give more of it",
-                                 key);
+            return store_refuse_key(key, true, err);
         if (found.count == 1) {
             *out = found.items[--found.count];
             return 0;
         }
     }
-    return error_typed(err, -ENOENT, "sandbox_not_found",
-                       "there is no sandbox '%s'; 'cloche ls' lists them", key);
+    return store_refuse_key(key, false, err);
 }
 
 static void finalize(sqlite3_stmt **statement)

@@ -68,3 +68,12 @@ struct store_methods {
 };
 
 MUST_CHECK int store_open_sqlite(const char *path, struct store **out, struct cloche_error *err);
+struct cloche_store;
+/* Copies theirs. */
+MUST_CHECK int store_open_custom(const struct cloche_store *theirs, struct store **out,
+                                 struct cloche_error *err);
+
+/* The refusals that every store words alike. */
+MUST_CHECK int store_refuse_name(const char *name, struct cloche_error *err);
+MUST_CHECK int store_refuse_stale(const struct record *record, struct cloche_error *err);
+MUST_CHECK int store_refuse_key(const char *key, bool ambiguous, struct cloche_error *err);

@@ -56,15 +56,11 @@ int console_explain(struct vm *vm, struct cloche_error *err)
 {
     for (int i = 0; i < 64 && read_console(vm); i++)
         continue;
-    while (vm->said_size > 0 && strchr("\r\n", vm->said[vm->said_size - 1]))
-        vm->said_size--;
     size_t size = LESSER(vm->said_size, SHOWN_BYTES);
-    char *last = vm->said + vm->said_size - size;
-    for (size_t i = 0; i < size; i++)
-        if (last[i] < ' ')
-            last[i] = ' ';
+    char last[SHOWN_BYTES + 1];
+    text_one_line(last, sizeof(last), vm->said + vm->said_size - size, size);
     vm->said_size = 0;
-    return size ? error_advise(err, "it said: %.*s", (int)size, last) : negative(err->code);
+    return *last ? error_advise(err, "it said: %s", last) : negative(err->code);
 }
 
 void vm_fail(struct vm *vm, struct cloche_error *err)

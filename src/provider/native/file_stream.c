@@ -2,31 +2,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "provider/entry.h"
+#include "provider/file_call.h"
 #include "provider/native/native.h"
-
-static const struct {
-    const char *name;
-    const char *other; /* the argument that is the request's other path */
-    const char *length;
-    const char *count; /* what the result calls the count */
-    bool reading;
-} verbs[FILE_VERB_COUNT] = {
-    [FILE_READ] = { "read", .length = "length", .reading = true },
-    [FILE_WRITE] = { "write" },
-    [FILE_STAT] = { "stat", .reading = true },
-    [FILE_LIST] = { "list", .length = "depth", .reading = true },
-    [FILE_FIND] = { "find", "pattern", "depth", .reading = true },
-    [FILE_MKDIR] = { "mkdir" },
-    [FILE_REMOVE] = { "remove" },
-    [FILE_COPY] = { "copy", "to", .count = "entries" },
-    [FILE_MOVE] = { "move", "to" },
-    [FILE_CHMOD] = { "chmod", .count = "entries" },
-    [FILE_CHOWN] = { "chown", .count = "entries" },
-    [FILE_REPLACE] = { "replace", .count = "replacements" },
-    [FILE_WATCH] = { "watch" },
-    [FILE_PACK] = { "read_tree", .reading = true },
-    [FILE_UNPACK] = { "write_tree", "name", .count = "entries" },
-};
 
 struct file_stream {
     struct stream stream;
@@ -35,6 +12,7 @@ struct file_stream {
     struct channel channel;
     struct channel held;
     uint64_t offset;
+    json_t *subject; /* {path} */
     json_t *item;
     json_t *result;
 };
@@ -46,18 +24,9 @@ static struct file_stream *self_of(struct stream *stream)
 
 static int describe_totals(struct file_stream *self, const struct file_totals *totals)
 {
-    enum file_verb verb = self->verb;
-    if (verb == FILE_STAT) {
-        json_decref(self->result);
-        self->result = take_ptr(&self->item);
-        return self->result ? 0 : -EBADMSG;
-    }
-    bool tree = verb == FILE_COPY || verb == FILE_UNPACK;
-    int r = verbs[verb].count ? set_integer(self->result, verbs[verb].count, (int64_t)totals->count)
-                              : 0;
-    if (tree || verb == FILE_WRITE || verb == FILE_REPLACE)
-        r |= set_integer(self->result, "bytes_written", (int64_t)totals->bytes);
-    return tree ? r | set_integer(self->result, "skipped", (int64_t)totals->skipped) : r;
+    self->result = self->verb == FILE_STAT ? take_ptr(&self->item)
+                                           : file_result_to_json(self->verb, self->subject, totals);
+    return self->result ? 0 : -EBADMSG;
 }
 
 static int explain(int code, struct cloche_error *err)
@@ -125,7 +94,7 @@ static int check_sent(struct file_stream *self, int code, struct cloche_error *e
 
 static int check_takes_input(const struct file_stream *self, struct cloche_error *err)
 {
-    return self->verb == FILE_WRITE || self->verb == FILE_UNPACK
+    return file_verb_takes_input(self->verb)
                ? 0
                : error_say(err, -EINVAL, "this operation takes no input");
 }
@@ -172,44 +141,10 @@ static void close_stream(struct stream *stream)
     struct file_stream *self = self_of(stream);
     channel_close(&self->channel);
     channel_close(&self->held);
+    json_decref(self->subject);
     json_decref(self->item);
     json_decref(self->result);
     free(self);
-}
-
-static int encode(enum file_verb verb, const json_t *args, struct buffer *out)
-{
-    auto_pool struct pool pool = { 0 };
-    auto_buffer struct buffer old_text = { 0 };
-    auto_buffer struct buffer new_text = { 0 };
-    BEST_EFFORT(bytes_from_json(get_member(args, "old"), &old_text));
-    BEST_EFFORT(bytes_from_json(get_member(args, "new"), &new_text));
-    const char *length = verbs[verb].length;
-    struct file_request request = {
-        .verb = verb,
-        .user = get_text(args, "user"),
-        .root = pool_text(&pool, get_member(args, "root")),
-        .cwd = pool_text(&pool, get_member(args, "cwd")),
-        .path = pool_text(&pool, get_member(args, "path")),
-        .other = verbs[verb].other ? pool_text(&pool, get_member(args, verbs[verb].other)) : NULL,
-        .owner = get_text(args, "owner"),
-        .flags = (get_flag(args, "recursive") ? FILE_RECURSIVE : 0U) |
-                 (get_flag(args, "parents") ? FILE_PARENTS : 0U) |
-                 (get_flag(args, "force") ? FILE_FORCE : 0U) |
-                 (get_flag(args, "follow") ? FILE_FOLLOW : 0U) |
-                 (get_member(args, "mode") ? FILE_HAS_MODE : 0U),
-        .mode = (uint32_t)get_integer(args, "mode", 0),
-        .offset = (uint64_t)get_integer(args, "offset", 0),
-        .length =
-            (uint64_t)(length
-                           ? get_integer(args, length,
-                                         verb == FILE_LIST && !get_flag(args, "recursive") ? 1 : -1)
-                           : -1),
-        .old_text = { old_text.data, old_text.size },
-        .new_text = { new_text.data, new_text.size },
-    };
-    file_request_encode(&request, out);
-    return pool.failed || old_text.failed || new_text.failed ? -ENOMEM : 0;
 }
 
 int file_stream_open(const struct target *target, const char *verb, const json_t *args,
@@ -218,23 +153,26 @@ int file_stream_open(const struct target *target, const char *verb, const json_t
     static const struct stream_methods methods = { read_event, readiness,   write_input,
                                                    end_input,  begin_entry, close_stream };
     enum file_verb which = 0;
-    while (!text_equal(verbs[which].name, verb))
-        if (++which == FILE_VERB_COUNT)
-            return error_say(err, -EOPNOTSUPP, "there is no file operation '%s'", verb);
+    if (file_verb_find(verb, &which, err) < 0)
+        return negative(err->code);
     struct file_stream *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);
-    *self = (struct file_stream){
-        { &methods },           *target,       which,
-        .channel.fd = -1,       .held.fd = -1, .offset = (uint64_t)get_integer(args, "offset", 0),
-        .result = json_object()
-    };
+    *self = (struct file_stream){ { &methods },
+                                  *target,
+                                  which,
+                                  .channel.fd = -1,
+                                  .held.fd = -1,
+                                  .offset = (uint64_t)get_integer(args, "offset", 0),
+                                  .subject = json_pack("{s:O}", "path", get_member(args, "path")) };
     auto_stream struct stream *stream = &self->stream;
     auto_buffer struct buffer request = { 0 };
-    auto_buffer struct buffer path = { 0 };
-    auto_json json_t *purpose = json_pack("{s:b}", "reading", verbs[which].reading);
-    if (encode(which, args, &request) < 0 || bytes_from_json(get_member(args, "path"), &path) < 0 ||
-        set_bytes(self->result, "path", path.data, path.size) < 0)
+    auto_pool struct pool pool = { 0 };
+    auto_json json_t *purpose = json_pack("{s:b}", "reading", file_verb_only_reads(which));
+    struct file_request wanted;
+    file_request_from_json(which, args, &pool, &wanted);
+    file_request_encode(&wanted, &request);
+    if (pool.failed || !self->subject)
         return error_oom(err);
     int fd = keeper_fetch_stream(target, "files", purpose, &self->held, err);
     if (fd < 0)

@@ -14,9 +14,7 @@ int folder_open(const struct target *target)
 
 int history_mark_lost(json_t *command)
 {
-    struct outcome outcome = { .signal = SIGKILL, .sandbox_stopping = "its keeper was killed" };
-    return result_describe(&outcome, command) | set_text(command, "state", "finished") |
-           set_member(command, "duration_ms", json_null());
+    return result_mark_lost(command, "its keeper was killed");
 }
 
 static bool is_running(const json_t *command)

@@ -1,11 +1,11 @@
-/* Reading a sandbox's log, with or without its keeper. An entry is a line, or as much of one as
+/* Reading a sandbox's log. An entry is a line, or as much of one as
  * was written at once. A cursor names the place after an entry. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "model/units.h"
-#include "provider/native/native.h"
+#include "provider/log_stream.h"
 
 #define DEFAULT_SOURCES (1U << SOURCE_STDOUT | 1U << SOURCE_STDERR | 1U << SOURCE_TERMINAL)
 
@@ -17,9 +17,7 @@ struct cursor {
 
 struct log_stream {
     struct stream stream;
-    struct target target;
-    int folder_fd;
-    struct journal_reader reader;
+    struct log_source *source;
     struct journal_entry entry; /* what is left of it, after skip */
     struct cursor cursor;
     uint64_t skip_next;
@@ -32,7 +30,6 @@ struct log_stream {
     int64_t left;
     bool raw;
     bool follow;
-    struct channel waiting;
     json_t *json;
 };
 
@@ -54,10 +51,9 @@ static int explain(int code, struct cloche_error *err)
 
 static int seek(struct log_stream *self, struct cursor cursor, struct cloche_error *err)
 {
-    journal_reader_close(&self->reader);
     self->entry.chunk.size = 0;
     self->skip_next = cursor.skip;
-    int r = journal_seek(&self->reader, self->folder_fd, JOURNAL_LOG, cursor.position);
+    int r = self->source->seek(self->source, cursor.position);
     return r < 0 ? explain(r, err) : 0;
 }
 
@@ -86,7 +82,7 @@ static int next_piece(struct log_stream *self, bool whole, struct chunk *out,
 {
     struct chunk *rest = &self->entry.chunk;
     while (rest->size == 0) {
-        int r = journal_read(&self->reader, &self->entry);
+        int r = self->source->read(self->source, &self->entry);
         if (r <= 0) {
             rest->size = 0;
             return r < 0 ? explain(r, err) : 0;
@@ -106,7 +102,7 @@ static json_t *cursor_to_json(const struct log_stream *self)
 {
     struct cursor cursor = self->entry.chunk.size
                                ? self->cursor
-                               : (struct cursor){ self->reader.position, self->skip_next };
+                               : (struct cursor){ self->source->position, self->skip_next };
     return json_sprintf("%" PRIx64 "-%" PRIx64, cursor.position, cursor.skip);
 }
 
@@ -121,20 +117,12 @@ static json_t *describe(const struct log_stream *self, const struct chunk *piece
     return set_bytes(entry, "data", piece->data, piece->size) < 0 ? NULL : take_ptr(&entry);
 }
 
-/* Returns whether to look at the log again now. Following ends when the keeper does. */
+/* Returns whether to look at the log again now. */
 static bool await_more(struct log_stream *self)
 {
-    struct frame frame = { 0 };
-    struct cloche_error ignored;
-    auto_json json_t *args = json_pack("{s:I}", "position", (json_int_t)self->reader.position);
-    int r = self->waiting.fd >= 0
-                ? 0
-                : keeper_ask(&self->target, "await_log", args, &self->waiting, &ignored);
-    if (r == 0 && (r = channel_receive(&self->waiting, &frame)) == 0)
-        return false;
-    self->follow = r > 0 && frame.type == RPC_REPLY;
-    channel_close(&self->waiting);
-    return true;
+    enum log_news news = self->source->await(self->source);
+    self->follow = news != LOG_OVER;
+    return news != LOG_NOT_YET;
 }
 
 static int read_event(struct stream *stream, struct event *event, struct cloche_error *err)
@@ -161,15 +149,13 @@ static int read_event(struct stream *stream, struct event *event, struct cloche_
 static struct pollfd readiness(struct stream *stream, bool writing)
 {
     (void)writing;
-    return (struct pollfd){ self_of(stream)->waiting.fd, POLLIN, 0 };
+    return (struct pollfd){ self_of(stream)->source->wait_fd, POLLIN, 0 };
 }
 
 static void close_stream(struct stream *stream)
 {
     struct log_stream *self = self_of(stream);
-    journal_reader_close(&self->reader);
-    close_fd(&self->folder_fd);
-    channel_close(&self->waiting);
+    self->source->close(self->source);
     json_decref(self->json);
     free(self);
 }
@@ -227,21 +213,21 @@ static int read_cursor(const char *text, struct cursor *out, struct cloche_error
     return text && (*end || out->position == JOURNAL_OLDEST) ? explain(-EINVAL, err) : 0;
 }
 
-int log_stream_open(const struct target *target, const json_t *args, struct stream **out,
+int log_stream_take(struct log_source *source, const json_t *args, struct stream **out,
                     struct cloche_error *err)
 {
     static const struct stream_methods methods = { read_event, readiness, .close = close_stream };
     struct log_stream *self = calloc(1, sizeof(*self));
-    if (!self)
+    if (!self) {
+        source->close(source);
         return error_oom(err);
+    }
     *self = (struct log_stream){ .stream.methods = &methods,
-                                 .target = *target,
-                                 .folder_fd = folder_open(target),
+                                 .source = source,
                                  .until_ms = INT64_MAX,
                                  .left = get_integer(args, "limit", INT64_MAX),
                                  .raw = get_flag(args, "raw"),
-                                 .follow = get_flag(args, "follow"),
-                                 .waiting.fd = -1 };
+                                 .follow = get_flag(args, "follow") };
     auto_stream struct stream *stream = &self->stream;
     struct cursor cursor = { 0 };
     if (read_filters(self, args, err) < 0 ||
@@ -249,8 +235,6 @@ int log_stream_open(const struct target *target, const json_t *args, struct stre
         (get_member(args, "tail") &&
          seek_tail(self, (size_t)get_integer(args, "tail", 0), err) < 0))
         return negative(err->code);
-    struct cloche_error ignored;
-    BEST_EFFORT(keeper_call(target, "touch", NULL, NULL, &ignored));
     *out = take_ptr(&stream);
     return 0;
 }
