@@ -113,7 +113,7 @@ int fd_read_number(int fd, const char *key, uint64_t *out)
 
 int file_read_number(int dir_fd, const char *path, const char *key, uint64_t *out)
 {
-    auto_close int fd = dir_fd < 0 ? -1 : openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    auto_close int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? -ENOENT : fd_read_number(fd, key, out);
 }
 

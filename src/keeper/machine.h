@@ -12,6 +12,7 @@ struct machine {
     struct spec room;     /* of that native sandbox */
     const json_t *memory; /* what the image says of the memory to restore, or NULL */
     bool saved;           /* SANDBOX_MEMORY is as the guest is now */
+    uint64_t saved_bytes; /* in all, which the host counts as the sandbox's writing */
     bool shelved;         /* and the guest is nowhere else */
 };
 

@@ -100,7 +100,7 @@ static int measure(const struct keeper *keeper, struct cgroup_usage by_cgroup, s
     int r = keeper->frozen ? 0 : hear_from_stand_in(out, err);
     out->cpu_us = host.cpu_us;
     out->read_bytes = host.read_bytes;
-    out->write_bytes = host.write_bytes;
+    out->write_bytes = host.write_bytes - LESSER(host.write_bytes, keeper->machine.saved_bytes);
     out->cpu_count = keeper->machine.shape.cpu_count;
     out->memory_limit_bytes = spec_memory_bytes(&keeper->spec);
     return r;

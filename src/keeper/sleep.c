@@ -66,6 +66,7 @@ static int save(struct keeper *keeper, struct cloche_error *err)
         openat(keeper->folder_fd, SANDBOX_MEMORY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
     int r = fd < 0 ? error_errno(err, "make a file") : order_thawed(keeper, ORDER_SAVE, fd, err);
     keeper->machine.saved = r == 0;
+    keeper->machine.saved_bytes += fd < 0 ? 0 : (uint64_t)lseek(fd, 0, SEEK_CUR);
     if (r == 0)
         return 0;
     unlinkat(keeper->folder_fd, SANDBOX_MEMORY, 0);

@@ -28,6 +28,7 @@ enum { SANDBOX_ID_LENGTH = 16 };
 #define SANDBOX_MEMORY "memory"      /* of a virtual machine that is asleep */
 #define SANDBOX_BOOTED "booted"      /* booted.N: the disk has gone on from its snapshot's memory */
 #define SANDBOX_LEDGER "ledger.json" /* of a provider that has no keeper */
+#define SANDBOX_ANNEX "annex.json"
 #define SANDBOX_APPLIED "applied"
 #define SANDBOX_OLD_RULES "old-rules"
 

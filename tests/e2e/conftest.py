@@ -18,6 +18,7 @@ from harness import (
     user_setup,
 )
 from internet import Internet, leave_the_network
+from providers import Sshd, give_kernel, prepare_kernel
 
 MODES = ["root", "user", "single-id user"]
 
@@ -32,6 +33,7 @@ def pytest_configure():
             signal.signal(number, signal.SIG_DFL)
     # This is the last use of the machine's network: no test can then send anything out of it.
     subprocess.run([ROOT / "scripts/make-debian-root"], check=True, stdout=subprocess.DEVNULL)
+    prepare_kernel()
     leave_the_network()
 
 
@@ -173,3 +175,16 @@ def online(cloche, internet):
 @pytest.fixture
 def anyone_online(anyone, internet):
     return internet.admit(anyone)
+
+
+@pytest.fixture
+def vm(cloche, shared):
+    return give_kernel(cloche, shared)
+
+
+@pytest.fixture
+def sshd(cloche):
+    server = Sshd(cloche.folder / "sshd")
+    yield server
+    cloche.remove_all()
+    server.stop()

@@ -1,6 +1,7 @@
 """Driving the real programs, as root or as an ordinary user, and seeing what they leave."""
 
 import contextlib
+import ctypes
 import json
 import os
 import re
@@ -112,6 +113,19 @@ def remove_cgroup(folder):
     until(removed)
 
 
+class ClientOptions(ctypes.Structure):
+    _fields_ = (("size", ctypes.c_size_t), ("home", ctypes.c_char_p))
+
+
+class Error(ctypes.Structure):
+    _fields_ = (
+        ("code", ctypes.c_int32),
+        ("type", ctypes.c_char * 32),
+        ("field", ctypes.c_char * 64),
+        ("message", ctypes.c_char * 924),
+    )
+
+
 class Child(subprocess.Popen):
     """Is killed if its test fails, which would otherwise wait for it."""
 
@@ -190,6 +204,18 @@ class Cloche:
         (line,) = done.stderr.decode().splitlines()
         assert line.startswith("cloche: ")
         return line
+
+    def failure(self, operation, **args):
+        """The type and the message of an operation's error, as the library gives them."""
+        library = ctypes.CDLL(str(ROOT / "build/lib/libcloche.so"))
+        client, error = ctypes.c_void_p(), Error()
+        options = ClientOptions(ctypes.sizeof(ClientOptions), bytes(self.home))
+        assert library.cloche_client_open(ctypes.byref(options), ctypes.byref(client), None) == 0
+        words = (operation.encode(), json.dumps(args).encode())
+        status = library.cloche_call(client, *words, None, None, ctypes.byref(error))
+        library.cloche_client_free(client)
+        assert status < 0
+        return error.type.decode(), error.message.decode()
 
     def sh(self, script, *flags, image="host"):
         return self.out("run", *flags, image, "sh", "-ec", script)

@@ -50,6 +50,8 @@ struct ledger {
     int folder_fd; /* is locked */
     bool locked;
     bool changed;
+    json_t *annex;
+    bool annex_changed;
 };
 #define NO_LEDGER ((struct ledger){ .folder_fd = -1 })
 /* Keeps every other caller out until it is closed, so no driver may be called meanwhile. Without
@@ -60,6 +62,8 @@ MUST_CHECK int ledger_open(const struct target *target, bool create, struct ledg
 MUST_CHECK int ledger_commit(struct ledger *ledger, struct cloche_error *err);
 void ledger_close(struct ledger *ledger);
 #define auto_ledger AUTO(ledger_close)
+/* Sets annex: an object for what is large, and which most calls do without. */
+MUST_CHECK int ledger_open_annex(struct ledger *ledger, struct cloche_error *err);
 MUST_CHECK int ledger_remove(const struct target *target, struct cloche_error *err);
 /* STATE_STOPPED if it has no status. */
 enum state ledger_state(const struct ledger *ledger);

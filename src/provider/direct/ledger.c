@@ -10,7 +10,7 @@
 #include "provider/direct/direct.h"
 
 #define MAX_LEDGER_BYTES (128 * MIB)
-#define DRAFT SANDBOX_LEDGER ".draft"
+#define DRAFT "draft"
 enum { LEDGER_FORMAT = 1, TICK_NS = 10000000 };
 
 static int read_from_folder(struct ledger *self, bool create)
@@ -55,21 +55,35 @@ int ledger_open(const struct target *target, bool create, struct ledger *out,
                         : error_set(err, r, "read the sandbox's state");
 }
 
-static int write_to_folder(const struct ledger *self)
+int ledger_open_annex(struct ledger *self, struct cloche_error *err)
 {
     auto_buffer struct buffer text = { 0 };
-    json_write(self->json, &text);
-    unlinkat(self->folder_fd, DRAFT, 0);
-    int r = text.failed ? -ENOMEM
-            : text.size > MAX_LEDGER_BYTES
-                ? -EFBIG
-                : file_create(self->folder_fd, DRAFT, 0600, text.data, text.size);
-    return r < 0 ? r : or_errno(renameat(self->folder_fd, DRAFT, self->folder_fd, SANDBOX_LEDGER));
+    int r = self->annex || self->locked ? 0 : file_read(self->folder_fd, SANDBOX_ANNEX, MAX_LEDGER_BYTES, &text);
+    if (!self->annex)
+        self->annex = self->locked     ? json_incref(member_or_new(self->json, "annex", json_object))
+                      : r == -ENOENT ? json_object()
+                                     : json_read(text.data, text.size);
+    return self->annex ? 0 : error_set(err, r < 0 ? r : -EBADMSG, "read the sandbox's state");
+}
+
+static int write_to_folder(int folder_fd, const char *name, const json_t *json)
+{
+    auto_buffer struct buffer text = { 0 };
+    json_write(json, &text);
+    unlinkat(folder_fd, DRAFT, 0);
+    int r = text.failed                    ? -ENOMEM
+            : text.size > MAX_LEDGER_BYTES ? -EFBIG
+                                           : file_create(folder_fd, DRAFT, 0600, text.data, text.size);
+    return r < 0 ? r : or_errno(renameat(folder_fd, DRAFT, folder_fd, name));
 }
 
 int ledger_commit(struct ledger *self, struct cloche_error *err)
 {
-    int r = self->changed && self->json && self->folder_fd >= 0 ? write_to_folder(self) : 0;
+    bool on_disk = self->json && self->folder_fd >= 0;
+    int r = on_disk && self->annex_changed ? write_to_folder(self->folder_fd, SANDBOX_ANNEX, self->annex) : 0;
+    if (r == 0 && on_disk && self->changed)
+        r = write_to_folder(self->folder_fd, SANDBOX_LEDGER, self->json);
+    json_decref(self->annex);
     json_decref(self->json);
     close_fd(&self->folder_fd);
     if (self->locked)

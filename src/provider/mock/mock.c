@@ -9,7 +9,7 @@
 #include "model/mock.h"
 #include "model/spec.h"
 
-enum { MAX_CALLS = 100000, FIRST_FREE_PORT = 49152, FREE_PORTS = 16384 };
+enum { MAX_CALLS = 10000, MAX_RECORDED_BYTES = 64 << 10, FIRST_FREE_PORT = 49152, FREE_PORTS = 16384 };
 
 static json_t *own_of(const struct ledger *ledger)
 {
@@ -42,6 +42,18 @@ static int set_script(struct ledger *ledger, const json_t *script)
     return json_object_update(own_of(ledger), copy);
 }
 
+/* Without a spec, which its record has, and without large contents. */
+static json_t *args_to_record(const json_t *args)
+{
+    static const char *const bulky[] = { "content", "items", "stdin", "data" };
+    auto_json json_t *kept = args && !get_member(args, "spec") ? json_copy((json_t *)args) : json_object();
+    json_object_del(kept, "sandbox");
+    for (size_t i = 0; i < ARRAY_SIZE(bulky); i++)
+        if (json_dumpb(get_member(kept, bulky[i]), NULL, 0, JSON_ENCODE_ANY) > MAX_RECORDED_BYTES)
+            set_member(kept, bulky[i], json_null());
+    return json_deep_copy(kept);
+}
+
 static int intercept(const struct target *target, const char *operation, const json_t *args,
                      struct cloche_error *err)
 {
@@ -54,8 +66,7 @@ static int intercept(const struct target *target, const char *operation, const j
     auto_json json_t *fault = apply_rules(&ledger, "faults", operation);
     const char *type = get_text(fault, "error");
     json_t *calls = member_or_new(own_of(&ledger), "calls", json_array);
-    json_t *shown = args && !get_member(args, "spec") ? json_deep_copy(args) : json_object();
-    json_object_del(shown, "sandbox");
+    json_t *shown = args_to_record(args);
     if (json_array_size(calls) >= MAX_CALLS)
         json_array_remove(calls, 0);
     ledger.changed = true;
@@ -181,10 +192,8 @@ static int simulate(struct ledger *ledger, const json_t *args, struct cloche_err
     const char *event = get_text(args, "event");
     bool deleted = text_equal(event, "delete");
     ledger->changed = true;
-    if (deleted) {
+    if (deleted)
         set_member(own_of(ledger), "deleted", json_true());
-        json_object_del(own_of(ledger), "root");
-    }
     if (deleted || text_equal(event, "stop")) {
         if (state_is_live(ledger_state(ledger)))
             ledger_stop(ledger, deleted ? "missing" : "stopped_outside", NULL, true);

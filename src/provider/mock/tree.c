@@ -315,15 +315,16 @@ int mock_use_files(struct ledger *ledger, const char *operation, const json_t *a
 {
     static const struct filer_steps steps = { reach,       list,        read_file, put,    make,
                                               remove_node, rename_node, change,    receive };
-    json_t *own = get_member(ledger->json, "own");
-    if (get_flag(own, "deleted"))
+    if (get_flag(get_member(ledger->json, "own"), "deleted"))
         return error_typed(err, -EHOSTDOWN, "missing", "the machine is missing");
-    if (!get_member(own, "root"))
-        set_member(own, "root", new_node(TYPE_DIRECTORY, 0755, 0));
+    if (ledger_open_annex(ledger, err) < 0)
+        return negative(err->code);
+    if (!get_member(ledger->annex, "root"))
+        set_member(ledger->annex, "root", new_node(TYPE_DIRECTORY, 0755, 0));
     struct file_request request;
     AUTO(tree_clear)
     struct tree self = { .sink = { take_entry, take_data },
-                         .root = get_member(own, "root"),
+                         .root = get_member(ledger->annex, "root"),
                          .args = args,
                          .items = json_array() };
     self.filer = (struct filer){ &steps, &request, "/", &self.sink };
@@ -333,7 +334,7 @@ int mock_use_files(struct ledger *ledger, const char *operation, const json_t *a
     file_request_from_json(verb, args, &self.pool, &request);
     if (self.pool.failed || !self.root)
         return error_oom(err);
-    ledger->changed |= !file_verb_only_reads(verb);
+    ledger->annex_changed |= !file_verb_only_reads(verb);
     if (filer_serve(&self.filer, err) < 0) {
         file_error_explain(err);
         return negative(err->code);
