@@ -57,11 +57,11 @@ build/lint/bin/ruff: requirements-lint.txt
 
 lint: build/lint/bin/ruff
 	@scripts/install-packages build test lint
-	@$(CONFIGURE) -B build/sanitized -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON \
+	@$(CONFIGURE) -B build/tidy -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON \
 	    -DCLOCHE_SANITIZE=ON -DCLOCHE_FUZZ=ON >/dev/null
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
-	    xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build/sanitized 2>build/tidy.log
+	    xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build/tidy 2>build/tidy.log
 	scripts/check-includes
 	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh
 	build/lint/bin/ruff check

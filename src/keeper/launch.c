@@ -10,6 +10,7 @@
 #include "keeper/command.h"
 
 enum { SHORT_ID_LENGTH = 12, DORMANT_PATIENCE_MS = 2000, MAX_FILE_CLOCK_LAG_MS = 50 };
+enum { GUEST_START_TIMEOUT_MS = 60000 };
 
 struct start {
     struct isolation_request request;
@@ -117,6 +118,17 @@ static int build(struct keeper *keeper, const char *home, struct channel *launch
     return 0;
 }
 
+struct patience {
+    struct timer timer;
+    struct keeper *keeper;
+};
+
+static void on_no_start(struct timer *timer)
+{
+    lifecycle_stop(CONTAINER_OF(timer, struct patience, timer)->keeper, CAUSE_UNRESPONSIVE, NULL,
+                   0);
+}
+
 /* The launcher hears how the main process fared, so that it can say if it did not start. */
 static int start_main(struct keeper *keeper, struct cloche_error *err)
 {
@@ -129,8 +141,13 @@ static int start_main(struct keeper *keeper, struct cloche_error *err)
     int r = wanted ? command_start(keeper, main, true, &command, err) : 0;
     if (r < 0)
         return error_wrap(err, r, "the main process");
+    /* A guest that comes from a snapshot has run hostile code already. */
+    struct patience patience = { { on_no_start }, keeper };
+    loop_set_timer(&keeper->loop, &patience.timer,
+                   deadline_after(keeper->kind == KIND_VM ? GUEST_START_TIMEOUT_MS : 0));
     while (commands_are_starting(keeper))
         loop_run_once(&keeper->loop);
+    loop_set_timer(&keeper->loop, &patience.timer, NO_DEADLINE);
     return 0;
 }
 

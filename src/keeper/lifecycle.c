@@ -10,7 +10,7 @@
 #include "model/home.h"
 #include "wire/rights.h"
 
-enum { DEATH_TIMEOUT_MS = 60000 };
+enum { DEATH_TIMEOUT_MS = 60000, REMOTE_DEATH_TIMEOUT_MS = 120000 };
 
 void status_publish(struct keeper *keeper)
 {
@@ -117,7 +117,9 @@ static void on_grace_over(struct timer *timer)
     if (keeper->kind != KIND_SHELL ||
         rights_send(keeper->isolation.control.fd, ORDER_KILL, NULL, 0) < 0)
         isolation_kill(&keeper->isolation);
-    loop_set_timer(&keeper->loop, timer, deadline_after(DEATH_TIMEOUT_MS));
+    loop_set_timer(
+        &keeper->loop, timer,
+        deadline_after(keeper->kind == KIND_SHELL ? REMOTE_DEATH_TIMEOUT_MS : DEATH_TIMEOUT_MS));
 }
 
 /* Returns whether the processes could be told. */

@@ -190,7 +190,7 @@ static int boot_afresh(struct keeper *keeper, int files[MACHINE_FILE_COUNT], int
     int r = order_boot(keeper, files, cancel_fd, err);
     if (files[MACHINE_DRAFT] >= 0)
         keeper->machine.saved_bytes = (uint64_t)lseek(files[MACHINE_DRAFT], 0, SEEK_CUR);
-    template_close(&template, files, r == 0 || r == -ECANCELED);
+    template_close(&template, files, r);
     return r;
 }
 

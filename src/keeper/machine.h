@@ -36,8 +36,9 @@ struct template
 MUST_CHECK int template_open(const struct machine *machine, int kernel_folder_fd,
                              int files[MACHINE_FILE_COUNT], struct template *out,
                              struct cloche_error *err);
-/* Keeps the draft if the machine booted, and drops a template from which it did not. */
-void template_close(struct template *template, const int files[MACHINE_FILE_COUNT], bool booted);
+/* Keeps the draft if the machine booted, and drops a template from which it failed to. outcome is
+ * how the start went. */
+void template_close(struct template *template, const int files[MACHINE_FILE_COUNT], int outcome);
 
 /* sleep.c. The keeper waits for these. */
 /* Has the guest come to rest, if it will. Call before the freezer. */

@@ -36,7 +36,7 @@ void machine_lull(struct keeper *keeper)
 
 void machine_wake(struct keeper *keeper)
 {
-    /* Only a machine that is read back from the disk is worth a long wait. */
+    /* The guest is not waited for, but QEMU may have to read it back from the disk. */
     struct cloche_error ignored;
     BEST_EFFORT(order(keeper, ORDER_WAKE, -1,
                       keeper->machine.shelved ? ORDER_TIMEOUT_MS : LULL_TIMEOUT_MS, &ignored));

@@ -79,16 +79,16 @@ static bool evict_oldest(const struct template *template)
     return count > template->most && unlinkat(template->folder_fd, oldest, 0) == 0;
 }
 
-void template_close(struct template *template, const int files[MACHINE_FILE_COUNT], bool booted)
+void template_close(struct template *template, const int files[MACHINE_FILE_COUNT], int outcome)
 {
     int draft_fd = files[MACHINE_DRAFT];
     /* Its name changes with a reboot, so it need not be synced. */
-    if (booted && draft_fd >= 0 &&
+    if (outcome == 0 && draft_fd >= 0 &&
         linkat(AT_FDCWD, fd_path(draft_fd, "").text, template->folder_fd, template->name,
                AT_SYMLINK_FOLLOW) == 0)
         while (evict_oldest(template))
             continue;
-    if (!booted && files[MACHINE_MEMORY] >= 0)
+    if (outcome < 0 && outcome != -ECANCELED && files[MACHINE_MEMORY] >= 0)
         unlinkat(template->folder_fd, template->name, 0);
     close_fd(&template->folder_fd);
 }

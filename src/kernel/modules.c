@@ -11,8 +11,9 @@ enum { BLOCK_BYTES = 256 << 10, MAX_NAME = 64 };
 #define MAX_MODULE_BYTES (64 * MIB)
 
 /* The first line is what every guest needs. The rest lets it run sandboxes and containers. */
-static const char wanted[] = "virtio_mmio virtio_console virtio_net fuse "
-                             "overlay loop veth crc32c_generic nft_tproxy nft_reject_inet";
+static const char wanted[] =
+    "virtio_mmio virtio_console virtio_net fuse "
+    "overlay loop veth crc32c_generic nft_tproxy nft_reject_ipv4 nft_reject_ipv6";
 
 struct packer {
     json_t *paths; /* by name, until it is taken */

@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "share/share.h"
 
-enum { PRIVATE_SECONDS = 86400, WORKSPACE_SECONDS = 1, MAX_XATTR_BYTES = 65536 };
+enum { PRIVATE_SECONDS = 86400, HOST_SECONDS = 60, WORKSPACE_SECONDS = 1, MAX_XATTR_BYTES = 65536 };
 
 static int examine(int dir_fd, const char *name, struct statx *out)
 {
@@ -18,9 +18,11 @@ static int examine(int dir_fd, const char *name, struct statx *out)
 /* How long the guest may take what it has seen for true. */
 static uint64_t seconds_valid(const struct share *share, const struct statx *status)
 {
-    for (size_t i = 0; i < share->private_count; i++)
-        if (share->private_mounts[i] == status->stx_mnt_id)
-            return PRIVATE_SECONDS;
+    if (status->stx_mnt_id == share->root_mount)
+        return PRIVATE_SECONDS;
+    for (size_t i = 0; i < share->host_count; i++)
+        if (share->host_mounts[i] == status->stx_mnt_id)
+            return HOST_SECONDS;
     return status->stx_mnt_id == share->workspace_mount ? WORKSPACE_SECONDS : 0;
 }
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "share/share.h"
 
-enum { PROTOCOL_MINOR = 36, PAGE_BYTES = 4096, MAX_ERRNO = 511 };
+enum { PROTOCOL_MINOR = 36, PAGE_BYTES = 4096, MAX_ERRNO = 511, NOBODY = 65534 };
 
 void request_take(struct request *request, void *out, size_t size)
 {
@@ -111,6 +111,10 @@ static const struct {
 static void act_as(struct share *share, uid_t uid, gid_t gid)
 {
     if (uid != share->uid || gid != share->gid) {
+        /* An id that the sandbox lacks is refused in silence, and must not be left the last one's.
+         */
+        setfsgid(NOBODY);
+        setfsuid(NOBODY);
         setfsgid(gid);
         setfsuid(uid);
     }

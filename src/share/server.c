@@ -30,9 +30,9 @@ static int begin(struct share *share, bool host_image, bool has_workspace)
     if (root_fd < 0 || prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0 ||
         nodes_begin(share, root_fd) < 0)
         return -EIO;
-    share->private_mounts[share->private_count++] = mount_of(share, "");
+    share->root_mount = mount_of(share, "");
     for (size_t i = 0; host_image && host_folders[i]; i++)
-        share->private_mounts[share->private_count++] = mount_of(share, host_folders[i]);
+        share->host_mounts[share->host_count++] = mount_of(share, host_folders[i]);
     share->workspace_mount = has_workspace ? mount_of(share, &DEFAULT_WORKDIR[1]) : 0;
     return 0;
 }

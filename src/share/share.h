@@ -14,7 +14,7 @@
 #include "wire/codec.h"
 #include "wire/share.h"
 
-enum { MAX_PRIVATE_MOUNTS = 16 };
+enum { MAX_HOST_MOUNTS = 16 };
 
 struct node {
     uint32_t parent; /* 0 for the root, a removed node and a free one */
@@ -41,9 +41,10 @@ struct share {
     uint32_t capacity; /* of both; a power of two */
     uint32_t first_free;
     uint64_t generation; /* grows with each restore, after which the disk's own numbers differ */
-    /* Only the guest changes these, so it may keep what it has seen. */
-    uint64_t private_mounts[MAX_PRIVATE_MOUNTS];
-    size_t private_count;
+    /* By these the guest is told how long it may keep what it has seen. */
+    uint64_t root_mount;
+    uint64_t host_mounts[MAX_HOST_MOUNTS];
+    size_t host_count;
     uint64_t workspace_mount;
     struct listing listing;
     uid_t uid;

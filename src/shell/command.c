@@ -219,10 +219,18 @@ static int relay(struct command *self)
     return 0;
 }
 
+/* Some shells work out what their own variables are set to, and so run what is in a subscript. */
 static bool is_shell_variable(const char *pair)
 {
     static const char allowed[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789";
-    return !strchr("0123456789", *pair) && pair[strspn(pair, allowed)] == '=';
+    static const char *const special[] = {
+        "_c",         "BASH", "EUID=", "FUNCNEST=", "GROUPS=",  "HIST",       "IFS=",     "LINENO=",
+        "MAILCHECK=", "OPT",  "PPID=", "RANDOM=",   "SECONDS=", "SHELLOPTS=", "SRANDOM=", "UID="
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(special); i++)
+        if (text_after(pair, special[i]))
+            return false;
+    return !strchr("0123456789", *pair) && pair[strspn(pair, allowed)] == '=' && !strchr(pair, '[');
 }
 
 /* What a shell cannot export or exec goes by way of env. */

@@ -11,6 +11,9 @@
 #include "filer/filer.h"
 #include "shell/shell.h"
 
+#define MAX_NOTES_BYTES (128 * MIB)
+enum { NOTE_OVERHEAD_BYTES = 128 };
+
 struct worker {
     struct filer filer;
     struct file_server server;
@@ -20,6 +23,7 @@ struct worker {
     /* What a step has said of files so far. */
     struct listener listener;
     json_t *notes; /* by name: a symlink's target, or null for a file that cannot be written */
+    uint64_t notes_bytes;
     struct buffer link;
     struct sink *entries;    /* takes each one, if it is set */
     struct buffer described; /* the last one's text, which entry points into */
@@ -90,12 +94,11 @@ static int read_entry(struct worker *self, const struct buffer *text)
 static int hear(struct listener *listener, char letter, const char *line, struct buffer *text,
                 struct cloche_error *err)
 {
-    enum { MAX_NOTES = 1 << 22 };
     struct worker *self = CONTAINER_OF(listener, struct worker, listener);
     if (text->size > 0)
         text->data[--text->size] = '\0'; /* its newline */
-    int r =
-        text->size > 2 * (size_t)PATH_MAX || json_object_size(self->notes) > MAX_NOTES ? -E2BIG : 0;
+    self->notes_bytes += letter == 'E' ? 0 : text->size + NOTE_OVERHEAD_BYTES;
+    int r = text->size > 2 * (size_t)PATH_MAX || self->notes_bytes > MAX_NOTES_BYTES ? -E2BIG : 0;
     if (r == 0 && letter == 'N') {
         r = text_to_u64(line, PATH_MAX, &self->names_taken);
     } else if (r == 0 && letter == 'L') {
@@ -120,6 +123,7 @@ static int await(struct worker *self, const char *action, const char *path,
     snprintf(doing, sizeof(doing), "%s '%.250s'", action, path);
     int r = step_await(&self->transport, &self->listener, doing, NO_DEADLINE, err);
     json_object_clear(self->notes);
+    self->notes_bytes = 0;
     self->listener.sink = self->entries = NULL;
     return r;
 }
@@ -145,8 +149,10 @@ static int reach(struct filer *filer, const char *path, size_t *length, struct f
     for (uint64_t i = 0; i < self->names_taken && path[*length]; i++)
         *length += 1 + strcspn(path + *length + 1, "/");
     *length = GREATER(*length, 1);
+    if (*length == 1 && path[1])
+        return error_say(err, -EBADMSG, "the machine's description of a file cannot be read");
     *out = self->entry;
-    if (self->names_taken == 0 && (!out->path || out->type != TYPE_DIRECTORY))
+    if (*length == strlen(filer->base) && (!out->path || out->type != TYPE_DIRECTORY))
         return error_say(err, -ENOTDIR, "the root '%s' is no longer a folder", filer->base);
     /* That would have the filer ask again for ever. */
     if (out->path && out->type == TYPE_DIRECTORY && path[*length])
@@ -204,6 +210,8 @@ static int put(struct filer *filer, const char *path, struct span data,
     int r = 0;
     while (r == 0 && steps-- > 0)
         r = await(self, "write", path, err);
+    if (r == 0 && transport->unsent.size > 0)
+        return error_say(err, -EBADMSG, "the machine has answered for bytes that it has not taken");
     if (r < 0 || !ending)
         return r;
     struct number time = decimal((uint64_t)ending->modified_ms / 1000);

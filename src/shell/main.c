@@ -20,7 +20,12 @@
 #include "wire/rights.h"
 
 enum { START_TIMEOUT_MS = 600000, WAKING_TIMEOUT_MS = 60000, STOP_TIMEOUT_MS = 30000 };
-enum { CHECK_INTERVAL_MS = 10000, LAST_WORDS_MS = 2500, GRACE_STEP_MS = 100 };
+enum {
+    CHECK_INTERVAL_MS = 10000,
+    LAST_WORDS_MS = 2500,
+    GRACE_STEP_MS = 100,
+    KILL_TIMEOUT_MS = 15000
+};
 
 struct stand_in {
     struct shell shell;
@@ -207,6 +212,8 @@ static int end_processes(struct stand_in *self, int order, struct cloche_error *
                 : 0;
         order = r == 0 || (next != ORDER_TERMINATE && is_an_end(next)) ? ORDER_KILL : order;
     }
+    /* However the machine stalls, there must be time left to stop it. */
+    self->shell.deadline = deadline_after(KILL_TIMEOUT_MS);
     if (r < 0 || step_sweep(&transport, NULL, SIGKILL, err) < 0)
         return negative(err->code);
     await_workers(self); /* one may have a log still to read */
@@ -216,7 +223,7 @@ static int end_processes(struct stand_in *self, int order, struct cloche_error *
 int main(void)
 {
     struct channel control = channel_take(GUEST_FD_CONTROL, RPC_MAX_BYTES);
-    struct stand_in self = { .shell.cancel_fd = GUEST_FD_CONTROL };
+    struct stand_in self = { .shell = { .cancel_fd = GUEST_FD_CONTROL, .deadline = NO_DEADLINE } };
     struct cloche_error error;
     struct frame frame;
     json_t *request = NULL;

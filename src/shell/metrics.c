@@ -1,6 +1,4 @@
 /* The worker that measures the machine. In a container, its cgroup says more than /proc does. */
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "shell/shell.h"
@@ -106,11 +104,9 @@ void metrics_serve(struct shell *shell, int stream_fd)
     auto_channel struct channel stream = channel_take(stream_fd, 0);
     struct gauge gauge = { { hear } };
     struct cloche_error error;
-    char tag[PATH_MAX + 32];
-    snprintf(tag, sizeof(tag), "CLOCHE_FOLDER=%s", shell->folder);
     int r = transport_open(shell, "serve", NULL, stream_fd, &transport, &error);
     if (r == 0) {
-        step_send(&transport, (struct step){ "measure", { tag } });
+        step_send(&transport, (struct step){ "measure" });
         r = step_await(&transport, &gauge.listener, "measure", deadline_after(MEASURE_TIMEOUT_MS),
                        &error);
     }

@@ -131,20 +131,23 @@ _cstep_leave() { rm -rf -- "$_cfolder"; }
 
 _cstep_signal() { { [ -n "$3" ] && kill "-$1" "-$2"; } 2>/dev/null || kill "-$1" "$2" 2>/dev/null || :; }
 
-# The processes that have the variable $1, or are the commands that the glob $2 matches.
+# The processes of the command with the nonce $1, or with * all of the sandbox's: those that still
+# have its variable, and those that it started as. With -F, busybox would stop at the first NUL.
 _cfind() {
+    _ctag=CLOCHE_COMMAND=$1
+    [ "$1" != '*' ] || _ctag="CLOCHE_FOLDER=.*/${_cfolder##*/}"
     # shellcheck disable=SC2086
-    grep -l -s -F -e "$1" /proc/[0-9]*/environ | cut -d / -f 3 | cat - "$_cfolder"/$2.pid 2>/dev/null | sort -u
+    grep -l -s -e "$_ctag" /proc/[0-9]*/environ | cut -d / -f 3 | cat - "$_cfolder"/$1.pid 2>/dev/null | sort -u
 }
 
-# Sends them the signal $3, with their groups, and prints a dot for each that there was.
+# Sends them the signal $2, with their groups, and prints a dot for each that there was.
 _cstep_sweep() {
-    for _cpid in $(_cfind "$1" "$2"); do
-        if kill "-$3" "-$_cpid" 2>/dev/null || kill "-$3" "$_cpid" 2>/dev/null; then printf .; fi
+    for _cpid in $(_cfind "$1"); do
+        if kill "-$2" "-$_cpid" 2>/dev/null || kill "-$2" "$_cpid" 2>/dev/null; then printf .; fi
     done
     # Their pids may soon be others'.
     # shellcheck disable=SC2086
-    [ "$3" != 9 ] || rm -f "$_cfolder"/$2.pid
+    [ "$2" != 9 ] || rm -f "$_cfolder"/$1.pid
 }
 
 _cstep_measure() {
@@ -156,7 +159,7 @@ _cstep_measure() {
     _csay S
     nproc 2>/dev/null || grep -c ^processor /proc/cpuinfo
     _csay S
-    for _cpid in $(_cfind "$1" '*'); do
+    for _cpid in $(_cfind '*'); do
         grep -s ^VmRSS: "/proc/$_cpid/status" || :
     done
 }

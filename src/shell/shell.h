@@ -21,6 +21,7 @@ struct shell {
     const char *workdir;
     const char *folder; /* ours on the machine, for this start */
     int cancel_fd;      /* ends every wait */
+    int64_t deadline;   /* does too */
     int turn_fd;        /* is locked by whoever edits a file */
     enum presence presence;
 };

@@ -96,14 +96,11 @@ int step_take(struct transport *transport, struct step step, struct buffer *out,
 
 int step_sweep(struct transport *transport, const char *nonce, int signal, struct cloche_error *err)
 {
-    char tag[PATH_MAX + 32];
     char number[16];
-    snprintf(tag, sizeof(tag), nonce ? "CLOCHE_COMMAND=%s" : "CLOCHE_FOLDER=%s",
-             nonce ? nonce : transport->shell->folder);
     snprintf(number, sizeof(number), "%d", signal);
     for (int sweeps = 1;; sweeps++) {
         auto_buffer struct buffer dots = { 0 };
-        int r = step_take(transport, (struct step){ "sweep", { tag, nonce ? nonce : "*", number } },
+        int r = step_take(transport, (struct step){ "sweep", { nonce ? nonce : "*", number } },
                           &dots, err);
         if (r < 0 || signal != SIGKILL || dots.size == 0 || sweeps == MAX_SWEEPS)
             return r < 0 ? r : (int)dots.size;

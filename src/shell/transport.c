@@ -130,20 +130,20 @@ void transport_watches(const struct transport *self, struct pollfd out[TRANSPORT
 int transport_next(struct transport *self, struct token *out, int cancel_fd, int64_t deadline,
                    struct cloche_error *err)
 {
-    bool is_stderr = false;
-    int r = 0;
-    while ((r = transport_receive(self, out, &is_stderr)) == 0) {
+    deadline = LESSER(deadline, self->shell->deadline);
+    /* Looked at first, since a flood would never come to a wait. */
+    for (bool due = true;; due = self->fds[0] < 0) {
         struct pollfd fds[TRANSPORT_WATCHES + 2] = { { cancel_fd, POLLIN, 0 },
                                                      { self->shell->cancel_fd, POLLIN, 0 } };
         transport_watches(self, &fds[2]);
-        if (self->fds[0] >= 0)
-            poll(fds, ARRAY_SIZE(fds), deadline_left_ms(deadline));
+        poll(fds, ARRAY_SIZE(fds), due ? 0 : deadline_left_ms(deadline));
         if (fds[0].revents || fds[1].revents)
             return error_say(err, -ECANCELED, "the sandbox is stopping, or the caller has left");
-        if (deadline_left_ms(deadline) == 0)
-            return transport_explain(self, -ETIMEDOUT, err);
+        int r = deadline_left_ms(deadline) == 0 ? -ETIMEDOUT
+                                                : transport_receive(self, out, &(bool){ false });
+        if (r != 0)
+            return r < 0 ? transport_explain(self, r, err) : 0;
     }
-    return r < 0 ? transport_explain(self, r, err) : 0;
 }
 
 /* Returns its wait status, or -1 if it had to be killed. */

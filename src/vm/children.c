@@ -97,9 +97,6 @@ int child_start(struct vm *vm, struct child *child, const int *fds, size_t count
 {
     child->pid = fork();
     if (child->pid == 0) {
-        for (uint32_t i = 0; i < vm->setup.join_count; i++)
-            if (write(GUEST_FD_FIRST_JOIN + (int)i, "0", 1) < 0)
-                _exit(EXIT_FAILURE);
         if (fd_arrange(fds, count) == 0)
             body(vm, argument);
         _exit(EXIT_FAILURE);

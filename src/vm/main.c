@@ -85,6 +85,11 @@ static int begin(struct vm *vm, struct channel *control, struct cloche_error *er
     if (channel_wait_receive(control, &frame, -1, NO_DEADLINE) < 0 || frame.type != GUEST_SETUP ||
         guest_setup_decode(&frame.payload, &vm->setup) < 0)
         return error_say(err, -EBADMSG, "cloche-vm and cloche-keeper do not match; reinstall");
+    /* Unlike init, it holds memory for the guest: all that is restored, and what the lanes carry.
+     */
+    for (uint32_t i = 0; i < vm->setup.join_count; i++)
+        if (write(GUEST_FD_FIRST_JOIN + (int)i, "0", 1) < 0)
+            return error_errno(err, "come under the sandbox's limits");
     if (sys_capset(vm->setup.own_capabilities, 0) < 0)
         return error_errno(err, "drop capabilities");
     vm->control_watch.ready = on_order;

@@ -21,7 +21,9 @@ static int on_frame(struct mux *mux, struct frame *frame)
     if (frame->type != MUX_QUIET && frame->type != MUX_FINISHED &&
         guest_report_decode(frame, &phase, &report) < 0)
         return -EBADMSG;
-    vm->quiet |= frame->type == MUX_QUIET;
+    /* One that was late answers an earlier request. */
+    if (frame->type == MUX_QUIET && vm->hushes > 0 && --vm->hushes > 0)
+        return 0;
     vm->heard = frame->type;
     vm->refusal = report.error;
     return 0;
@@ -93,16 +95,43 @@ static int start_server(struct vm *vm, struct cloche_error *err)
 }
 
 /* The keeper's own deadline bounds this. */
-static int order_server(struct vm *vm, enum share_order order, int fd, struct cloche_error *err)
+static int hear_server(const struct vm *vm)
 {
     int32_t outcome = 0;
-    int r = rights_send(vm->server_fd, (uint8_t)order, &fd, 1);
-    if (r == 0)
-        r = read_exactly(vm->server_fd, &outcome, sizeof(outcome));
-    return r < 0 || outcome != 0 ? error_set(err, negative(r < 0 ? r : outcome),
-                                             "%s what the virtual machine knows of its files",
-                                             order == SHARE_SAVE ? "save" : "restore")
-                                 : 0;
+    int r = read_exactly(vm->server_fd, &outcome, sizeof(outcome));
+    return r < 0 ? r : outcome ? negative(outcome) : 0;
+}
+
+static int restore_names(struct vm *vm, int fd, struct cloche_error *err)
+{
+    int r = rights_send(vm->server_fd, SHARE_RESTORE, &fd, 1);
+    r = r < 0 ? r : hear_server(vm);
+    return r < 0 ? error_set(err, r, "restore what the virtual machine knows of its files") : 0;
+}
+
+/* Through a pipe, so that the server can neither fill the disk nor change the file later. */
+static int save_names(struct vm *vm, int fd, struct cloche_error *err)
+{
+    int ends[2] = { -1, -1 };
+    int r =
+        pipe2(ends, O_CLOEXEC) < 0 ? -errno : rights_send(vm->server_fd, SHARE_SAVE, &ends[1], 1);
+    bool ordered = r == 0;
+    close_fd(&ends[1]);
+    int64_t deadline = deadline_after(ANSWER_TIMEOUT_MS);
+    uint8_t data[64 << 10];
+    ssize_t got = 0;
+    for (uint64_t total = 0; r == 0 && (r = fd_wait(ends[0], POLLIN, -1, deadline)) == 0 &&
+                             (got = read_some(ends[0], data, sizeof(data))) > 0;)
+        r = (total += (uint64_t)got) > vm->plan.shape.ram_bytes ? -EFBIG
+                                                                : write_all(fd, data, (size_t)got);
+    close_fd(&ends[0]);
+    int outcome = ordered && r != -ETIMEDOUT ? hear_server(vm) : 0;
+    if (r == -EFBIG)
+        return error_say(err, r,
+                         "files that are removed but still open take more than the machine's RAM");
+    return r < 0 || outcome < 0 ? error_set(err, r < 0 ? r : outcome,
+                                            "save what the virtual machine knows of its files")
+                                : 0;
 }
 
 /* Nothing of the sandbox has been shown to the guest or to QEMU yet. */
@@ -112,8 +141,7 @@ static int boot_cold(struct vm *vm, const int files[MACHINE_FILE_COUNT], struct 
     if (qemu_start(vm, files, err) < 0 || monitor_greet(vm, err) < 0 ||
         await(vm, MUX_QUIET, BOOT_TIMEOUT_MS, err) < 0)
         return negative(err->code);
-    if (draft_fd >= 0 &&
-        (memory_save(vm, draft_fd, err) < 0 || order_server(vm, SHARE_SAVE, draft_fd, err) < 0))
+    if (draft_fd >= 0 && (memory_save(vm, draft_fd, err) < 0 || save_names(vm, draft_fd, err) < 0))
         return error_wrap(err, err->code, "make a template");
     return 0;
 }
@@ -152,11 +180,9 @@ static int rouse(struct vm *vm, bool new_host, struct cloche_error *err)
     }
     mux_send(&vm->mux, MUX_PROCEED, NULL);
     mux_hold(&vm->mux, false);
-    vm->asleep = vm->quiet = false;
-    /* A QUIET that was late comes before this. */
-    int r = await(vm, GUEST_READY, BOOT_TIMEOUT_MS, err);
-    vm->quiet = false;
-    return r;
+    vm->asleep = false;
+    /* What follows reaches it in order, so only a new sandbox's outcome is worth the wait. */
+    return new_host ? await(vm, GUEST_READY, BOOT_TIMEOUT_MS, err) : 0;
 }
 
 static int receive_plan(struct vm *vm, int stream_fd, int files[MACHINE_FILE_COUNT])
@@ -185,7 +211,7 @@ int power_boot(struct vm *vm, int stream_fd, struct cloche_error *err)
     if (r == 0)
         r = memory_fd < 0 ? boot_cold(vm, files, err) : memory_restore(vm, memory_fd, err);
     if (r == 0 && memory_fd >= 0)
-        r = order_server(vm, SHARE_RESTORE, memory_fd, err);
+        r = restore_names(vm, memory_fd, err);
     /* Above all the template, which other sandboxes will start from. */
     for (size_t i = 0; i < MACHINE_FILE_COUNT; i++)
         close_fd(&files[i]);
@@ -196,9 +222,10 @@ int power_lull(struct vm *vm, int64_t timeout_ms, struct cloche_error *err)
 {
     if (!vm->asleep)
         mux_send(&vm->mux, MUX_HUSH, NULL);
+    vm->hushes += !vm->asleep;
     mux_hold(&vm->mux, true);
     vm->asleep = true;
-    return vm->quiet ? 0 : await(vm, MUX_QUIET, timeout_ms, err);
+    return vm->hushes == 0 ? 0 : await(vm, MUX_QUIET, timeout_ms, err);
 }
 
 int power_save(struct vm *vm, int file_fd, struct cloche_error *err)
@@ -207,7 +234,7 @@ int power_save(struct vm *vm, int file_fd, struct cloche_error *err)
     if (power_lull(vm, ANSWER_TIMEOUT_MS, err) < 0 || monitor_run(vm, "cont", err) < 0 ||
         memory_save(vm, file_fd, err) < 0)
         return negative(err->code);
-    return order_server(vm, SHARE_SAVE, file_fd, err);
+    return save_names(vm, file_fd, err);
 }
 
 void power_shelve(struct vm *vm, int file_fd)

@@ -18,6 +18,9 @@
 enum { FD_LANES = 3, FD_FILES, FD_MONITOR, FD_RAM, FD_KERNEL, FD_INITRAMFS, FD_COUNT };
 enum { MAX_WORDS = 96, CALIBRATION_US = 20000 };
 
+/* Told that byte-wise string moves are quick, a guest fills its memory five times as slowly. */
+#define EMULATED_CPU "max,la57=off,erms=off,fsrm=off"
+
 // clang-format off
 static const char *const fixed_words[] = {
     "-nodefaults", "-no-user-config", "-nographic", "-no-reboot",
@@ -94,7 +97,7 @@ static void become_qemu(const struct vm *vm, void *booting)
                                      "-accel",
                                      shape->kvm ? "kvm" : "tcg,tb-size=128",
                                      "-cpu",
-                                     shape->kvm ? "host" : "max,la57=off" };
+                                     shape->kvm ? "host" : EMULATED_CPU };
     size_t count = 0;
     while (words[count])
         count++;

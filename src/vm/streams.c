@@ -5,7 +5,7 @@
 #include "base/fd.h"
 #include "vm/vm.h"
 
-enum { MAX_FLOWS = 256, MAX_DATAGRAM_BYTES = 65536 };
+enum { MAX_FLOWS = 256, MAX_CONNECTIONS = 4096, MAX_DATAGRAM_BYTES = 65536 };
 
 struct listener {
     struct watch watch;
@@ -60,7 +60,14 @@ static void on_connection(struct watch *watch, uint32_t events)
     (void)events;
     struct listener *listener = CONTAINER_OF(watch, struct listener, watch);
     int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
-    if (fd >= 0)
+    /* The guest can reach these ports too. */
+    size_t count = 0;
+    const struct lane *lane = NULL;
+    LIST_FOREACH(lane, &listener->vm->mux.lanes, link)
+        count += lane->unit == UNIT_BYTES;
+    if (fd >= 0 && count >= MAX_CONNECTIONS)
+        close(fd);
+    else if (fd >= 0)
         join(listener->vm, LANE_TCP, listener->port, fd, -1);
     else if (errno != EAGAIN) /* out of descriptors, the socket stays ready */
         usleep(1000);

@@ -8,7 +8,6 @@
 
 enum { ANSWER_TIMEOUT_MS = 30000, CONSOLE_BYTES = 2048 };
 
-/* A child, which is under the sandbox's limits. */
 struct child {
     pid_t pid;
     int fd; /* a pidfd, or -1 */
@@ -26,8 +25,8 @@ struct vm {
     uint32_t last_lane;
     uint32_t heard; /* the type of the guest's last answer, or 0 */
     struct cloche_error refusal;
-    bool asleep; /* it has been told to */
-    bool quiet;  /* and has answered */
+    bool asleep;   /* it has been told to */
+    size_t hushes; /* that it has yet to answer */
     bool finished;
 
     /* QEMU's ends of the two ports and of the console, which outlast any one QEMU. */

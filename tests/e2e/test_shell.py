@@ -50,6 +50,24 @@ def test_no_text_is_parsed_as_shell(place, cloche):
     assert cloche.json("fs find", box, "pwned") == []
 
 
+def test_no_variable_is_worked_out_where_sh_is_bash(cloche):
+    box = cloche.create()
+    cloche.inside(box, "ln -sf bash /usr/bin/sh")
+    box = cloche.out("create", "--via", f"{cloche.program} exec -i {box}")
+    values = dict.fromkeys(("OPTIND", "RANDOM", "_ccount", "X"), "a[$(touch pwned)]") | {"UID": "7", "SECONDS": "X"}
+    flags = [f"--env={name}={value}" for name, value in values.items()]
+    assert cloche.out("exec", *flags, box, "printenv", *values).split("\n") == list(values.values())
+    cloche.out("fs", "write", box, "a\nb", input=b"")
+    assert [each["name"] for each in cloche.json("fs ls", box)] == ["a\nb"]
+
+
+def test_a_machine_that_stalls_is_stopped_anyway(cloche, machine):
+    box = cloche.out("create", *machine, "--via-stop", "touch stopped")
+    cloche.inside(box, 'mkfifo "$CLOCHE_FOLDER/stalls.pid"')
+    assert cloche.json("kill", box)[0]["state"] == "stopped"
+    assert (cloche.folder / "stopped").exists()
+
+
 def test_binary_data_and_both_streams_are_exact(place, cloche):
     data = os.urandom(3 << 20) + b"\x1e"
     done = cloche("exec", "-i", place.create(), "sh", "-c", "cat; printf 'no newline' >&2", input=data)

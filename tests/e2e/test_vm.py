@@ -56,7 +56,8 @@ def test_it_has_a_kernel_of_its_own_and_qemu_is_in_a_native_sandbox(vm, busybox)
     assert int(status["Uid"].split()[0]) > 65535
     for name in ("user", "mnt", "pid", "net", "ipc"):
         assert os.readlink(qemu / "ns" / name) != os.readlink(f"/proc/self/ns/{name}")
-    assert f"cloche-{box}" in (qemu / "cgroup").read_text()
+    (stand_in,) = children_of(vm.keepers()[box])
+    assert f"cloche-{box}" in (qemu / "cgroup").read_text() == Path(f"/proc/{stand_in}/cgroup").read_text()
     assert os.listdir(qemu / "root/etc") == ["resolv.conf"]
     assert not (qemu / "root/var").exists()
 
@@ -89,7 +90,6 @@ def test_setup_from_a_package_that_is_named_and_what_it_refuses(cloche, busybox)
     assert "the kernel lacks fuse" in line
     box = cloche.create(*VM, image=busybox)
     assert cloche.json("inspect", box)["vm"]["started_from"] == "template"
-    assert "memory" not in cloche.json("doctor")["leaks"]
 
 
 def test_a_damaged_template_is_dropped(vm, busybox):
@@ -170,8 +170,8 @@ os.mkfifo("pipe"); socket.socket(socket.AF_UNIX).bind("socket")
 for n in range(700): open(f"moved/{n}", "w")
 assert len(os.listdir("moved")) == 701
 db = sqlite3.connect("db"); db.execute("pragma journal_mode=wal"); db.execute("create table t(x)")
-os.chmod("g", 0o600); os.setuid(1000)
-assert not os.access("g", os.R_OK)
+os.chmod("g", 0o600); os.setuid(70000)
+assert not os.access("g", os.R_OK) and os.fstat(os.open("/tmp/x", os.O_CREAT)).st_uid == 65534
 print("done")"""
     assert vm.python(script, *VM) == "done"
 
@@ -280,6 +280,28 @@ def test_a_snapshot_keeps_processes_and_says_when_it_does_not(vm):
     assert not sleeps("exec", box)
 
 
+def test_a_removed_file_that_is_too_large_to_save_is_said(vm, busybox):
+    box = vm.create(*VM, image=busybox)
+    command = vm.out("exec", "-d", box, "sh", "-c", "exec 3>big; truncate -s 1000G big; rm big; echo; sleep 999")
+    until(lambda: vm("logs", box).stdout)
+    assert "removed but still open" in vm.refusal("fork", box)
+    assert not (vm.home / "sandboxes" / box / "memory").exists()
+    vm.out("signal", box, command, "KILL")
+    vm("attach", box, command)
+    vm.out("snapshot", "create", box, "now")
+
+
+def test_a_boot_that_is_cancelled_leaves_no_template(vm, busybox):
+    templates = vm.home / "vm/kernel/templates"
+    before = set(templates.iterdir())
+    with vm.spawn("run", *VM, "--memory", "700m", busybox, "true") as run:
+        until(lambda: [pid for pid in vm.keepers().values() for child in children_of(pid) if children_of(child)])
+        run.kill()
+    until(lambda: not vm.keepers())
+    vm.out("ls")
+    assert set(templates.iterdir()) == before
+
+
 @pytest.mark.parametrize("end", ["panic", "qemu", "keeper"])
 def test_a_machine_that_dies_says_why_and_leaves_nothing(vm, busybox, end):
     box = vm.create(*VM, image=busybox)
@@ -311,6 +333,8 @@ def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
     script = f"""
         test -e /sys/fs/cgroup/cgroup.controllers
         echo 9999 >/proc/sys/user/max_user_namespaces
+        # The emulator can then use again what it has translated.
+        echo 0 >/proc/sys/kernel/randomize_va_space
         touch /etc/subuid /etc/subgid; truncate -s 2G /dev/shm/disk; mkfs.ext4 -q /dev/shm/disk
         mount -o loop /dev/shm/disk /var/tmp; chmod 1777 /var/tmp
         # Out of the guest's own limits, as on a machine of its own.

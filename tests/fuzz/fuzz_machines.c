@@ -39,7 +39,8 @@ static void serve_files(struct reader input)
                 share_answer(&share, message, sizeof(header) + size, &answer) == 0);
     }
     nodes_clear(&share);
-    REQUIRE(fstat(top_fd, &after) == 0 && !memcmp(&before.st_ctim, &after.st_ctim, sizeof(after.st_ctim)));
+    REQUIRE(fstat(top_fd, &after) == 0 &&
+            !memcmp(&before.st_ctim, &after.st_ctim, sizeof(after.st_ctim)));
     /* What it has made may be closed to its own owner. */
     REQUIRE(tree_remove(AT_FDCWD, top) == 0 || geteuid() != 0);
 }
@@ -62,7 +63,8 @@ static void carry_lanes(struct reader input)
     mux.on_frame = ignore_frame;
     for (uint32_t i = 0; i < ARRAY_SIZE(others); i++) {
         int pair[2];
-        REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0 && lane_add(&mux, i + 1, pair[0], i));
+        REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0 &&
+                lane_add(&mux, i + 1, pair[0], i));
         others[i] = pair[1];
     }
     mux_hold(&mux, false);
@@ -102,7 +104,8 @@ static void scan_marks(struct reader input)
     auto_buffer struct buffer bytewise = { 0 };
     scan_in_pieces(input, SIZE_MAX, &whole);
     scan_in_pieces(input, 1, &bytewise);
-    REQUIRE(whole.size == bytewise.size && (!whole.size || !memcmp(whole.data, bytewise.data, whole.size)));
+    REQUIRE(whole.size == bytewise.size &&
+            (!whole.size || !memcmp(whole.data, bytewise.data, whole.size)));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

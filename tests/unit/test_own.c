@@ -35,13 +35,16 @@ static int put(void *context, struct cloche_record *record, struct cloche_error 
         return -ESTALE;
     record->sequence = place->id ? place->sequence : ++shelf->count;
     forget(place);
-    *place = (struct cloche_record){ strdup(record->id), record->name ? strdup(record->name) : NULL,
-                                     strdup(record->data), record->revision, record->sequence, record->active };
+    *place =
+        (struct cloche_record){ strdup(record->id),   record->name ? strdup(record->name) : NULL,
+                                strdup(record->data), record->revision,
+                                record->sequence,     record->active };
     return 0;
 }
 
 static int scan(void *context, const struct cloche_record_filter *filter,
-                bool (*visit)(void *, const struct cloche_record *), void *argument, struct cloche_error *err)
+                bool (*visit)(void *, const struct cloche_record *), void *argument,
+                struct cloche_error *err)
 {
     struct shelf *shelf = context;
     for (int64_t i = filter->below_sequence ? filter->below_sequence - 1 : shelf->count; i-- > 0;) {
@@ -94,22 +97,27 @@ static const char *call(struct cloche_client *client, const char *operation, con
     return said;
 }
 
-#define assert_answer(client, operation, args, part)         \
-    do {                                                     \
+#define assert_answer(client, operation, args, part)        \
+    do {                                                    \
         const char *answer = call(client, operation, args); \
-        assert_mentions(answer, part);                       \
+        assert_mentions(answer, part);                      \
     } while (0)
 
 static void a_client_in_memory_touches_no_disk(void **state)
 {
     assert_ok(setenv("CLOCHE_HOME", "home", 1));
     auto_client struct cloche_client *client = open_client(IN_MEMORY());
-    assert_answer(client, "sandbox.create", "{'name':'a','mock':{'files':{'f':'1'}}}", "'provider':'mock'");
-    assert_answer(client, "file.copy", "{'sandbox':'a','path':'f','to':'d/g','parents':true}", "'entries':1");
+    assert_answer(client, "sandbox.create", "{'name':'a','mock':{'files':{'f':'1'}}}",
+                  "'provider':'mock'");
+    assert_answer(client, "file.copy", "{'sandbox':'a','path':'f','to':'d/g','parents':true}",
+                  "'entries':1");
     assert_answer(client, "file.read", "{'sandbox':'a','path':'d/g'}", "'content':'1'");
-    assert_answer(client, "sandbox.run", "{'argv':['x'],'mock':{'commands':[{'stdout':'hi'}]}}", "'stdout':'hi'");
-    assert_answer(client, "sandbox.create", "{'image':'host','provider':'native'}", "native needs a disk");
-    assert_answer(client, "volume.create", "{'name':'v'}", "unsupported: volume.create needs a disk");
+    assert_answer(client, "sandbox.run", "{'argv':['x'],'mock':{'commands':[{'stdout':'hi'}]}}",
+                  "'stdout':'hi'");
+    assert_answer(client, "sandbox.create", "{'image':'host','provider':'native'}",
+                  "native needs a disk");
+    assert_answer(client, "volume.create", "{'name':'v'}",
+                  "unsupported: volume.create needs a disk");
     assert_answer(client, "sandbox.fork", "{'sandbox':'a'}", "unsupported: the mock provider");
     assert_answer(client, "sandbox.diff", "{'sandbox':'a'}", "unsupported: the mock provider");
     assert_answer(client, "sandbox.apply", "{'sandbox':'a'}", "unsupported: the mock provider");
@@ -124,7 +132,8 @@ static int answer_with_file(void *context, const char *id, const char *operation
 {
     char write[128];
     assert_string_equal(operation, "command.exec");
-    assert_ok(text_format(write, sizeof(write), "{'sandbox':'%s','path':'made','content':'by it'}", id));
+    assert_ok(
+        text_format(write, sizeof(write), "{'sandbox':'%s','path':'made','content':'by it'}", id));
     assert_answer(*(struct cloche_client **)context, "file.write", write, "'bytes_written':5");
     *result = strdup(strstr(args, "bad") ? "[" : "{\"stderr\":\"called\",\"exit_code\":2}");
     return strstr(args, "refuse") ? error_typed(err, -EIO, "mine", "not now") : 0;
@@ -137,7 +146,8 @@ static void a_callback_answers_what_the_script_does_not(void **state)
     auto_sandbox struct cloche_sandbox *sandbox = NULL;
     AUTO(cloche_result_free_at) struct cloche_result *result = NULL;
     const char *script = "{\"mock\":{\"commands\":[{\"match\":\"known\",\"exit_code\":9}]}}";
-    assert_ok(cloche_sandbox_create(client, NULL, &CLOCHE_SANDBOX_OPTIONS(.name = "a", .json = script), &sandbox, NULL));
+    assert_ok(cloche_sandbox_create(
+        client, NULL, &CLOCHE_SANDBOX_OPTIONS(.name = "a", .json = script), &sandbox, NULL));
     assert_ok(cloche_sandbox_run(sandbox, (const char *[]){ "make", NULL }, NULL, &result, NULL));
     assert_int_equal(result->exit_code, 2);
     assert_string_equal(result->stderr_data, "called");
@@ -172,16 +182,20 @@ static void a_provider_of_one_s_own_is_held_to_its_features(void **state)
 {
     struct cloud cloud = { 0 };
     auto_client struct cloche_client *client = open_client(IN_MEMORY());
-    struct cloche_provider provider = CLOCHE_PROVIDER(.name = "cloud", .call = serve_cloud, .context = &cloud,
-                                                      .features = (const char *[]){ "snapshots", NULL });
+    struct cloche_provider provider =
+        CLOCHE_PROVIDER(.name = "cloud", .call = serve_cloud, .context = &cloud,
+                        .features = (const char *[]){ "snapshots", NULL });
     assert_int_equal(cloche_client_add_provider(client, &provider, NULL), -EINVAL);
     provider.features = (const char *[]){ "images", "memory_limit", NULL };
     assert_ok(cloche_client_add_provider(client, &provider, NULL));
     assert_int_equal(cloche_client_add_provider(client, &provider, NULL), -EEXIST);
 
     assert_answer(client, "provider.list", "{}", "'name':'cloud'");
-    assert_answer(client, "sandbox.create", "{'provider':'cloud','pids':1}", "unsupported: pids: the cloud provider");
-    assert_answer(client, "sandbox.create", "{'provider':'cloud','name':'a','image':'marked','memory_bytes':8388608}", "'running'");
+    assert_answer(client, "sandbox.create", "{'provider':'cloud','pids':1}",
+                  "unsupported: pids: the cloud provider");
+    assert_answer(client, "sandbox.create",
+                  "{'provider':'cloud','name':'a','image':'marked','memory_bytes':8388608}",
+                  "'running'");
     assert_answer(client, "command.exec", "{'sandbox':'a','script':'marked'}", "'stdout':'remote'");
     assert_answer(client, "sandbox.logs", "{'sandbox':'a'}", "'data':'remote'");
     assert_answer(client, "file.write", "{'sandbox':'a','path':'f','content':'marked'}", "{");
@@ -191,7 +205,8 @@ static void a_provider_of_one_s_own_is_held_to_its_features(void **state)
     assert_answer(client, "sandbox.stop", "{'sandbox':'a'}", "'state':'stopped'");
     assert_answer(client, "sandbox.start", "{'sandbox':'a'}", "'state':'running'");
     assert_string_equal(buffer_text(&cloud.heard),
-                        "sandbox.start! command.exec! file.write! file.read file.stat sandbox.stop sandbox.start! ");
+                        "sandbox.start! command.exec! file.write! file.read file.stat sandbox.stop "
+                        "sandbox.start! ");
     assert_answer(client, "sandbox.metrics", "{'sandbox':'a'}", "'processes':7");
     cloud.heard.size = 0;
     cloud.status = "{\"state\":\"missing\"}";
@@ -222,7 +237,8 @@ static void a_store_of_one_s_own_answers_as_sqlite_does(void **state)
         { "system.gc", "{}", "'purged_records':1" },
     };
     struct shelf shelf = { 0 };
-    struct cloche_store store = CLOCHE_STORE(.context = &shelf, .put = put, .scan = scan, .erase = erase);
+    struct cloche_store store =
+        CLOCHE_STORE(.context = &shelf, .put = put, .scan = scan, .erase = erase);
     auto_client struct cloche_client *usual = open_client(IN_MEMORY());
     auto_client struct cloche_client *own = open_client(IN_MEMORY(.store = &store));
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {

@@ -58,9 +58,11 @@ int ledger_open(const struct target *target, bool create, struct ledger *out,
 int ledger_open_annex(struct ledger *self, struct cloche_error *err)
 {
     auto_buffer struct buffer text = { 0 };
-    int r = self->annex || self->locked ? 0 : file_read(self->folder_fd, SANDBOX_ANNEX, MAX_LEDGER_BYTES, &text);
+    int r = self->annex || self->locked
+                ? 0
+                : file_read(self->folder_fd, SANDBOX_ANNEX, MAX_LEDGER_BYTES, &text);
     if (!self->annex)
-        self->annex = self->locked     ? json_incref(member_or_new(self->json, "annex", json_object))
+        self->annex = self->locked   ? json_incref(member_or_new(self->json, "annex", json_object))
                       : r == -ENOENT ? json_object()
                                      : json_read(text.data, text.size);
     return self->annex ? 0 : error_set(err, r < 0 ? r : -EBADMSG, "read the sandbox's state");
@@ -71,16 +73,19 @@ static int write_to_folder(int folder_fd, const char *name, const json_t *json)
     auto_buffer struct buffer text = { 0 };
     json_write(json, &text);
     unlinkat(folder_fd, DRAFT, 0);
-    int r = text.failed                    ? -ENOMEM
-            : text.size > MAX_LEDGER_BYTES ? -EFBIG
-                                           : file_create(folder_fd, DRAFT, 0600, text.data, text.size);
+    int r = text.failed ? -ENOMEM
+            : text.size > MAX_LEDGER_BYTES
+                ? -EFBIG
+                : file_create(folder_fd, DRAFT, 0600, text.data, text.size);
     return r < 0 ? r : or_errno(renameat(folder_fd, DRAFT, folder_fd, name));
 }
 
 int ledger_commit(struct ledger *self, struct cloche_error *err)
 {
     bool on_disk = self->json && self->folder_fd >= 0;
-    int r = on_disk && self->annex_changed ? write_to_folder(self->folder_fd, SANDBOX_ANNEX, self->annex) : 0;
+    int r = on_disk && self->annex_changed
+                ? write_to_folder(self->folder_fd, SANDBOX_ANNEX, self->annex)
+                : 0;
     if (r == 0 && on_disk && self->changed)
         r = write_to_folder(self->folder_fd, SANDBOX_LEDGER, self->json);
     json_decref(self->annex);

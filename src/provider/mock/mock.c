@@ -9,7 +9,12 @@
 #include "model/mock.h"
 #include "model/spec.h"
 
-enum { MAX_CALLS = 10000, MAX_RECORDED_BYTES = 64 << 10, FIRST_FREE_PORT = 49152, FREE_PORTS = 16384 };
+enum {
+    MAX_CALLS = 10000,
+    MAX_RECORDED_BYTES = 64 << 10,
+    FIRST_FREE_PORT = 49152,
+    FREE_PORTS = 16384
+};
 
 static json_t *own_of(const struct ledger *ledger)
 {
@@ -46,7 +51,8 @@ static int set_script(struct ledger *ledger, const json_t *script)
 static json_t *args_to_record(const json_t *args)
 {
     static const char *const bulky[] = { "content", "items", "stdin", "data" };
-    auto_json json_t *kept = args && !get_member(args, "spec") ? json_copy((json_t *)args) : json_object();
+    auto_json json_t *kept =
+        args && !get_member(args, "spec") ? json_copy((json_t *)args) : json_object();
     json_object_del(kept, "sandbox");
     for (size_t i = 0; i < ARRAY_SIZE(bulky); i++)
         if (json_dumpb(get_member(kept, bulky[i]), NULL, 0, JSON_ENCODE_ANY) > MAX_RECORDED_BYTES)
