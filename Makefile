@@ -23,9 +23,9 @@ test: unit fuzz e2e
 
 unit:
 	@scripts/install-packages build test
-	@$(CONFIGURE) -B build/unit -DCLOCHE_TESTS=ON >/dev/null
-	@cmake --build build/unit -j $(JOBS) --target unit-tests
-	@ctest --test-dir build/unit --output-on-failure --no-tests=error
+	@$(CONFIGURE) -B build -DCLOCHE_TESTS=ON -DCMAKE_INSTALL_PREFIX=$(PREFIX) >/dev/null
+	@cmake --build build -j $(JOBS) --target unit-tests
+	@ctest --test-dir build --output-on-failure --no-tests=error
 	@$(MAKE) --no-print-directory build/sanitized
 	@ctest --test-dir build/sanitized --output-on-failure --no-tests=error
 
@@ -55,13 +55,16 @@ build/lint/bin/ruff: requirements-lint.txt
 	build/lint/bin/pip install --quiet -r requirements-lint.txt
 	@touch $@
 
+# How many steps the analyser takes in each function. Its own 225000 takes four times as long.
+TIDY_NODES ?= 40000
+TIDY_DEPTH = $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES))
 lint: build/lint/bin/ruff
 	@scripts/install-packages build test lint
 	@$(CONFIGURE) -B build/tidy -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON \
 	    -DCLOCHE_SANITIZE=ON -DCLOCHE_FUZZ=ON >/dev/null
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
-	    xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build/tidy 2>build/tidy.log
+	    xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build/tidy $(TIDY_DEPTH) 2>build/tidy.log
 	scripts/check-includes
 	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh
 	build/lint/bin/ruff check

@@ -13,7 +13,12 @@ def vm_start(work: Path, busybox: Path) -> None:
     os.environ["CLOCHE_VM_TEMPLATES"] = "0"
     jobs["a cold boot"] = spawner(run)
     del os.environ["CLOCHE_VM_TEMPLATES"]
-    report("Running /bin/true in a new virtual machine", in_turns(jobs, 7, rest=0.3), "a cold boot", 0.25)
+    report(
+        "Running /bin/true in a new virtual machine",
+        in_turns(jobs, 7, rest=0.3),
+        "a cold boot",
+        0.25,
+    )
 
 
 def vm_files(work: Path, busybox: Path) -> None:
@@ -23,7 +28,8 @@ def vm_files(work: Path, busybox: Path) -> None:
     scripts = {
         "Writing 64 MiB and reading it back": "dd if=/dev/zero of=f bs=1M count=64; "
         "echo 1 >/proc/sys/vm/drop_caches; dd if=f of=/dev/null bs=1M; rm f",
-        "Making and removing 500 small files": "mkdir d; for i in $(seq 500); do echo >d/$i; done; rm -r d",
+        "Making and removing 500 small files": "mkdir d; "
+        "for i in $(seq 500); do echo >d/$i; done; rm -r d",
     }
     for title, script in scripts.items():
         jobs = {

@@ -120,7 +120,7 @@ void text_one_line(char *out, size_t out_size, const void *data, size_t size)
 {
     size_t length = 0;
     bool gap = false;
-    auto_free char *joined = malloc(LESSER(size, out_size) + 2);
+    auto_free char *joined = calloc(LESSER(size, out_size) + 2, 1);
     for (const uint8_t *byte = data; joined && size-- > 0 && length < out_size; byte++) {
         if (*byte > ' ' && gap)
             joined[length++] = ' ';

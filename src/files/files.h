@@ -104,10 +104,10 @@ struct replacer {
     struct buffer pending; /* what may yet turn out to start a match */
     uint64_t count;
 };
-MUST_CHECK int replacer_init(struct replacer *replacer, const struct file_request *request,
+MUST_CHECK int replacer_init(struct replacer *self, const struct file_request *request,
                              struct sink *next, struct cloche_error *err);
-MUST_CHECK int replacer_finish(struct replacer *replacer, struct cloche_error *err);
-void replacer_clear(struct replacer *replacer);
+MUST_CHECK int replacer_finish(struct replacer *self, struct cloche_error *err);
+void replacer_clear(struct replacer *self);
 
 /* stream.c: the end of a file stream that carries the request out. */
 struct file_server {
@@ -118,13 +118,13 @@ struct file_server {
     struct file_request request;
 };
 /* Takes over stream_fd, and reads the request. */
-MUST_CHECK int file_server_begin(struct file_server *server, int stream_fd, int cancel_fd,
+MUST_CHECK int file_server_begin(struct file_server *self, int stream_fd, int cancel_fd,
                                  struct cloche_error *err);
 /* Passes the host's entries and data to sink, up to its END. */
-MUST_CHECK int file_server_receive(struct file_server *server, struct sink *sink,
+MUST_CHECK int file_server_receive(struct file_server *self, struct sink *sink,
                                    struct cloche_error *err);
 /* Answers with totals, or if that is NULL with err. */
-void file_server_end(struct file_server *server, const struct file_totals *totals,
+void file_server_end(struct file_server *self, const struct file_totals *totals,
                      struct cloche_error *err);
 /* Gives the failure of a file request its last wording. */
 void file_error_explain(struct cloche_error *err);

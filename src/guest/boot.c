@@ -76,7 +76,7 @@ static int await_port(const char *name, int flags, struct cloche_error *err)
 /* The machine is the sandbox's own, so a command may ask for any limit. */
 static void lift_limits(void)
 {
-    for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+    for (uint8_t resource = 0; resource < RLIM_NLIMITS; resource++) {
         struct rlimit limit;
         if (getrlimit(resource, &limit) < 0)
             continue;

@@ -115,7 +115,7 @@ static void adopt(struct guest *guest, uint32_t id, uint32_t pid, uint32_t stdin
         lane_rejoin(input, stdin_id);
     else
         lane_refuse(&guest->mux, stdin_id);
-    if (!lane) {
+    if (!note) {
         lane_refuse(&guest->mux, id);
         return;
     }
@@ -168,7 +168,7 @@ static int dial(const char *address, int type, uint16_t port)
 /* Wherever the program has chosen to listen. */
 static void reach_port(struct guest *guest, uint32_t id, uint16_t port, bool udp)
 {
-    static const char *const places[] = { "::ffff:127.0.0.1", "::1", "::ffff:" MACHINE_ADDRESS };
+    static const char *const places[] = { "::ffff:127.0.0.1", "::1", ("::ffff:" MACHINE_ADDRESS) };
     int fd = -1;
     for (size_t i = 0; fd < 0 && i < ARRAY_SIZE(places); i++)
         fd = dial(places[i], udp ? SOCK_DGRAM : SOCK_STREAM, port);

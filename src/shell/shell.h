@@ -59,15 +59,15 @@ MUST_CHECK int transport_open(struct shell *shell, const char *job, const char *
 void transport_put(struct transport *transport, const char *value);
 void transport_put_number(struct transport *transport, uint64_t number);
 /* Returns 1 with a token, 0 if there is none yet, or -EPIPE at its end. Also sends what it can. */
-MUST_CHECK int transport_receive(struct transport *transport, struct token *out, bool *is_stderr);
+MUST_CHECK int transport_receive(struct transport *self, struct token *out, bool *is_stderr);
 enum { TRANSPORT_WATCHES = 3 };
-void transport_watches(const struct transport *transport, struct pollfd out[TRANSPORT_WATCHES]);
+void transport_watches(const struct transport *self, struct pollfd out[TRANSPORT_WATCHES]);
 /* Waits for a token on stdout. */
-MUST_CHECK int transport_next(struct transport *transport, struct token *out, int cancel_fd,
+MUST_CHECK int transport_next(struct transport *self, struct token *out, int cancel_fd,
                               int64_t deadline, struct cloche_error *err);
 /* Describes its end, as transport_failed. */
-int transport_explain(struct transport *transport, int code, struct cloche_error *err);
-void transport_close(struct transport *transport);
+int transport_explain(struct transport *self, int code, struct cloche_error *err);
+void transport_close(struct transport *self);
 #define auto_transport AUTO(transport_close)
 
 /* steps.c: over a transport with the job "serve". */

@@ -197,7 +197,7 @@ int transport_open(struct shell *shell, const char *job, const char *nonce, int 
     scanner_begin(&out->scanners[0], nonce);
     scanner_begin(&out->scanners[1], nonce);
     put_script(out, nonce, job);
-    struct token greeting;
+    struct token greeting = { 0 };
     r = transport_next(out, &greeting, cancel_fd, deadline_after(GREETING_TIMEOUT_MS), err);
     if (r == 0 && *greeting.line)
         return error_typed(err, -EINVAL, "transport_failed",

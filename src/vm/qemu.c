@@ -21,6 +21,10 @@ enum { MAX_WORDS = 96, CALIBRATION_US = 20000 };
 /* Told that byte-wise string moves are quick, a guest fills its memory five times as slowly. */
 #define EMULATED_CPU "max,la57=off,erms=off,fsrm=off"
 
+static const char network[] =
+    "user,id=net,net=" MACHINE_NETWORK ",host=" MACHINE_ROUTER ",dns=" MACHINE_RESOLVER
+    ",dhcpstart=192.0.2.4,ipv6-net=" MACHINE_NETWORK6 ",ipv6-host=" MACHINE_ROUTER6;
+
 // clang-format off
 static const char *const fixed_words[] = {
     "-nodefaults", "-no-user-config", "-nographic", "-no-reboot",
@@ -31,11 +35,10 @@ static const char *const fixed_words[] = {
     "-chardev", "socket,id=monitor,fd=5", "-mon", "chardev=monitor,mode=control",
     "-device", "virtio-serial-device,max_ports=3",
     "-chardev", "socket,id=lanes,fd=3",
-    "-device", "virtserialport,chardev=lanes,name=" MUX_PORT_NAME,
+    "-device", ("virtserialport,chardev=lanes,name=" MUX_PORT_NAME),
     "-chardev", "socket,id=files,fd=4",
-    "-device", "virtserialport,chardev=files,name=" FILES_PORT_NAME,
-    "-netdev", "user,id=net,net=" MACHINE_NETWORK ",host=" MACHINE_ROUTER ",dns=" MACHINE_RESOLVER
-               ",dhcpstart=192.0.2.4,ipv6-net=" MACHINE_NETWORK6 ",ipv6-host=" MACHINE_ROUTER6,
+    "-device", ("virtserialport,chardev=files,name=" FILES_PORT_NAME),
+    "-netdev", network,
     "-device", "virtio-net-device,netdev=net",
 };
 // clang-format on

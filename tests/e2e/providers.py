@@ -1,4 +1,4 @@
-"""Somewhere to make sandboxes, for each provider: all that it needs, and the flags that choose it."""
+"""Somewhere to make sandboxes, for each provider: what it needs, and the flags for it."""
 
 import json
 import os
@@ -41,8 +41,12 @@ class Sshd:
         self.folder, self.port, self.child = folder, free_port(), None
         folder.mkdir()
         for key in ("host", "client"):
-            subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True)
-        (folder / "known").write_text(f"[127.0.0.1]:{self.port} {(folder / 'host.pub').read_text()}")
+            subprocess.run(
+                ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True
+            )
+        (folder / "known").write_text(
+            f"[127.0.0.1]:{self.port} {(folder / 'host.pub').read_text()}"
+        )
         (folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {folder}/host\nStrictModes no\n"
             f"AuthorizedKeysFile {folder}/client.pub\nPidFile none\nMaxStartups 100\n"
@@ -55,11 +59,15 @@ class Sshd:
         users = [("root", 0), ("tester", USER_ID)]
         passwd = "".join(f"{name}:*:{n}:{n}::{self.folder}:/bin/bash\n" for name, n in users)
         script = [
-            cover("/etc/passwd", passwd + "sshd:*:65534:65534::/run/sshd:/bin/false\n", self.folder),
+            cover(
+                "/etc/passwd", passwd + "sshd:*:65534:65534::/run/sshd:/bin/false\n", self.folder
+            ),
             "mount -t tmpfs none /run; mount -t tmpfs none /tmp; mkdir /run/sshd",
             f"/usr/sbin/sshd -D -f {self.folder}/config -E {self.folder}/log & wait",
         ]
-        self.child = Child(["unshare", "-mp", "--mount-proc", "--kill-child", "sh", "-ec", "\n".join(script)])
+        self.child = Child(
+            ["unshare", "-mp", "--mount-proc", "--kill-child", "sh", "-ec", "\n".join(script)]
+        )
         until(lambda: is_listening(self.port))
 
     def stop(self):

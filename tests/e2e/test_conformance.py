@@ -1,4 +1,4 @@
-"""What must hold whatever runs the sandbox. A provider either does a thing or refuses it by name."""
+"""What must hold whatever runs the sandbox. A provider does a thing or refuses it by name."""
 
 import os
 import re
@@ -14,7 +14,7 @@ PLACES = ["native", "vm", "shell by ssh", "shell into busybox", "mock"]
 AWKWARD_NAMES = [
     "with space",
     "-rf",
-    "it's \"quoted\"",
+    'it\'s "quoted"',
     "two\nlines\n",
     "$(touch pwned); `id` *",
     "back\\slash\\n%s",
@@ -51,7 +51,9 @@ def test_a_sandbox_stops_starts_again_with_its_files_and_is_removed(place, cloch
 
 
 def test_a_run_gives_its_result_and_leaves_no_sandbox(place, cloche):
-    argv = place.command("echo out; echo err >&2; exit 3", stdout="out\n", stderr="err\n", exit_code=3)
+    argv = place.command(
+        "echo out; echo err >&2; exit 3", stdout="out\n", stderr="err\n", exit_code=3
+    )
     done = cloche("run", *place.spec(), *argv)
     assert (done.returncode, done.stdout, done.stderr) == (3, b"out\n", b"err\n")
     assert cloche.json("ls", "--provider", place.provider) == []
@@ -92,7 +94,9 @@ def test_a_command_gets_its_variables_folder_and_stdin(place, cloche):
     argv = place.command('echo "$A $B $PWD"; cat', stdout=f"spec own {place.root}/sub\ninput")
     box = place.create("-e", "A=spec", "-e", "B=spec")
     cloche.out("fs", "mkdir", box, "sub")
-    said = cloche.out("exec", "-i", "-e", "B=own", "-w", f"{place.root}/sub", box, *argv, input=b"input")
+    said = cloche.out(
+        "exec", "-i", "-e", "B=own", "-w", f"{place.root}/sub", box, *argv, input=b"input"
+    )
     assert said == f"spec own {place.root}/sub\ninput"
 
 
@@ -107,7 +111,9 @@ def test_a_background_command_is_listed_read_from_an_offset_and_signalled(place,
     box = place.create()
     command = cloche.out("exec", "-d", box, *argv)
     until(lambda: cloche.out("logs", box))
-    assert [(each["id"], each["state"]) for each in cloche.json("ps", box)] == [(command, "running")]
+    assert [(each["id"], each["state"]) for each in cloche.json("ps", box)] == [
+        (command, "running")
+    ]
     cloche.out("signal", box, command, "INT")
     done = cloche("attach", "--from", "7", box, command)
     assert (done.returncode, done.stdout) == (128 + signal.SIGINT, b"789\n")
@@ -117,7 +123,9 @@ def test_a_background_command_is_listed_read_from_an_offset_and_signalled(place,
 
 
 def test_the_main_process_and_the_log(place, cloche):
-    argv = place.command("echo a; echo b; echo c >&2; sleep 500", stdout="a\nb\n", stderr="c\n", running=True)
+    argv = place.command(
+        "echo a; echo b; echo c >&2; sleep 500", stdout="a\nb\n", stderr="c\n", running=True
+    )
     box = place.create(main=argv)
     until(lambda: len(cloche.json("logs", box)) == 3)
     assert cloche.json("inspect", box)["main"]["state"] == "running"
@@ -142,7 +150,10 @@ def test_metrics(place, cloche):
     cloche.out("exec", "-d", box, *argv)
     measured = cloche.json("metrics", box)
     assert (measured["processes"], measured["cpu_count"] >= 1) == (1, True)
-    assert measured["memory_used_bytes"] + measured["memory_available_bytes"] == measured["memory_limit_bytes"]
+    assert (
+        measured["memory_used_bytes"] + measured["memory_available_bytes"]
+        == measured["memory_limit_bytes"]
+    )
     assert (measured["memory_used_bytes"] > 0) == (place.provider != "mock")
     assert {"cpu_percent", "uptime_ms", "disk_write_bytes", "network_sent_bytes"} < measured.keys()
 
@@ -242,7 +253,9 @@ def test_file_errors_have_the_same_types(place, cloche):
     assert "File exists" in cloche.refusal("fs", "mkdir", box, "full")
     assert "recursively" in cloche.refusal("fs", "rm", box, "full")
     assert "into itself" in cloche.refusal("fs", "cp", box, "full", "full/inner")
-    assert "is the root" in cloche.refusal("fs", "rm", "-r", "--root", f"{place.root}/full", box, ".")
+    assert "is the root" in cloche.refusal(
+        "fs", "rm", "-r", "--root", f"{place.root}/full", box, "."
+    )
 
 
 def test_a_tree_goes_in_and_out_and_its_links_do_not_lead_outside_the_root(place, cloche):
@@ -265,7 +278,10 @@ def test_a_tree_goes_in_and_out_and_its_links_do_not_lead_outside_the_root(place
     back = cloche.folder / "back"
     cloche.out("cp", f"{box}:tree", back)
     assert {name: os.readlink(back / name) for name in links} == links
-    assert ((back / "closed").stat().st_mode & 0o777, (back / "closed/file").stat().st_mtime) == (0o500, 1e9)
+    assert ((back / "closed").stat().st_mode & 0o777, (back / "closed/file").stat().st_mtime) == (
+        0o500,
+        1e9,
+    )
 
 
 def test_what_a_provider_lacks_is_refused_by_name(place, cloche):
@@ -302,7 +318,11 @@ def test_what_a_provider_lacks_is_refused_by_name(place, cloche):
         "users": ["exec", "-u", "5", box, "true"],
         "network_none": ["update", "--net", "none", box],
     }
-    refused = [["run", *place.spec(*flags), "true"] for name, flags in asking.items() if not place.features[name]]
+    refused = [
+        ["run", *place.spec(*flags), "true"]
+        for name, flags in asking.items()
+        if not place.features[name]
+    ]
     refused += [words for name, words in calls.items() if not place.features[name]]
     for words in refused:
         assert f"the {place.provider} provider cannot give" in cloche.refusal(*words), words
@@ -316,4 +336,6 @@ def test_the_table_in_the_docs_is_what_the_providers_declare(cloche):
         first, _, *cells = row.strip("| ").split(" | ")
         for name in re.findall(r"`(\w+)`", first) if len(cells) == len(providers) else []:
             documented[name] = [cell != "no" for cell in cells]
-    assert documented == {name: [each["features"][name] for each in providers] for name in providers[0]["features"]}
+    assert documented == {
+        name: [each["features"][name] for each in providers] for name in providers[0]["features"]
+    }

@@ -29,8 +29,14 @@ def test_it_runs_nothing_and_answers_from_its_script(nobody):
     assert nobody.keepers() == {}
     assert nobody.out("fs", "read", box, "/workspace/src/a.py") == "pass"
     calls = nobody.json("mock calls", "--clear", box)
-    assert [call["operation"] for call in calls] == ["sandbox.start", *["command.exec"] * 3, "file.read"]
-    assert {"argv": ["pytest", "-x"], "env": {"A": "1"}, "cwd": "/workspace"}.items() < calls[1]["args"].items()
+    assert [call["operation"] for call in calls] == [
+        "sandbox.start",
+        *["command.exec"] * 3,
+        "file.read",
+    ]
+    assert {"argv": ["pytest", "-x"], "env": {"A": "1"}, "cwd": "/workspace"}.items() < calls[1][
+        "args"
+    ].items()
     assert nobody.json("mock calls", box) == []
 
 
@@ -38,17 +44,29 @@ def test_it_takes_only_the_network_policies_that_it_is_given(nobody):
     box = mock(nobody, "--net", "none", networks=["none", "public"])
     nobody.out("update", "--net", "public", box)
     assert "the network mode all" in nobody.refusal("update", "--net", "all", box)
-    assert "network rules" in nobody.refusal("create", "--mock", "mock.json", "--allow", "a.test", "x")
+    assert "network rules" in nobody.refusal(
+        "create", "--mock", "mock.json", "--allow", "a.test", "x"
+    )
 
 
 def test_faults_and_delays(nobody):
     faults = [{"match": "file.wr*", "error": "no_space", "message": "full", "skip": 1, "times": 1}]
     box = mock(nobody, faults=faults)
     writes = [nobody("fs", "write", box, "file", input=str(n).encode()) for n in range(2)]
-    assert [(each.returncode, each.stderr) for each in writes] == [(0, b""), (125, b"cloche: full\n")]
+    assert [(each.returncode, each.stderr) for each in writes] == [
+        (0, b""),
+        (125, b"cloche: full\n"),
+    ]
     assert nobody.out("fs", "read", box, "file") == "0"
-    assert [call["fault"] for call in nobody.json("mock calls", box)] == [None, None, "no_space", None]
-    (nobody.folder / "slow.json").write_text('{"faults": [{"match": "command.exec", "delay_ms": 400}]}')
+    assert [call["fault"] for call in nobody.json("mock calls", box)] == [
+        None,
+        None,
+        "no_space",
+        None,
+    ]
+    (nobody.folder / "slow.json").write_text(
+        '{"faults": [{"match": "command.exec", "delay_ms": 400}]}'
+    )
     nobody.out("mock", "script", box, "slow.json")
     start = time.monotonic()
     nobody.out("exec", box, "true")
@@ -82,4 +100,6 @@ def test_a_stop_and_a_delete_from_outside(nobody):
 
 def test_a_script_that_is_wrong_is_refused_by_its_field(nobody):
     (nobody.folder / "mock.json").write_text('{"commands": [{"exit": 1}]}')
-    assert "--mock: commands: unknown field 'exit'" in nobody.refusal("create", "--mock", "mock.json", "x")
+    assert "--mock: commands: unknown field 'exit'" in nobody.refusal(
+        "create", "--mock", "mock.json", "x"
+    )

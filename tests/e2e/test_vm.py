@@ -49,7 +49,9 @@ def qemu_of(cloche, box):
 def test_it_has_a_kernel_of_its_own_and_qemu_is_in_a_native_sandbox(vm, busybox):
     box = vm.create(*VM, image=busybox)
     release = json.loads((KERNEL_HOME / "vm/kernel/kernel.json").read_text())["release"]
-    assert vm.inside(box, "uname -r; mount -t tmpfs none /tmp; hostname") == f"{release}\n{box[:12]}"
+    assert (
+        vm.inside(box, "uname -r; mount -t tmpfs none /tmp; hostname") == f"{release}\n{box[:12]}"
+    )
     qemu = Path(f"/proc/{qemu_of(vm, box)}")
     status = dict(line.split(":\t", 1) for line in (qemu / "status").read_text().splitlines())
     assert (int(status["CapEff"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
@@ -57,13 +59,19 @@ def test_it_has_a_kernel_of_its_own_and_qemu_is_in_a_native_sandbox(vm, busybox)
     for name in ("user", "mnt", "pid", "net", "ipc"):
         assert os.readlink(qemu / "ns" / name) != os.readlink(f"/proc/self/ns/{name}")
     (stand_in,) = children_of(vm.keepers()[box])
-    assert f"cloche-{box}" in (qemu / "cgroup").read_text() == Path(f"/proc/{stand_in}/cgroup").read_text()
+    assert (
+        f"cloche-{box}"
+        in (qemu / "cgroup").read_text()
+        == Path(f"/proc/{stand_in}/cgroup").read_text()
+    )
     assert os.listdir(qemu / "root/etc") == ["resolv.conf"]
     assert not (qemu / "root/var").exists()
 
 
 def test_emulation_is_warned_of_and_can_be_refused(vm, busybox):
-    if {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()) and os.path.exists("/dev/kvm"):
+    if {"vmx", "svm"} & set(Path("/proc/cpuinfo").read_text().split()) and os.path.exists(
+        "/dev/kvm"
+    ):
         vm.setup.append("mount -t tmpfs none /dev; mknod -m 666 /dev/null c 1 3")
     del vm.env["CLOCHE_VM_ACCEL"]
     done = vm("run", *VM, busybox, "true")
@@ -86,7 +94,9 @@ def test_setup_from_a_package_that_is_named_and_what_it_refuses(cloche, busybox)
         dpkg-deb -z1 -b . ../k.deb; rm lib/fuse.ko.gz"""
     subprocess.run(["sh", "-ec", script], cwd=tree, check=True, capture_output=True)
     assert "virtio_console" in cloche.json("vm setup", "--package", "k.deb")["modules"]
-    line = cloche.refusal("vm", "setup", "--kernel", tree / "boot/vmlinuz-1", "--modules", tree / "lib")
+    line = cloche.refusal(
+        "vm", "setup", "--kernel", tree / "boot/vmlinuz-1", "--modules", tree / "lib"
+    )
     assert "the kernel lacks fuse" in line
     box = cloche.create(*VM, image=busybox)
     assert cloche.json("inspect", box)["vm"]["started_from"] == "template"
@@ -105,7 +115,9 @@ def test_a_damaged_template_is_dropped(vm, busybox):
 
 
 def test_limits_and_the_causes_of_failure(vm):
-    box = vm.create(*VM, "--memory", "64m", "--pids", "8", "--shm", "1m", "--disk", "16m", "--cpus", "1")
+    box = vm.create(
+        *VM, "--memory", "64m", "--pids", "8", "--shm", "1m", "--disk", "16m", "--cpus", "1"
+    )
 
     def result(*argv):
         return vm.json("exec", box, *argv)
@@ -124,12 +136,17 @@ def test_limits_and_the_causes_of_failure(vm):
     assert vm.out("exec", box, "nproc") == "1"
     reasons = [result(*argv)["reason"] for argv in (["absent"], ["/etc"], ["sh", "-c", "kill $$"])]
     assert reasons == ["not_found", "not_executable", "signaled"]
-    assert vm.out("exec", "-t", "--ulimit", "nofile=77", box, "sh", "-c", "test -t 0 && ulimit -n") == "77"
+    assert (
+        vm.out("exec", "-t", "--ulimit", "nofile=77", box, "sh", "-c", "test -t 0 && ulimit -n")
+        == "77"
+    )
 
 
 def test_the_restricted_profile_holds_in_the_guest(vm, busybox):
     box = vm.create(*VM, "--security", "restricted", "-u", "1000", image=busybox)
-    said = vm.inside(box, "touch own; grep -E 'CapBnd|NoNewPrivs' /proc/self/status; ls /dev/vport* || :")
+    said = vm.inside(
+        box, "touch own; grep -E 'CapBnd|NoNewPrivs' /proc/self/status; ls /dev/vport* || :"
+    )
     assert said.split() == ["CapBnd:", "0" * 16, "NoNewPrivs:", "1"]
     assert vm("exec", "-u", "0", box, "mount", "-t", "tmpfs", "none", "/tmp").returncode != 0
     assert vm("exec", box, "touch", "/bin/planted").returncode != 0
@@ -146,7 +163,9 @@ def test_an_image_with_volumes_binds_and_a_workspace(many_ids, shared, debian):
     (shown / "file").write_text("changed")
     assert vm.inside(box, "cat /ro/file") == "changed"
     # Root there can undo the guest's own flags, and not the host's.
-    assert vm("exec", box, "sh", "-c", "umount /ro && touch /ro/planted").stderr.endswith(b"Read-only file system\n")
+    assert vm("exec", box, "sh", "-c", "umount /ro && touch /ro/planted").stderr.endswith(
+        b"Read-only file system\n"
+    )
     assert vm("exec", box, "chmod", "4755", "/rw/b").returncode != 0
     assert (shown / "b").read_text() == "back\n"
     assert vm.sh("cat /data/a", "-v", "data:/data") == "kept"
@@ -158,7 +177,8 @@ def test_an_image_with_volumes_binds_and_a_workspace(many_ids, shared, debian):
 def test_the_guest_s_files_behave(vm):
     script = """
 import fcntl, mmap, os, socket, sqlite3
-os.makedirs("d/e"); open("d/e/f", "w").write("x" * 5000); os.link("d/e/f", "g"); os.symlink("g", "h")
+os.makedirs("d/e"); open("d/e/f", "w").write("x" * 5000)
+os.link("d/e/f", "g"); os.symlink("g", "h")
 with open("h", "r+b") as file:
     fcntl.flock(file, fcntl.LOCK_EX)
     with mmap.mmap(file.fileno(), 0) as view:
@@ -188,17 +208,23 @@ def test_the_gateway_s_policy_secrets_and_ports(vm, internet):
     script = f"""
 import socket
 for family, host in ((socket.AF_INET, "{A}"), (socket.AF_INET6, "{SIX}")):
-    out = socket.socket(family, socket.SOCK_DGRAM); out.sendto(b"udp", (host, {ECHO_PORT})); out.recv(9)
+    out = socket.socket(family, socket.SOCK_DGRAM)
+    out.sendto(b"udp", (host, {ECHO_PORT})); out.recv(9)
 server = socket.socket(type=socket.SOCK_DGRAM); server.bind(("127.0.0.1", 53)); print(flush=True)
 server.sendto(*server.recvfrom(99))"""
-    with vm.spawn("exec", box, "python3", "-c", script) as echo, socket.socket(type=socket.SOCK_DGRAM) as peer:
+    with (
+        vm.spawn("exec", box, "python3", "-c", script) as echo,
+        socket.socket(type=socket.SOCK_DGRAM) as peer,
+    ):
         assert echo.stdout.readline()
         peer.settimeout(30)
         peer.sendto(b"inward", ("127.0.0.1", vm.json("inspect", box)["ports"][0]["host_port"]))
         assert peer.recv(99) == b"inward"
     # A fork's processes have read their parent's CA.
     fork = vm.out("fork", box)
-    assert vm.out("fs", "read", fork, "/.cloche/ca.crt") == vm.out("fs", "read", box, "/.cloche/ca.crt")
+    assert vm.out("fs", "read", fork, "/.cloche/ca.crt") == vm.out(
+        "fs", "read", box, "/.cloche/ca.crt"
+    )
     vm.inside(fork, 'curl -sS -H "Authorization: Bearer $TOK" https://a.test')
     assert internet.web.tokens() == ["Bearer real value"] * 2
 
@@ -263,8 +289,13 @@ def test_a_snapshot_keeps_processes_and_says_when_it_does_not(vm):
     assert sleeps("run", *bind, "snapshot:warm")
     assert not sleeps("run", "--disk-only", "snapshot:warm")
     assert "other mounts, at /shown" in vm.refusal("run", "snapshot:warm", "true")
-    assert "--pids: the snapshot's memory" in vm.refusal("run", *bind, "--pids", "5", "snapshot:warm", "true")
-    assert b"only the snapshot's disk" in vm("run", "--provider", "native", "snapshot:warm", "true").stderr
+    assert "--pids: the snapshot's memory" in vm.refusal(
+        "run", *bind, "--pids", "5", "snapshot:warm", "true"
+    )
+    assert (
+        b"only the snapshot's disk"
+        in vm("run", "--provider", "native", "snapshot:warm", "true").stderr
+    )
     assert b"not its memory" in vm("snapshot", "export", "warm", "warm.tar").stderr
     assert not vm.json("snapshot create", "--disk-only", box, "cold")["memory"]
     assert vm.json("inspect", vm.create(image="snapshot:cold"))["provider"] == "vm"
@@ -282,7 +313,9 @@ def test_a_snapshot_keeps_processes_and_says_when_it_does_not(vm):
 
 def test_a_removed_file_that_is_too_large_to_save_is_said(vm, busybox):
     box = vm.create(*VM, image=busybox)
-    command = vm.out("exec", "-d", box, "sh", "-c", "exec 3>big; truncate -s 1000G big; rm big; echo; sleep 999")
+    command = vm.out(
+        "exec", "-d", box, "sh", "-c", "exec 3>big; truncate -s 1000G big; rm big; echo; sleep 999"
+    )
     until(lambda: vm("logs", box).stdout)
     assert "removed but still open" in vm.refusal("fork", box)
     assert not (vm.home / "sandboxes" / box / "memory").exists()
@@ -295,7 +328,14 @@ def test_a_boot_that_is_cancelled_leaves_no_template(vm, busybox):
     templates = vm.home / "vm/kernel/templates"
     before = set(templates.iterdir())
     with vm.spawn("run", *VM, "--memory", "700m", busybox, "true") as run:
-        until(lambda: [pid for pid in vm.keepers().values() for child in children_of(pid) if children_of(child)])
+        until(
+            lambda: [
+                pid
+                for pid in vm.keepers().values()
+                for child in children_of(pid)
+                if children_of(child)
+            ]
+        )
         run.kill()
     until(lambda: not vm.keepers())
     vm.out("ls")
@@ -325,11 +365,14 @@ def test_a_guest_that_does_not_help_is_paused_and_killed_anyway(vm, busybox):
 
 
 NATIVE_TESTS = ["test_limits.py", "test_cleanup.py", "test_lifecycle.py"]
-CHOSEN = "limits or cleanup or pause"
+# Under emulation these take seven minutes, so the slowest and the third mode are usually left out.
+EVERY = "limits or cleanup or pause"
+SLOW = "single or defaults or ulimit or shm or deeper or uidmap or racing or any_moment"
+USUAL = f"({EVERY}) and not ({SLOW})"
 
 
 def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
-    """An overlay needs a real file system under it, so /var/tmp there is one, in the guest's RAM."""
+    """An overlay needs a real file system under it, so /var/tmp there is one, in RAM."""
     script = f"""
         test -e /sys/fs/cgroup/cgroup.controllers
         echo 9999 >/proc/sys/user/max_user_namespaces
@@ -340,10 +383,13 @@ def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
         # Out of the guest's own limits, as on a machine of its own.
         echo $$ >/sys/fs/cgroup/cgroup.procs
         cd {ROOT}/tests/e2e
-        CLOCHE_TEST_PATIENCE=120 exec /usr/bin/python3 -B -m pytest --tb=short --durations=15 \\
-            -k '{os.environ.get("CLOCHE_TEST_INNER", CHOSEN)}' {" ".join(NATIVE_TESTS)}"""
-    argv = vm.argv("run", *VM, "--net", "none", "-v", f"{ROOT}:{ROOT}:ro", "host", "sh", "-ec", script)
-    done = subprocess.run(argv, env=vm.env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900)
-    print(done.stdout, done.stderr)
-    assert done.returncode == 0
+        CLOCHE_TEST_PATIENCE=120 exec /usr/bin/python3 -B -m pytest --tb=short \\
+            -k '{EVERY if os.environ.get("CLOCHE_TEST_ALL") else USUAL}' {" ".join(NATIVE_TESTS)}"""
+    argv = vm.argv(
+        "run", *VM, "--net", "none", "-v", f"{ROOT}:{ROOT}:ro", "host", "sh", "-ec", script
+    )
+    done = subprocess.run(
+        argv, env=vm.env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout

@@ -114,15 +114,14 @@ static void schedule(struct ledger *ledger, json_t *command, const json_t *args,
     int64_t delay_ms = pretends ? get_integer(answer, "delay_ms", 0) : 0;
     int64_t timeout_ms = get_integer(args, "timeout_ms", 0);
     bool late = timeout_ms && (stays || delay_ms > timeout_ms || get_flag(answer, "timed_out"));
+    int64_t at_ms = clock_wall_ms() + (late && pretends ? timeout_ms : delay_ms);
     ledger_add_output(ledger, command, answer);
     publish_main(ledger, command);
     if (late || !stays)
-        set_member(
-            command, "due",
-            json_pack("{s:I,s:I,s:I}", "at_ms",
-                      (json_int_t)(clock_wall_ms() + (late && pretends ? timeout_ms : delay_ms)),
-                      "exit_code", (json_int_t)(get_integer(answer, "exit_code", 0) & 0xff),
-                      "timeout_ms", (json_int_t)(late ? timeout_ms : 0)));
+        set_member(command, "due",
+                   json_pack("{s:I,s:I,s:I}", "at_ms", (json_int_t)at_ms, "exit_code",
+                             (json_int_t)(get_integer(answer, "exit_code", 0) & 0xff), "timeout_ms",
+                             (json_int_t)(late ? timeout_ms : 0)));
 }
 
 int direct_exec(const struct target *target, const json_t *args, json_t **out,

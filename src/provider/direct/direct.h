@@ -59,11 +59,11 @@ struct ledger {
 MUST_CHECK int ledger_open(const struct target *target, bool create, struct ledger *out,
                            struct cloche_error *err);
 /* Keeps the changes, if changed is set, and closes it. */
-MUST_CHECK int ledger_commit(struct ledger *ledger, struct cloche_error *err);
-void ledger_close(struct ledger *ledger);
+MUST_CHECK int ledger_commit(struct ledger *self, struct cloche_error *err);
+void ledger_close(struct ledger *self);
 #define auto_ledger AUTO(ledger_close)
 /* Sets annex: an object for what is large, and which most calls do without. */
-MUST_CHECK int ledger_open_annex(struct ledger *ledger, struct cloche_error *err);
+MUST_CHECK int ledger_open_annex(struct ledger *self, struct cloche_error *err);
 MUST_CHECK int ledger_remove(const struct target *target, struct cloche_error *err);
 /* STATE_STOPPED if it has no status. */
 enum state ledger_state(const struct ledger *ledger);

@@ -42,9 +42,10 @@ int ledger_open(const struct target *target, bool create, struct ledger *out,
     if (r == -ENOENT && create) {
         out->json =
             json_pack("{s:i,s:[],s:[],s:{}}", "format", LEDGER_FORMAT, "commands", "log", "own");
-        r = !out->json    ? -ENOMEM
-            : out->locked ? json_object_set(target->site->ledgers->by_id, target->id, out->json)
-                          : 0;
+        r = !out->json ? -ENOMEM
+            : target->site->ledgers
+                ? json_object_set(target->site->ledgers->by_id, target->id, out->json)
+                : 0;
     }
     if (r == 0) {
         ledger_catch_up(out);
