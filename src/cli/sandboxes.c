@@ -33,6 +33,15 @@ static int list(struct cli *cli, json_t *all, struct cloche_error *err)
     return error_oom(err);
 }
 
+static void print_origin(const json_t *sandbox)
+{
+    const json_t *spec = get_member(sandbox, "spec");
+    bool missing = text_equal(get_text(sandbox, "reason"), "missing");
+    cli_print_bytes(spec, get_member(spec, "via") ? "via" : "image", false);
+    if (!text_equal(get_text(sandbox, "provider"), "native"))
+        printf(" (%s%s)", get_text(sandbox, "provider"), missing ? ", missing" : "");
+}
+
 VERB(verb_ls)
 {
     auto_json json_t *all = json_array();
@@ -51,7 +60,7 @@ VERB(verb_ls)
         if (!quiet) {
             printf("  %-20s  %-8s  %.19sZ  ", text_or_dash(sandbox, "name"),
                    get_text(sandbox, "state"), get_text(sandbox, "created_at"));
-            cli_print_bytes(get_member(sandbox, "spec"), "image", false);
+            print_origin(sandbox);
         }
         putchar('\n');
     }

@@ -76,14 +76,14 @@ static int await_port(const char *name, int flags, struct cloche_error *err)
 /* The machine is the sandbox's own, so a command may ask for any limit. */
 static void lift_limits(void)
 {
-    for (uint8_t resource = 0; resource < RLIM_NLIMITS; resource++) {
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++) {
         struct rlimit limit;
-        if (getrlimit(resource, &limit) < 0)
+        if (getrlimit((uint8_t)resource, &limit) < 0)
             continue;
         limit.rlim_max = resource == RLIMIT_NOFILE ? MAX_OPEN_FILES : RLIM_INFINITY;
         if (resource == RLIMIT_NOFILE || resource == RLIMIT_NPROC)
             limit.rlim_cur = resource == RLIMIT_NOFILE ? DEFAULT_OPEN_FILES : RLIM_INFINITY;
-        setrlimit(resource, &limit);
+        setrlimit((uint8_t)resource, &limit);
     }
     /* As in a native sandbox, only --pids limits them. */
     BEST_EFFORT(file_set(AT_FDCWD, "/proc/sys/kernel/threads-max", "4000000"));

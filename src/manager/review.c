@@ -102,7 +102,7 @@ MANAGER_TASK(task_diff)
     auto_close int patch_fd = memfd_create("patch", MFD_CLOEXEC);
     if (patch_fd < 0)
         return error_errno(err, "make room for a patch");
-    if (work_open(call, &work, err) < 0 ||
+    if (disk_check_able(call, record, args, err) < 0 || work_open(call, &work, err) < 0 ||
         review(&work, record, args,
                (struct errand){ DISK_PROGRAM, "diff", .file_fd = patch_fd, .items = items },
                &result, err) < 0)
@@ -235,6 +235,8 @@ static int bring_commits(struct work *work, struct record *record, const json_t 
 
 MANAGER_TASK(task_apply)
 {
+    if (disk_check_able(call, record, args, err) < 0)
+        return negative(err->code);
     if (!get_member(get_member(record->fields, "spec"), "workspace"))
         return error_invalid(
             err, "sandbox",

@@ -125,8 +125,8 @@ static int name_snapshot(struct work *work, int r, const json_t *args, const str
     return r;
 }
 
-static int check_able(const struct call *call, const struct record *record, const json_t *args,
-                      struct cloche_error *err)
+int disk_check_able(const struct call *call, const struct record *record, const json_t *args,
+                    struct cloche_error *err)
 {
     const struct provider *provider = NULL;
     if (provider_of(call->manager, record, &provider, err) < 0 ||
@@ -144,7 +144,7 @@ MANAGER_TASK(task_snapshot_create)
     auto_work struct work work = NO_WORK;
     auto_json json_t *old = NULL;
     auto_json json_t *made = NULL;
-    if (check_able(call, record, args, err) < 0 || check_free(call, args, &old, err) < 0 ||
+    if (disk_check_able(call, record, args, err) < 0 || check_free(call, args, &old, err) < 0 ||
         work_open(call, &work, err) < 0)
         return negative(err->code);
     auto_json json_t *warnings = json_array();
@@ -249,7 +249,7 @@ MANAGER_TASK(task_rollback)
     auto_json json_t *image = NULL;
     auto_json json_t *tried = NULL;
     auto_json json_t *warnings = json_array();
-    if (check_able(call, record, args, err) < 0 || work_open(call, &work, err) < 0 ||
+    if (disk_check_able(call, record, args, err) < 0 || work_open(call, &work, err) < 0 ||
         image_of_entry(&work, HOME_SNAPSHOTS, name, &image, err) < 0 ||
         !(tried = rollback_changes(record, image, args, warnings, err)))
         return negative(err->code);
@@ -344,7 +344,7 @@ MANAGER_TASK(task_fork)
     auto_json json_t *made = NULL;
     auto_json json_t *image = NULL;
     auto_json json_t *result = json_pack("{s:[],s:b,s:[]}", "items", "memory", false, "warnings");
-    if (check_able(call, record, args, err) < 0 || work_open(call, &work, err) < 0)
+    if (disk_check_able(call, record, args, err) < 0 || work_open(call, &work, err) < 0)
         return negative(err->code);
     int r = capture_whole(&work, record, args, get_member(result, "warnings"), &made, err);
     set_member(result, "memory", json_boolean(get_flag(made, "memory")));

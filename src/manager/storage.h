@@ -90,6 +90,9 @@ MUST_CHECK int volumes_ensure(const struct manager *manager, const json_t *spec,
                               struct cloche_error *err);
 
 /* snapshots.c */
+/* Refuses a sandbox whose provider cannot lend its disk, or the memory that args asks for. */
+MUST_CHECK int disk_check_able(const struct call *call, const struct record *record,
+                               const json_t *args, struct cloche_error *err);
 
 /* Borrows the sandbox's disk. freeze is "always", "if-possible" or NULL. The loan's terms become
  * the arguments of a job, with the workspace described in their image. With memory, that of a

@@ -35,6 +35,11 @@ static const struct trial {
       "[ -w /usr ] && echo /usr is copy-on-write, and sudo works && exit\n"
       "echo '/usr is read-only inside, and there is no sudo; for those, run as root with /usr on "
       "ext4, XFS or Btrfs'; exit 1" },
+    { "vm", "{\"provider\":\"vm\"}",
+      "read -r _ _ release _ </proc/version; printf 'Linux %s boots, ' \"$release\"\n"
+      "grep -qs kvm-clock /sys/devices/system/clocksource/*/available_clocksource && echo with KVM "
+      "||\n"
+      "echo under emulation, which QEMU does not promise as a security boundary" },
 };
 
 static bool add_check(json_t *checks, const char *name, bool ok, const char *detail)

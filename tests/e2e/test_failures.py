@@ -141,7 +141,8 @@ def test_doctor_says_what_holds(anyone):
     report = anyone.json("doctor")
     missing = {check["name"] for check in report["checks"] if not check["ok"]}
     assert report["ok"]
-    assert missing == {"root": set(), "user": {"host image", "disk limit"}}.get(
+    assert "cloche vm setup" in report["checks"][-1]["detail"]
+    assert missing - {"vm"} == {"root": set(), "user": {"host image", "disk limit"}}.get(
         anyone.mode, {"host image", "users", "disk limit"}
     )
 

@@ -33,7 +33,8 @@ def machine(cloche, busybox):
     """Flags that lead to a native sandbox called machine, which plays the remote one."""
     cloche.create("--name", "machine", image=busybox)
     inspect = f"{cloche.program} inspect --json machine"
-    status = f'said=$({inspect}) || exit 4; echo "$said" | grep -q \'"state": *"running\' || echo Stopped'
+    stopped = """echo "$said" | grep -q '"state": *"running' || echo Stopped"""
+    status = f"said=$({inspect}) || exit 4; {stopped}"
     return ["--via", f"{cloche.program} exec -i machine", "--via-status", status]
 
 
@@ -258,6 +259,7 @@ def test_a_machine_that_is_stopped_or_deleted_from_outside(cloche, machine):
     cloche.out("rm", "-f", "machine")
     now = cloche.json("inspect", box)
     assert (now["state"], now["reason"]) == ("crashed", "missing")
+    assert cloche.out("ls").endswith("exec -i machine (shell, missing)")
     assert "the machine is missing" in cloche.refusal("start", box)
 
 

@@ -77,6 +77,7 @@ def test_emulation_is_warned_of_and_can_be_refused(vm, busybox):
     done = vm("run", *VM, busybox, "true")
     assert done.returncode == 0
     assert b"QEMU does not promise it as a security boundary" in done.stderr
+    assert "boots, under emulation" in vm.json("doctor")["checks"][-1]["detail"]
     assert "asks for KVM" in vm.refusal("run", *VM, busybox, "true", env={"CLOCHE_VM_ACCEL": "kvm"})
 
 
