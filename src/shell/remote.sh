@@ -127,7 +127,8 @@ _cstep_settle() {
     mkdir -m 700 -- "$_cfolder" "$_cfolder/contexts" && printf %s "$_cfolder"
 }
 
-_cstep_leave() { rm -rf -- "$_cfolder"; }
+# Twice, since a job that has just ended may be removing a file of its own.
+_cstep_leave() { rm -rf -- "$_cfolder" 2>/dev/null || rm -rf -- "$_cfolder"; }
 
 _cstep_signal() { { [ -n "$3" ] && kill "-$1" "-$2"; } 2>/dev/null || kill "-$1" "$2" 2>/dev/null || :; }
 
@@ -145,9 +146,9 @@ _cstep_sweep() {
     for _cpid in $(_cfind "$1"); do
         if kill "-$2" "-$_cpid" 2>/dev/null || kill "-$2" "$_cpid" 2>/dev/null; then printf .; fi
     done
-    # Their pids may soon be others'.
+    # Their pids may soon be others'. Busybox's rm fails if a job removes its own file meanwhile.
     # shellcheck disable=SC2086
-    [ "$2" != 9 ] || rm -f "$_cfolder"/$1.pid
+    [ "$2" != 9 ] || rm -f "$_cfolder"/$1.pid 2>/dev/null || :
 }
 
 _cstep_measure() {

@@ -383,11 +383,11 @@ def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
         mount -o loop /dev/shm/disk /var/tmp; chmod 1777 /var/tmp
         # Out of the guest's own limits, as on a machine of its own.
         echo $$ >/sys/fs/cgroup/cgroup.procs
-        cd {ROOT}/tests/e2e
+        cd /repo/tests/e2e
         CLOCHE_TEST_PATIENCE=120 exec /usr/bin/python3 -B -m pytest --tb=short \\
             -k '{EVERY if os.environ.get("CLOCHE_TEST_ALL") else USUAL}' {" ".join(NATIVE_TESTS)}"""
     argv = vm.argv(
-        "run", *VM, "--net", "none", "-v", f"{ROOT}:{ROOT}:ro", "host", "sh", "-ec", script
+        "run", *VM, "--net", "none", "-v", f"{ROOT}:/repo:ro", "host", "sh", "-ec", script
     )
     done = subprocess.run(
         argv, env=vm.env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900
