@@ -366,10 +366,10 @@ def test_a_guest_that_does_not_help_is_paused_and_killed_anyway(vm, busybox):
 
 
 NATIVE_TESTS = ["test_limits.py", "test_cleanup.py", "test_lifecycle.py"]
-# Under emulation these take seven minutes, so the slowest and the third mode are usually left out.
+# Under emulation these take seven minutes, so usually one of each kind runs, as root and as a user.
 EVERY = "limits or cleanup or pause"
-SLOW = "single or defaults or ulimit or shm or deeper or uidmap or racing or any_moment"
-USUAL = f"({EVERY}) and not ({SLOW})"
+KINDS = "out_of_memory or process_limit or nproc or both_are_killed or pause_stops or cgroup_parent"
+USUAL = f"({KINDS}) and not (v1 or single or uidmap or without_a_cgroup)"
 
 
 def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
