@@ -45,7 +45,14 @@ build/sanitized:
 	    -DCLOCHE_FUZZ=ON >/dev/null
 	@cmake --build $@ -j $(JOBS) --target unit-tests fuzzers
 
-e2e: all
+# Clients that the end-to-end tests run.
+build/tools/bin/schemathesis: requirements-test.txt
+	@scripts/install-packages test
+	$(PYTHON) -m venv build/tools
+	build/tools/bin/pip install --quiet -r requirements-test.txt
+	@touch $@
+
+e2e: build/tools/bin/schemathesis all
 	@scripts/install-packages test
 	$(AS_ROOT) $(PYTHON) -B -m pytest $(PYTEST_ARGS)
 
