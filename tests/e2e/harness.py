@@ -39,6 +39,11 @@ def processes():
     return found
 
 
+def own_seconds(whole):
+    """A time to sleep, by which processes() tells this worker's sleep from any other's."""
+    return f"{whole}.{os.getpid()}"
+
+
 def children_of(pid):
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 

@@ -7,13 +7,14 @@ import signal
 import time
 
 import pytest
-from harness import CGROUPS, V2, children_of, own_cgroups, processes, remove_cgroup, until
+from harness import CGROUPS, V2, children_of, own_cgroups, own_seconds, processes, remove_cgroup, until
 
-SLEEPER = "mkdir -p a/b; chown 7 a/b || :; chmod 0 a/b a; echo up; exec sleep 777.25"
+LONG = own_seconds(777)
+SLEEPER = f"mkdir -p a/b; chown 7 a/b || :; chmod 0 a/b a; echo up; exec sleep {LONG}"
 
 
 def sleeping():
-    return ["sleep", "777.25"] in processes().values()
+    return ["sleep", LONG] in processes().values()
 
 
 def start_sleeper(cloche, *flags):
@@ -25,7 +26,7 @@ def start_sleeper(cloche, *flags):
 
 
 def test_background_processes_end_with_the_run(cloche):
-    assert cloche.sh("setsid sleep 777.25 & echo done") == "done"
+    assert cloche.sh(f"setsid sleep {LONG} & echo done") == "done"
     assert not sleeping()
 
 
@@ -46,7 +47,7 @@ def test_a_cli_killed_at_any_moment_leaves_nothing(anyone, busybox):
     anyone.out("run", busybox, "true")
     span = time.monotonic() - start
     for turn in range(60):
-        with anyone.spawn("run", busybox if turn % 4 else "host", "sleep", "777.25") as child:
+        with anyone.spawn("run", busybox if turn % 4 else "host", "sleep", LONG) as child:
             time.sleep(chance.uniform(0, span))
             child.kill()
     anyone.assert_clean(seconds=2)
@@ -77,7 +78,7 @@ def test_the_next_call_clears_up_when_both_are_killed(any_cgroups):
 def test_a_keeper_killed_at_any_moment_is_cleared_up_after(cloche, busybox):
     chance = random.Random(2)
     for _ in range(60):
-        with cloche.spawn("run", busybox, "sleep", "777.25") as child:
+        with cloche.spawn("run", busybox, "sleep", LONG) as child:
             while not (keepers := children_of(child.pid)):
                 pass
             time.sleep(chance.uniform(0, 0.008))

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import processes, until
+from harness import own_seconds, processes, until
 
 
 def running(cloche, box):
@@ -55,10 +55,11 @@ def test_killing_the_worker_is_no_way_out(cloche, box):
 
 
 def test_a_killed_exec_takes_its_command_along(cloche, box):
-    with cloche.spawn("shell", box, "setsid sleep 503.5 & echo up; wait") as child:
+    long = own_seconds(503)
+    with cloche.spawn("shell", box, f"setsid sleep {long} & echo up; wait") as child:
         child.stdout.readline()
         child.kill()
-    until(lambda: ["sleep", "503.5"] not in processes().values())
+    until(lambda: ["sleep", long] not in processes().values())
     assert cloche.state(box) == "running"
 
 

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import cover, processes
+from harness import cover, own_seconds, processes
 
 # Bounded, in case the limit were missing.
 HOG = "x = b'x' * (200 << 20)"
@@ -56,11 +56,11 @@ def test_a_fork_bomb_ends_at_its_timeout(any_cgroups):
     assert (
         any_cgroups.json("run", "--pids", "50", "host", "python3", "-c", FORKS)["stdout"] == "49\n"
     )
-    bomb = """
+    bomb = f"""
 import os, time
 end = time.time() + 20
 if os.fork():
-    time.sleep(30)
+    time.sleep({own_seconds(30)})
 while time.time() < end:
     try:
         os.fork() and os.fork() and os._exit(0)
@@ -126,11 +126,12 @@ def test_a_ulimit_that_kills_is_named(cloche):
 
 
 def test_a_timeout_kills_every_descendant_and_keeps_the_output(anyone):
-    script = "echo A; echo B >&2; sleep 500.25 & setsid sleep 501.25 & wait"
+    long = own_seconds(500)
+    script = f"echo A; echo B >&2; sleep {long} & setsid sleep {long} & wait"
     result = anyone.json("run", "--timeout", "1s", "host", "sh", "-c", script)
     assert (result["reason"], result["exit_code"]) == ("timeout", 124)
     assert (result["stdout"], result["stderr"]) == ("A\n", "B\n")
-    assert not any(line[1:] in (["500.25"], ["501.25"]) for line in processes().values())
+    assert not any(line[1:] == [long] for line in processes().values())
 
 
 @pytest.mark.parametrize("trick", ["while :; do kill -STOP $PPID; done", "exec /probe jam-stdout"])

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import processes, until
+from harness import own_seconds, processes, until
 from providers import make_place
 
 WORDS = [
@@ -42,7 +42,7 @@ def transports():
     return [
         pid
         for pid, line in processes().items()
-        if line[:1] == ["ssh"] and os.getsid(pid) != os.getsid(0) and on_our_network(pid)
+        if line[:1] == ["ssh"] and on_our_network(pid) and os.getsid(pid) != os.getsid(0)
     ]
 
 
@@ -119,20 +119,17 @@ def test_a_context_keeps_its_state(place, cloche):
 
 
 def test_descendants_end_with_a_timeout_and_all_else_with_the_sandbox(place, cloche):
-    def sleeping():
-        return {line[1] for line in processes().values() if line[0] == "/bin/sleep"} & {
-            "601",
-            "602",
-            "603",
-            "604",
-        }
+    times = escaped, bare, main, stubborn = [own_seconds(whole) for whole in range(601, 605)]
 
-    box = place.create(main=["env", "-i", "/bin/sleep", "603"])
-    cloche.json(
-        "exec", "--timeout", "1s", box, "sh", "-c", "setsid /bin/sleep 601 & env -i /bin/sleep 602"
-    )
-    cloche.inside(box, "trap '' TERM; setsid /bin/sleep 604 >/dev/null 2>&1 &")
-    until(lambda: sleeping() == {"603", "604"})
+    def sleeping():
+        lines = processes().values()
+        return {each for each in times if ["/bin/sleep", each] in lines}
+
+    box = place.create(main=["env", "-i", "/bin/sleep", main])
+    script = f"setsid /bin/sleep {escaped} & env -i /bin/sleep {bare}"
+    cloche.json("exec", "--timeout", "1s", box, "sh", "-c", script)
+    cloche.inside(box, f"trap '' TERM; setsid /bin/sleep {stubborn} >/dev/null 2>&1 &")
+    until(lambda: sleeping() == {main, stubborn})
     cloche.out("stop", "--grace", "300ms", box)
     assert sleeping() == set()
     cloche.out("start", box)
