@@ -52,9 +52,12 @@ build/tools/bin/schemathesis: requirements-test.txt
 	build/tools/bin/pip install --quiet -r requirements-test.txt
 	@touch $@
 
+# More than there are CPUs, as the tests spend half of their time waiting. 0 is for none.
+WORKERS ?= $(shell expr $(JOBS) + 2)
+IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-worker-restart 0)
 e2e: build/tools/bin/schemathesis all
 	@scripts/install-packages test
-	$(AS_ROOT) $(PYTHON) -B -m pytest $(PYTEST_ARGS)
+	$(AS_ROOT) $(PYTHON) -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
 
 build/lint/bin/ruff: requirements-lint.txt
 	@scripts/install-packages lint

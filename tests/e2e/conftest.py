@@ -13,6 +13,7 @@ from harness import (
     USER_ID,
     V2,
     Cloche,
+    one_worker_at_a_time,
     own_cgroups,
     remove_cgroup,
     user_setup,
@@ -21,20 +22,32 @@ from internet import Internet, leave_the_network
 from providers import Sshd, give_kernel, prepare_kernel
 
 MODES = ["root", "user", "single-id user"]
+# Each worker takes a whole file at a time. These go first, so that none is left running alone.
+LONG_FILES = ["cgroup_v2", "vm", "conformance", "images", "shell", "clients", "limits", "lifecycle"]
 
 
 # Unlike pytest_sessionstart, this runs however late pytest finds this file.
-def pytest_configure():
+def pytest_configure(config):
     if os.geteuid() != 0:
         pytest.exit("these tests make users and cgroups, so they need root", 2)
     # nohup and a shell's & ignore these, and Cloche then passes none of them on.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
+    # What starts the workers runs no test, and stays where _cut_off can compare with it.
+    if config.getoption("tx", None) and not hasattr(config, "workerinput"):
+        return
     # This is the last use of the machine's network: no test can then send anything out of it.
-    subprocess.run([ROOT / "scripts/make-debian-root"], check=True, stdout=subprocess.DEVNULL)
-    prepare_kernel()
+    with one_worker_at_a_time():
+        subprocess.run([ROOT / "scripts/make-debian-root"], check=True, stdout=subprocess.DEVNULL)
+        prepare_kernel()
     leave_the_network()
+
+
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        ranks = {f"test_{name}.py": rank for rank, name in enumerate(LONG_FILES)}
+        items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -82,12 +95,17 @@ def busybox(shared):
 def debian(shared):
     """A real system, as an OCI layout."""
     tar = subprocess.check_output([ROOT / "scripts/make-debian-root"], text=True).strip()
-    name = f"{shared}/debian:t"
-    subprocess.run(["umoci", "init", "--layout", shared / "debian"], check=True)
-    subprocess.run(["umoci", "new", "--image", name], check=True)
-    subprocess.run(["umoci", "raw", "add-layer", "--image", name, tar], check=True)
-    subprocess.run(["chmod", "-R", "a+rX", shared / "debian"], check=True)
-    return f"oci:{name}"
+    layout = ROOT / f"build/images/debian-{os.stat(tar).st_mtime_ns}"
+    with one_worker_at_a_time():
+        if not layout.exists():
+            draft = layout.with_name("debian-draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            subprocess.run(["umoci", "init", "--layout", draft], check=True)
+            subprocess.run(["umoci", "new", "--image", f"{draft}:t"], check=True)
+            subprocess.run(["umoci", "raw", "add-layer", "--image", f"{draft}:t", tar], check=True)
+            subprocess.run(["chmod", "-R", "a+rX", draft], check=True)
+            draft.rename(layout)
+    return f"oci:{shutil.copytree(layout, shared / 'debian')}:t"
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import re
@@ -29,13 +30,24 @@ def until(condition, seconds=PATIENCE):
     return value
 
 
+@contextlib.contextmanager
+def one_worker_at_a_time():
+    """For making what is kept under build/images."""
+    folder = os.open(ROOT / "build", os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
 def processes():
     """The command line of each live process, by pid."""
     found = {}
-    for entry in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if line := (entry / "cmdline").read_bytes():
-                found[int(entry.name)] = line.decode(errors="replace").split("\0")[:-1]
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb", 0) as file:
+            if line := file.read():
+                found[int(pid)] = line.decode(errors="replace").split("\0")[:-1]
     return found
 
 
@@ -274,11 +286,17 @@ class Cloche:
             *(self.home / "work").glob("*"),
             *(path for path in loop_files() if str(self.home) in path),
             *(line for line in mounts if str(self.folder) in line),
-            *(path for path in sandbox_cgroups() if self.has_made(path.name[7:])),
+            *self.cgroups(),
         ]
 
-    def has_made(self, sandbox):
-        return any(sandbox.encode() in file.read_bytes() for file in self.home.glob("cloche.db*"))
+    def cgroups(self):
+        """Those of the machine's sandboxes that this home has made."""
+        found, records = sandbox_cgroups(), b""
+        for file in self.home.glob("cloche.db*") if found else []:
+            # SQLite's side files go with its last connection.
+            with contextlib.suppress(FileNotFoundError):
+                records += file.read_bytes()
+        return [path for path in found if path.name[7:].encode() in records]
 
     def assert_clean(self, seconds=PATIENCE):
         with contextlib.suppress(AssertionError):

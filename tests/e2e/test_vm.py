@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ROOT, children_of, processes, until
+from harness import children_of, processes, until
 from internet import ECHO_PORT, PRIVATE, SIX, A
 from providers import KERNEL_HOME, give_kernel
 
@@ -363,34 +363,3 @@ def test_a_guest_that_does_not_help_is_paused_and_killed_anyway(vm, busybox):
     vm.out("pause", box)
     assert vm.state(box) == "paused"
     vm.out("kill", box)
-
-
-NATIVE_TESTS = ["test_limits.py", "test_cleanup.py", "test_lifecycle.py"]
-# Under emulation these take seven minutes, so usually one of each kind runs, as root and as a user.
-EVERY = "limits or cleanup or pause"
-KINDS = "out_of_memory or process_limit or nproc or both_are_killed or pause_stops or cgroup_parent"
-USUAL = f"({KINDS}) and not (v1 or single or uidmap or without_a_cgroup)"
-
-
-def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
-    """An overlay needs a real file system under it, so /var/tmp there is one, in RAM."""
-    script = f"""
-        test -e /sys/fs/cgroup/cgroup.controllers
-        echo 9999 >/proc/sys/user/max_user_namespaces
-        # The emulator can then use again what it has translated.
-        echo 0 >/proc/sys/kernel/randomize_va_space
-        touch /etc/subuid /etc/subgid; truncate -s 2G /dev/shm/disk; mkfs.ext4 -q /dev/shm/disk
-        mount -o loop /dev/shm/disk /var/tmp; chmod 1777 /var/tmp
-        # Out of the guest's own limits, as on a machine of its own.
-        echo $$ >/sys/fs/cgroup/cgroup.procs
-        cd /repo/tests/e2e
-        CLOCHE_TEST_PATIENCE=120 exec /usr/bin/python3 -B -m pytest --tb=short \\
-            -k '{EVERY if os.environ.get("CLOCHE_TEST_ALL") else USUAL}' {" ".join(NATIVE_TESTS)}"""
-    argv = vm.argv(
-        "run", *VM, "--net", "none", "-v", f"{ROOT}:/repo:ro", "host", "sh", "-ec", script
-    )
-    done = subprocess.run(
-        argv, env=vm.env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "skipped" not in done.stdout
