@@ -18,9 +18,10 @@ from harness import (
     remove_cgroup,
     user_setup,
 )
-from internet import Internet, leave_the_network
+from internet import Internet, call_libc, leave_the_network
 from providers import Sshd, give_kernel, prepare_kernel
 
+CLONE_NEWNS = 0x20000
 MODES = ["root", "user", "single-id user"]
 # Each worker takes a whole file at a time. These go first, so that none is left running alone.
 LONG_FILES = ["cgroup_v2", "vm", "conformance", "images", "shell", "clients", "limits", "lifecycle"]
@@ -66,11 +67,20 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session")
 def shared():
-    """A folder that the ordinary user can reach, on a disk."""
+    """A folder that the ordinary user can reach, on a file system that is this worker's alone.
+
+    Cloche syncs whole file systems, and on a common one would wait for every worker's writes."""
     folder = Path(tempfile.mkdtemp(prefix="cloche-test-", dir="/var/tmp"))
-    folder.chmod(0o755)
+    # The mount, and the nameless file under it, then go with this process however it ends.
+    call_libc("unshare", CLONE_NEWNS)
+    # It is shared, so that a mount which a sandbox lets out shows among the leftovers.
+    script = """mount --make-rslave /; mke2fs -qt ext4 -O ^has_journal "$0/disk" 32G >/dev/null
+    exec 3<>"$0/disk"; rm "$0/disk"
+    mount -co loop,nobarrier,noinit_itable /proc/self/fd/3 "$0"; mount --make-shared "$0" """
+    subprocess.run(["sh", "-ec", script, folder], check=True)
     yield folder
-    subprocess.run(["rm", "-rf", folder], check=True)
+    subprocess.run(["umount", "-l", folder], check=True)
+    folder.rmdir()
 
 
 @pytest.fixture(scope="session")

@@ -14,14 +14,12 @@ USUAL = f"({KINDS}) and not (v1 or single or uidmap or without_a_cgroup)"
 
 
 def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
-    """An overlay needs a real file system under it, so /var/tmp there is one, in RAM."""
     script = f"""
         test -e /sys/fs/cgroup/cgroup.controllers
         echo 9999 >/proc/sys/user/max_user_namespaces
         # The emulator can then use again what it has translated.
         echo 0 >/proc/sys/kernel/randomize_va_space
-        touch /etc/subuid /etc/subgid; truncate -s 2G /dev/shm/disk; mkfs.ext4 -q /dev/shm/disk
-        mount -o loop /dev/shm/disk /var/tmp; chmod 1777 /var/tmp
+        touch /etc/subuid /etc/subgid; mount -t tmpfs none /var/tmp
         # Out of the guest's own limits, as on a machine of its own.
         echo $$ >/sys/fs/cgroup/cgroup.procs
         cd /repo/tests/e2e
