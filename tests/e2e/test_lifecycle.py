@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import until
+from harness import PATIENCE, until
 
 
 def start_script(cloche, box, script):
@@ -71,12 +71,14 @@ def test_pause_stops_time_and_keeps_memory(any_cgroups):
     cloche, folder = any_cgroups, any_cgroups.make_folder("w")
     box = cloche.create("-v", "./w:/w")
     counting = "n=0; while [ ! -e /w/end ]; do n=$((n + 1)); echo $n >>/w/n; sleep .01; done"
-    command = cloche.out("shell", "-d", "--timeout", "1500ms", box, counting)
+    # The calls around the pause must fit in it, and the pause must outlast it.
+    timeout = PATIENCE / 20
+    command = cloche.out("shell", "-d", "--timeout", f"{timeout * 1000:.0f}ms", box, counting)
     until((folder / "n").exists)
     cloche.out("pause", box)
     before = (folder / "n").read_text()
     assert "cloche resume" in cloche.refusal("exec", box, "true")
-    time.sleep(1.6)
+    time.sleep(timeout + 0.1)
     assert (folder / "n").read_text() == before
     cloche.out("resume", box)
     until(lambda: (folder / "n").read_text() != before)
