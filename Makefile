@@ -31,12 +31,7 @@ unit:
 
 FUZZ_SECONDS ?= 10
 fuzz: build/sanitized
-	@for target in build/sanitized/bin/fuzz_*; do \
-	    name=$${target##*/fuzz_}; mkdir -p build/corpus/$$name; echo "fuzzing $$name"; \
-	    $$target -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=build/ build/corpus/$$name \
-	        $$(find tests/fuzz/seeds -type d -name $$name) >build/fuzz.log 2>&1 || { cat build/fuzz.log; exit 1; }; \
-	    tail -n 1 build/fuzz.log; \
-	done
+	@printf '%s\n' build/sanitized/bin/fuzz_* | xargs -P $(JOBS) -n 1 scripts/fuzz $(FUZZ_SECONDS)
 
 .PHONY: build/sanitized
 build/sanitized:
@@ -52,8 +47,8 @@ build/tools/bin/schemathesis: requirements-test.txt
 	build/tools/bin/pip install --quiet -r requirements-test.txt
 	@touch $@
 
-# More than there are CPUs, as the tests spend half of their time waiting. 0 is for none.
-WORKERS ?= $(shell expr $(JOBS) + 2)
+# One more than there are CPUs, as the tests often wait. 0 is for none.
+WORKERS ?= $(shell expr $(JOBS) + 1)
 IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-worker-restart 0)
 e2e: build/tools/bin/schemathesis all
 	@scripts/install-packages test
@@ -68,13 +63,21 @@ build/lint/bin/ruff: requirements-lint.txt
 # How many steps the analyser takes in each function. Its own 225000 takes four times as long.
 TIDY_NODES ?= 40000
 TIDY_DEPTH = $(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES))
+# Other names for bugprone-reserved-identifier, the costliest check, which each would run again.
+TIDY_ALIASES = --checks=-cert-dcl37-c,-cert-dcl51-cpp
+# clang-tidy reads a file once for each program that it is compiled for, unless it is told of one.
+ONCE_EACH = import json, sys; \
+    json.dump(list({each["file"]: each for each in json.load(sys.stdin)[::-1]}.values()), sys.stdout)
 lint: build/lint/bin/ruff
 	@scripts/install-packages build test lint
 	@$(CONFIGURE) -B build/tidy -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON \
 	    -DCLOCHE_SANITIZE=ON -DCLOCHE_FUZZ=ON >/dev/null
+	@mkdir -p build/tidy/once
+	@$(PYTHON) -c '$(ONCE_EACH)' <build/tidy/compile_commands.json \
+	    >build/tidy/once/compile_commands.json
 	@clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
-	    xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build/tidy $(TIDY_DEPTH) 2>build/tidy.log
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 8 \
+	    clang-tidy --quiet -p build/tidy/once $(TIDY_ALIASES) $(TIDY_DEPTH) 2>build/tidy.log
 	scripts/check-includes
 	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh
 	build/lint/bin/ruff check
