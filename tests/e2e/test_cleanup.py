@@ -7,7 +7,16 @@ import signal
 import time
 
 import pytest
-from harness import CGROUPS, V2, children_of, own_cgroups, own_seconds, processes, remove_cgroup, until
+from harness import (
+    CGROUPS,
+    V2,
+    children_of,
+    own_cgroups,
+    own_seconds,
+    processes,
+    remove_cgroup,
+    until,
+)
 
 LONG = own_seconds(777)
 SLEEPER = f"mkdir -p a/b; chown 7 a/b || :; chmod 0 a/b a; echo up; exec sleep {LONG}"
