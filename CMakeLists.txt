@@ -53,16 +53,20 @@ cloche_folder(provider USES journal)
 cloche_folder(provider/native USES provider)
 cloche_folder(provider/direct USES provider)
 cloche_folder(provider/mock USES provider_direct filer)
-cloche_folder(manager USES provider_native provider_mock image store)
+cloche_folder(manager USES provider_native provider_mock image store cloche_md)
 cloche_folder(ops USES manager)
 cloche_folder(transfer USES ops files)
 cloche_folder(library USES transfer)
+cloche_folder(server/http USES model cloche_md cloche_http)
+cloche_folder(server/door USES server_http ops)
+cloche_folder(server/rest USES server_door)
 cloche_folder(cli USES transfer EXCEPT main.c no_dlopen.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
 
-set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c PROPERTIES
+set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c
+  src/server/rest/openapi.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
 add_executable(filter-compiler src/isolation/filter_compiler.c)
@@ -83,11 +87,17 @@ target_link_libraries(cloche-disk PRIVATE disk)
 add_executable(cloche-gateway src/gateway/main.c)
 target_link_libraries(cloche-gateway PRIVATE gateway)
 
-add_custom_command(OUTPUT remote_script.c
-  COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/src/shell/remote.sh -DNAME=remote_script
-    -DOUTPUT=remote_script.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS src/shell/remote.sh cmake/embed.cmake)
-target_sources(shell PRIVATE ${PROJECT_BINARY_DIR}/remote_script.c)
+# Gives target a C string called name, with the text of file.
+function(cloche_embed target name file)
+  add_custom_command(OUTPUT ${name}.c
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${PROJECT_SOURCE_DIR}/${file} -DNAME=${name}
+      -DOUTPUT=${name}.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${file} cmake/embed.cmake)
+  target_sources(${target} PRIVATE ${PROJECT_BINARY_DIR}/${name}.c)
+endfunction()
+
+cloche_embed(shell remote_script src/shell/remote.sh)
+cloche_embed(server_rest openapi_base src/server/rest/openapi.json)
 
 add_executable(cloche-shell src/shell/main.c)
 target_link_libraries(cloche-shell PRIVATE shell)
@@ -98,7 +108,7 @@ target_link_libraries(cloche-vm PRIVATE vm)
 add_executable(cloche-image src/registry/main.c)
 target_link_libraries(cloche-image PRIVATE registry)
 
-if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND NOT CLOCHE_SANITIZE)
+if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND MD_ARCHIVE AND NOT CLOCHE_SANITIZE)
   # SQLite would bring in dlopen() for extensions, which are never enabled.
   target_link_options(cloche PRIVATE -static-pie LINKER:--wrap=dlopen)
   target_sources(cloche PRIVATE src/cli/no_dlopen.c)

@@ -15,7 +15,8 @@ foreach(kind shared static)
   add_library(cloche_${kind} ${type} ${PROJECT_BINARY_DIR}/libcloche.o)
   add_dependencies(cloche_${kind} library-object)
   target_include_directories(cloche_${kind} INTERFACE $<INSTALL_INTERFACE:include>)
-  target_link_libraries(cloche_${kind} PRIVATE ${SQLITE_LIBRARIES} ${JANSSON_LIBRARIES})
+  target_link_libraries(cloche_${kind} PRIVATE ${SQLITE_LIBRARIES} ${JANSSON_LIBRARIES}
+    ${MD_LIBRARIES})
   set_target_properties(cloche_${kind} PROPERTIES OUTPUT_NAME cloche LINKER_LANGUAGE C
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -48,6 +48,10 @@ struct cloche_client_options {
     /* Answers each command.exec of a mock that its script does not match. */
     cloche_callback *mock_callback;
     void *mock_context;
+    /* A server to do everything: http://HOST:PORT, https://HOST or unix:PATH. NULL: CLOCHE_URL,
+     * unless any of the options above is set. */
+    const char *url;
+    const char *api_key; /* NULL: CLOCHE_API_KEY */
 };
 #define CLOCHE_CLIENT_OPTIONS(...) CLOCHE_OPTIONS(cloche_client_options, __VA_ARGS__)
 

@@ -40,6 +40,7 @@ struct cli {
     int operand_count;
     bool json;
     bool help;
+    bool lasting; /* it makes many calls, and so must reap */
     struct call call;
     char caller[32];
     int progress_lines; /* that are on the terminal */

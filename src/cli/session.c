@@ -9,7 +9,7 @@
 
 int cli_connect(struct cli *cli, struct cloche_error *err)
 {
-    if (cli->call.manager)
+    if (cli->call.manager || cli->call.remote)
         return 0;
     snprintf(cli->caller, sizeof(cli->caller), "uid:%u", getuid());
     cli->call.caller = cli->caller;
@@ -17,7 +17,8 @@ int cli_connect(struct cli *cli, struct cloche_error *err)
         cli->call.progress = progress_draw;
         cli->call.progress_context = cli;
     }
-    return manager_open(&(struct manager_options){ .brief = true }, &cli->call.manager, err);
+    return ops_connect(&(struct manager_options){ .brief = !cli->lasting }, NULL, NULL, &cli->call,
+                       err);
 }
 
 int cli_call(struct cli *cli, const char *operation, json_t **out, struct cloche_error *err)

@@ -82,6 +82,7 @@ struct git {
     bool at_top;              /* the work tree is dir_fd */
     bool only_existing;       /* its rules say nothing of added files */
     bool scratch;             /* the user's settings are left out */
+    bool rules_only;          /* its work tree has no other files */
     bool as_owner;            /* root runs it as whoever owns the folder */
     struct id_pair owner;
 };

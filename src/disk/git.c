@@ -18,6 +18,18 @@ enum { MAX_ARGUMENTS = 256, NOT_FOUND = 127, MATCHING_SECONDS = 20 };
 #define SCRATCH "scratch.git"
 #define MAX_ANSWER_BYTES GIB
 
+/* Its settings may be a server's caller's, so only its .gitignore files count. */
+static int stand_in_for_repository(struct job *job, struct git *git, struct cloche_error *err)
+{
+    struct id_pair owner = git->owner;
+    if (faccessat(git->dir_fd, ".git", F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+    int r = git_make_scratch(job, git->dir_fd, git, err);
+    git->owner = owner;
+    git->rules_only = false;
+    return r;
+}
+
 int git_find(struct job *job, struct git *out, struct cloche_error *err)
 {
     const char *workspace = pool_text(
@@ -29,6 +41,8 @@ int git_find(struct job *job, struct git *out, struct cloche_error *err)
                          workspace);
     out->owner = (struct id_pair){ top.st_uid, top.st_gid };
     out->as_owner = job->by_root && top.st_uid != 0;
+    if (get_flag(job->args, "foreign_repository"))
+        return stand_in_for_repository(job, out, err);
     snprintf(out->work_tree, sizeof(out->work_tree), "%s", workspace);
     for (out->at_top = true; *out->work_tree; out->at_top = false) {
         struct stat status;
@@ -52,7 +66,7 @@ int git_find(struct job *job, struct git *out, struct cloche_error *err)
 int git_make_scratch(struct job *job, int tree_fd, struct git *out, struct cloche_error *err)
 {
     static const char head[] = "ref: refs/heads/main\n";
-    *out = (struct git){ .dir_fd = tree_fd, .work_tree = ".", .scratch = true };
+    *out = (struct git){ .dir_fd = tree_fd, .work_tree = ".", .scratch = true, .rules_only = true };
     int r = tree_fd < 0 ? tree_fd : dir_make_all(job->lease.fd, SCRATCH "/objects", 0700);
     if (r == 0)
         r = dir_make(job->lease.fd, SCRATCH "/refs", 0700);

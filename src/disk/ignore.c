@@ -19,7 +19,7 @@ static void spell(const struct difference *item, struct buffer *out)
 /* git refuses to be asked about what lies behind a symlink. */
 static bool is_asked(const struct difference *item, const struct git *git)
 {
-    return item->kind && !item->implied && (git->scratch || !item->under_link) &&
+    return item->kind && !item->implied && (git->rules_only || !item->under_link) &&
            !(git->only_existing && item->kind == 'A');
 }
 

@@ -61,17 +61,22 @@ MUST_CHECK int stack_read_config(int home_fd, const char *id, struct buffer *out
 
 /* shelf.c. An entry has name, id and whatever describes it; reading adds last_used_at. */
 
+struct shelf {
+    int home_fd;
+    const char *folder;
+    const char *realm; /* which its entries have as their owner, or NULL */
+};
+
 /* -ENOENT if there is none. */
-MUST_CHECK int shelf_read(int home_fd, const char *shelf, const char *name, json_t **out,
+MUST_CHECK int shelf_read(struct shelf shelf, const char *name, json_t **out,
                           struct cloche_error *err);
-/* Most recently used first. */
-MUST_CHECK int shelf_list(int home_fd, const char *shelf, json_t **out, struct cloche_error *err);
+/* Those of every realm, the most recently used first. */
+MUST_CHECK int shelf_list(int home_fd, const char *folder, json_t **out, struct cloche_error *err);
 /* Syncs first, so that the entry and all that it leads to survive a power cut. Without replace,
  * -EEXIST if the name is taken. */
-MUST_CHECK int shelf_add(const struct lease *lease, const char *shelf, const json_t *entry,
+MUST_CHECK int shelf_add(const struct lease *lease, struct shelf shelf, const json_t *entry,
                          bool replace, struct cloche_error *err);
-MUST_CHECK int shelf_remove(int home_fd, const char *shelf, const char *name,
-                            struct cloche_error *err);
-void shelf_touch(int home_fd, const char *shelf, const char *name);
+MUST_CHECK int shelf_remove(struct shelf shelf, const char *name, struct cloche_error *err);
+void shelf_touch(struct shelf shelf, const char *name);
 /* Says that the name is taken. */
 MUST_CHECK int shelf_refuse(const char *name, struct cloche_error *err);

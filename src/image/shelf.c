@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "image/catalog.h"
+#include "model/realm.h"
 
 #define DRAFT "entry"
 enum { SPELLED_BYTES = 200 };
@@ -17,14 +18,17 @@ struct place {
 };
 
 /* The hash tells apart the names that are spelled alike. */
-static void locate(const char *shelf, const char *name, struct place *place)
+static void locate(struct shelf shelf, const char *name, struct place *place)
 {
+    struct qualified prefix = qualify(shelf.realm, "");
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (const char *letter = name; *letter; letter++)
-        hash = (hash ^ (uint8_t)*letter) * UINT64_C(0x100000001b3);
-    snprintf(place->path, sizeof(place->path), "%s/%.*s.%016" PRIx64, shelf, SPELLED_BYTES, name,
+    for (int part = 0; part < 2; part++)
+        for (const char *letter = part ? name : prefix.text; *letter; letter++)
+            hash = (hash ^ (uint8_t)*letter) * UINT64_C(0x100000001b3);
+    snprintf(place->path, sizeof(place->path), "%s/%.*s%.*s.%016" PRIx64, shelf.folder,
+             MAX_OWNER_BYTES + 1, prefix.text, SPELLED_BYTES - (int)strlen(prefix.text), name,
              hash);
-    char *file = place->path + strlen(shelf) + 1;
+    char *file = place->path + strlen(shelf.folder) + 1;
     for (char *slash = file; (slash = strchr(slash, '/'));)
         *slash = '+';
     place->file = file;
@@ -55,16 +59,16 @@ static int say_missing(const char *shelf, const char *name, struct cloche_error 
                        "there is no image '%s' here; 'cloche image ls' lists them", name);
 }
 
-int shelf_read(int home_fd, const char *shelf, const char *name, json_t **out,
-               struct cloche_error *err)
+int shelf_read(struct shelf shelf, const char *name, json_t **out, struct cloche_error *err)
 {
     struct place place;
     locate(shelf, name, &place);
-    auto_json json_t *entry = read_entry(home_fd, shelf, place.file);
+    auto_json json_t *entry = read_entry(shelf.home_fd, shelf.folder, place.file);
     if (!entry && errno != ENOENT)
         return error_errno(err, "read %s in CLOCHE_HOME", place.path);
-    if (!text_equal(get_text(entry, "name"), name))
-        return say_missing(shelf, name, err);
+    if (!text_equal(get_text(entry, "name"), name) ||
+        !realm_equal(get_text(entry, "owner"), shelf.realm))
+        return say_missing(shelf.folder, name, err);
     *out = take_ptr(&entry);
     return 0;
 }
@@ -75,19 +79,19 @@ static int by_last_use(const void *a, const void *b)
                   get_text(*(json_t *const *)a, "last_used_at"));
 }
 
-int shelf_list(int home_fd, const char *shelf, json_t **out, struct cloche_error *err)
+int shelf_list(int home_fd, const char *folder, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *found = json_array();
     auto_buffer struct buffer order = { 0 };
-    auto_dir DIR *dir = dir_list(home_fd, shelf);
+    auto_dir DIR *dir = dir_list(home_fd, folder);
     if (!dir && errno != ENOENT)
-        return error_errno(err, "list the %s in CLOCHE_HOME", shelf);
+        return error_errno(err, "list the %s in CLOCHE_HOME", folder);
     for (struct dirent *file = NULL; dir && (file = dir_next(dir));) {
-        json_t *entry = read_entry(home_fd, shelf, file->d_name);
+        json_t *entry = read_entry(home_fd, folder, file->d_name);
         if (!entry && errno == ENOENT)
             continue;
         if (!entry) {
-            error_errno(err, "read %s/%s in CLOCHE_HOME", shelf, file->d_name);
+            error_errno(err, "read %s/%s in CLOCHE_HOME", folder, file->d_name);
             return error_advise(err, "restore it, or delete it");
         }
         buffer_add(&order, &entry, sizeof(entry));
@@ -113,7 +117,7 @@ int shelf_refuse(const char *name, struct cloche_error *err)
     return negative(error_blame(err, "name"));
 }
 
-int shelf_add(const struct lease *lease, const char *shelf, const json_t *entry, bool replace,
+int shelf_add(const struct lease *lease, struct shelf shelf, const json_t *entry, bool replace,
               struct cloche_error *err)
 {
     const char *name = get_text(entry, "name");
@@ -126,26 +130,27 @@ int shelf_add(const struct lease *lease, const char *shelf, const json_t *entry,
         r = or_errno(renameat2(lease->fd, DRAFT, lease->home_fd, place.path,
                                replace ? 0 : RENAME_NOREPLACE));
     if (r == 0)
-        r = path_sync(lease->home_fd, shelf);
+        r = path_sync(lease->home_fd, shelf.folder);
     if (r == -EEXIST)
         return shelf_refuse(name, err);
     return r < 0 ? error_set(err, r, "save '%s' in CLOCHE_HOME", name) : 0;
 }
 
-int shelf_remove(int home_fd, const char *shelf, const char *name, struct cloche_error *err)
+int shelf_remove(struct shelf shelf, const char *name, struct cloche_error *err)
 {
     struct place place;
     locate(shelf, name, &place);
     /* Synced before its layers go, or a power cut could bring back a name without them. */
-    int r = unlinkat(home_fd, place.path, 0) < 0 ? negative(-errno) : path_sync(home_fd, shelf);
+    int r = unlinkat(shelf.home_fd, place.path, 0) < 0 ? negative(-errno)
+                                                       : path_sync(shelf.home_fd, shelf.folder);
     if (r == -ENOENT)
-        return say_missing(shelf, name, err);
+        return say_missing(shelf.folder, name, err);
     return r < 0 ? error_set(err, r, "remove '%s'", name) : 0;
 }
 
-void shelf_touch(int home_fd, const char *shelf, const char *name)
+void shelf_touch(struct shelf shelf, const char *name)
 {
     struct place place;
     locate(shelf, name, &place);
-    utimensat(home_fd, place.path, NULL, 0);
+    utimensat(shelf.home_fd, place.path, NULL, 0);
 }

@@ -18,6 +18,7 @@ struct command {
     bool terminal;
     bool main;
     bool detached;
+    bool resumable; /* it goes on when its foreground client leaves, and is logged whole */
     bool finished;
     struct output output;
     uint64_t logged; /* the offset up to which output is in the log */

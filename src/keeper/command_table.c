@@ -84,6 +84,8 @@ static int send_to_init(struct command *command, const json_t *args, const struc
     if (r == 0)
         r = random_bytes(&command->number, sizeof(command->number));
     command->number = command->number >> 16 | 1; /* twelve digits, and never 0 */
+    if (get_text(args, "id"))
+        command->number = strtoull(get_text(args, "id"), NULL, 16);
     if (r == 0 && !(command->info = describe(command, args, request ? request->size : 0)))
         r = -ENOMEM;
     if (r < 0) {
@@ -106,6 +108,7 @@ static int add_command(struct keeper *keeper, const json_t *args, const struct b
         .terminal = get_flag(args, "tty"),
         .main = main,
         .detached = !get_flag(args, "foreground"),
+        .resumable = get_flag(args, "resumable"),
         .started_ms = clock_now_ms(),
         .timeout_ms = get_integer(args, "timeout_ms", 0),
         .counts_at_start = cgroup_counts(&keeper->isolation.cgroup),

@@ -18,7 +18,7 @@ static void log_up_to(struct command *command, uint64_t limit)
 
 void history_log_output(struct command *command)
 {
-    log_up_to(command, command->detached ? UINT64_MAX : FOREGROUND_LOG_BYTES);
+    log_up_to(command, command->detached || command->resumable ? UINT64_MAX : FOREGROUND_LOG_BYTES);
 }
 
 static void log_tail(struct command *command)
@@ -69,7 +69,7 @@ void history_record(struct command *command)
         publish_main(command);
     /* A detached command is written at its start too, so that a crash leaves a trace of it. */
     if (command->finished ? command == keeper->only_command && keeper->remove_at_end
-                          : !command->detached)
+                          : !command->detached && !command->resumable)
         return;
     auto_buffer struct buffer text = { 0 };
     json_write(command->info, &text);

@@ -58,6 +58,9 @@ MUST_CHECK int port_publish(struct keeper *keeper, const json_t *port, struct cl
 MUST_CHECK int port_find(struct keeper *keeper, int64_t guest_port, json_t **out,
                          struct cloche_error *err);
 
+/* A TCP socket in the sandbox's network, for the caller to connect to guest_port there. */
+MUST_CHECK int port_open_socket(struct keeper *keeper, int64_t guest_port, bool ipv6);
+
 /* secrets.c */
 
 /* Stores the values that a first launch brings, and makes or reads the sandbox's CA. */

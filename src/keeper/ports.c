@@ -1,4 +1,6 @@
 /* Publishing a sandbox's ports on the host. */
+#include <pthread.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 #include "base/text.h"
@@ -71,4 +73,34 @@ int port_find(struct keeper *keeper, int64_t guest_port, json_t **out, struct cl
     status_publish(keeper);
     *out = json_array_get(ports, json_array_size(ports) - 1);
     return 0;
+}
+
+struct visit {
+    int namespace_fd;
+    int family;
+    int fd;
+};
+
+static void *make_socket_inside(void *argument)
+{
+    struct visit *visit = argument;
+    visit->fd =
+        setns(visit->namespace_fd, CLONE_NEWNET) < 0
+            ? -errno
+            : or_errno(socket(visit->family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    return NULL;
+}
+
+/* In a thread, since an ordinary user's keeper could not come back from there. */
+int port_open_socket(struct keeper *keeper, int64_t guest_port, bool ipv6)
+{
+    struct visit visit = { keeper->isolation.namespaces.fd[NS_NET], ipv6 ? AF_INET6 : AF_INET };
+    pthread_t thread;
+    int r = pthread_create(&thread, NULL, make_socket_inside, &visit);
+    if (r != 0)
+        return -r;
+    pthread_join(thread, NULL);
+    if (keeper->kind == KIND_VM)
+        machine_forward(keeper, (uint16_t)guest_port, false);
+    return visit.fd;
 }

@@ -66,7 +66,8 @@ void reader_forget(struct client *client)
         return;
     if (command->foreground == client) {
         command->foreground = NULL;
-        command_kill(command);
+        if (!command->resumable)
+            command_kill(command);
     }
     command_rewatch(command);
 }

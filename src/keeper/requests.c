@@ -233,6 +233,17 @@ HANDLER(find_port)
     return r < 0 ? r : reply(client, port);
 }
 
+HANDLER(open_socket)
+{
+    auto_close int fd =
+        port_open_socket(client->keeper, get_integer(args, "port", 0), get_flag(args, "ipv6"));
+    if (fd < 0)
+        return error_set(err, fd, "open a socket in the sandbox");
+    client_hand_over(client, fd);
+    client->role = CLIENT_HOLDING;
+    return 0;
+}
+
 HANDLER(detach)
 {
     lifecycle_detach(client->keeper);
@@ -275,6 +286,7 @@ static const struct request {
     { "resume", resume, AWAKE | IN(PAUSED), ACTIVITY },
     { "update", update, LIVE, ACTIVITY },
     { "port", find_port, AWAKE, ACTIVITY },
+    { "socket", open_socket, AWAKE, ACTIVITY, .hands_over = true },
     { "detach", detach, LIVE, ACTIVITY },
 };
 

@@ -9,7 +9,7 @@ struct cloche_cancel {
     int fd;
 };
 
-_Static_assert(sizeof(struct cloche_client_options) == 48, "a public layout");
+_Static_assert(sizeof(struct cloche_client_options) == 64, "a public layout");
 
 const char *cloche_version(void)
 {
@@ -42,7 +42,8 @@ int cloche_client_open(const struct cloche_client_options *options, struct cloch
                                           chosen.mock_callback ? &client->mock.callback : NULL };
     if (wanted.in_memory && wanted.home)
         return error_invalid(err, "home", "a client that is in memory has no home; leave one out");
-    if (args_check(&args, err) < 0 || manager_open(&wanted, &client->manager, err) < 0)
+    if (args_check(&args, err) < 0 ||
+        ops_connect(&wanted, chosen.url, chosen.api_key, &client->base, err) < 0)
         return negative(err->code);
     client->references = 1;
     snprintf(client->caller, sizeof(client->caller), "uid:%u", getuid());
@@ -60,7 +61,7 @@ void cloche_client_free(struct cloche_client *client)
 {
     if (!client || --client->references > 0)
         return;
-    manager_close(client->manager);
+    ops_disconnect(&client->base);
     own_providers_free(client->providers);
     free(client);
 }
@@ -89,7 +90,8 @@ void cloche_cancel_free(struct cloche_cancel *cancel)
 
 struct call client_call(const struct cloche_client *client, const struct cloche_cancel *cancel)
 {
-    return (struct call){ client->manager, client->caller, cancel ? cancel->fd : -1 };
+    return (struct call){ client->base.manager, client->caller, cancel ? cancel->fd : -1,
+                          .remote = client->base.remote };
 }
 
 int client_run(const struct cloche_client *client, const char *operation, const json_t *args,

@@ -15,7 +15,7 @@ struct bridge {
 
 struct cloche_client {
     _Atomic size_t references;
-    struct manager *manager;
+    struct call base; /* its manager, or its server */
     char caller[32];
     struct bridge mock;
     struct own_provider *_Atomic providers;

@@ -85,6 +85,8 @@ int cloche_client_add_provider(struct cloche_client *client, const struct cloche
                                struct cloche_error *err)
 {
     ERR_MAY_BE_NULL;
+    if (client->base.remote)
+        return error_say(err, -EOPNOTSUPP, "a client of a server has only the server's providers");
     auto_args struct args args = { 0 };
     struct cloche_provider given;
     args_take_options(&args, provider, &given, sizeof(given));
@@ -106,8 +108,9 @@ int cloche_client_add_provider(struct cloche_client *client, const struct cloche
                            pool_take(&self->words, strdup(given.summary ? given.summary : "")),
                            features, .homeless = true, .probe = direct_probe, DIRECT_METHODS },
                          perform };
-    int r = self->words.failed ? error_oom(err)
-                               : manager_add_provider(client->manager, &self->driver.provider, err);
+    int r = self->words.failed
+                ? error_oom(err)
+                : manager_add_provider(client->base.manager, &self->driver.provider, err);
     if (r < 0)
         return r;
     while (!atomic_compare_exchange_weak(&client->providers, &self->next, self))

@@ -11,23 +11,6 @@
 
 #define TRASH_SUFFIX ".trash"
 #define BUDGET_VARIABLE "CLOCHE_IMAGE_CACHE"
-enum { FIRST_PAGE = 8, LARGEST_PAGE = 512 };
-
-int records_each(struct manager *manager, int (*visit)(const struct record *record, void *context),
-                 void *context, struct cloche_error *err)
-{
-    struct query query = { .states = (1U << STATE_REMOVING) - 1, .limit = FIRST_PAGE };
-    for (;; query.limit = LARGEST_PAGE) {
-        AUTO(record_list_clear) struct record_list page = { 0 };
-        int r = WITH_STORE(manager, err, list, &query, &page);
-        for (size_t i = 0; r == 0 && i < page.count; i++)
-            if ((r = visit(&page.items[i], context)) < 0)
-                return error_oom(err);
-        if (r != 0 || page.count < query.limit)
-            return r;
-        query.before = page.items[page.count - 1].sequence;
-    }
-}
 
 int storage_trash(const struct manager *manager, const char *folder, const char *name)
 {
@@ -57,6 +40,7 @@ int storage_empty_trash(const struct call *call, struct cloche_error *err)
 
 struct collector {
     struct manager *manager;
+    const char *realm;
     json_t *needed; /* the ids of the stacks that must stay, and the keys that leases want */
     json_t *uses;   /* by id or key, how many reasons there are to keep it */
     int64_t cached_bytes;
@@ -73,9 +57,16 @@ static int need(struct collector *self, const char *key)
     return key && *key ? set_member(self->needed, key, json_true()) : 0;
 }
 
+static int use_upload(struct collector *self, const char *workspace)
+{
+    struct upload_id id = upload_find(self->manager, workspace);
+    return *id.text ? set_integer(self->uses, id.text, 1) : 0;
+}
+
 static int need_by_record(const struct record *record, void *self)
 {
-    return need(self, get_text(record->fields, "image_id"));
+    return need(self, get_text(record->fields, "image_id")) |
+           use_upload(self, get_text(get_member(record->fields, "spec"), "workspace"));
 }
 
 /* A lease that nobody holds is garbage itself. */
@@ -114,6 +105,7 @@ static int count_uses(struct collector *self, const char *id, int step, json_t *
     if (r < 0 && r != -ENOENT)
         return r;
     r = set_integer(uses, id, get_integer(uses, id, 0) + step);
+    r |= use_upload(self, get_text(get_member(stack, "workspace"), "path"));
     if (origins && get_text(stack, "origin"))
         r |= set_member(origins, get_text(stack, "origin"), json_true());
     const json_t *layers = get_member(stack, "layers");
@@ -173,12 +165,15 @@ static int mark_images(struct collector *self, enum collection what, json_t *evi
         r = read_budget(self, &budget, err);
     for (size_t i = json_array_size(images); r == 0 && i-- > 0 && self->cached_bytes > budget;) {
         const json_t *entry = json_array_get(images, i);
-        if (get_flag(entry, "keep") || get_member(self->needed, get_text(entry, "id")))
+        struct shelf shelf = { self->manager->home_fd, HOME_IMAGES, get_text(entry, "owner") };
+        bool own = realm_equal(shelf.realm, self->realm);
+        if (get_flag(entry, "keep") || get_member(self->needed, get_text(entry, "id")) ||
+            (what == COLLECT_UNUSED && !own))
             continue;
-        r = shelf_remove(self->manager->home_fd, HOME_IMAGES, get_text(entry, "name"), err);
+        r = shelf_remove(shelf, get_text(entry, "name"), err);
         if (r == 0)
             r = count_uses(self, get_text(entry, "id"), -1, cached, sized, NULL, err);
-        if (r == 0 && evicted)
+        if (r == 0 && evicted && own)
             json_array_append(evicted, get_member(entry, "name"));
     }
     const char *key = NULL;
@@ -198,7 +193,8 @@ static int sweep(const struct collector *self, const char *folder, int64_t *free
         snprintf(key, sizeof(key), "%s%.*s",
                  text_equal(folder, HOME_DOWNLOADS) ? HOME_DOWNLOADS "/" : "", DIGEST_HEX_LENGTH,
                  entry->d_name);
-        if (json_object_get(self->uses, key))
+        if (json_object_get(self->uses, key) ||
+            (text_equal(folder, HOME_UPLOADS) && upload_is_awaited(dirfd(dir), entry->d_name)))
             continue;
         if (freed_bytes && text_equal(folder, HOME_LAYERS))
             *freed_bytes += size_of_layer(self, entry->d_name);
@@ -214,14 +210,15 @@ static int sweep(const struct collector *self, const char *folder, int64_t *free
 int storage_collect(const struct call *call, enum collection what, json_t *evicted,
                     int64_t *freed_bytes, struct cloche_error *err)
 {
-    AUTO(collector_clear) struct collector self = { call->manager, json_object(), json_object() };
+    AUTO(collector_clear)
+    struct collector self = { call->manager, call->realm, json_object(), json_object() };
     if (faccessat(call->manager->home_fd, HOME_STACKS, F_OK, 0) < 0)
         return 0;
     auto_close int lock_fd = catalog_lock(call->manager->home_fd, LOCK_EX, err);
     if (lock_fd < 0 || mark_needed(&self, err) < 0 || mark_images(&self, what, evicted, err) < 0 ||
         sweep(&self, HOME_STACKS, NULL, err) < 0 ||
         sweep(&self, HOME_LAYERS, freed_bytes, err) < 0 ||
-        sweep(&self, HOME_DOWNLOADS, NULL, err) < 0)
+        sweep(&self, HOME_DOWNLOADS, NULL, err) < 0 || sweep(&self, HOME_UPLOADS, NULL, err) < 0)
         return negative(err->code);
     /* A layer that a power cut brings back must come back whole. */
     BEST_EFFORT(path_sync(call->manager->home_fd, HOME_LAYERS));
@@ -241,10 +238,22 @@ void storage_release(const struct call *call, const char *id, const char *refere
     auto_json json_t *entry = NULL;
     const char *name = reference;
     bool snapshot = reference && image_kind_of(reference, &name) == IMAGE_SNAPSHOT;
-    if (id && reference)
-        BEST_EFFORT(shelf_read(call->manager->home_fd, snapshot ? HOME_SNAPSHOTS : HOME_IMAGES,
-                               snapshot ? name : reference, &entry, &ignored));
+    struct shelf shelf = shelf_of(call, snapshot ? HOME_SNAPSHOTS : HOME_IMAGES);
+    if (id && reference && shelf_read(shelf, snapshot ? name : reference, &entry, &ignored) < 0 &&
+        take_ptr(&shelf.realm))
+        BEST_EFFORT(shelf_read(shelf, reference, &entry, &ignored));
     if (id && !text_equal(get_text(entry, "id"), id) &&
         records_each(call->manager, has_stack, (void *)id, &ignored) == 0)
         BEST_EFFORT(storage_collect(call, COLLECT_GARBAGE, NULL, NULL, &ignored));
+}
+
+void storage_release_record(struct manager *manager, const struct record *record)
+{
+    struct cloche_error ignored;
+    const json_t *spec = get_member(record->fields, "spec");
+    struct call call = { manager, NULL, -1, .realm = get_text(record->fields, "realm") };
+    if (*upload_find(manager, get_text(spec, "workspace")).text)
+        BEST_EFFORT(storage_collect(&call, COLLECT_GARBAGE, NULL, NULL, &ignored));
+    else
+        storage_release(&call, get_text(record->fields, "image_id"), get_text(spec, "image"));
 }

@@ -7,7 +7,8 @@
 
 enum { MAX_REPLACE_TRIES = 64 };
 
-static json_t *build_fields(const struct creation *creation, json_t *spec, const json_t *image)
+static json_t *build_fields(const struct call *call, const struct creation *creation, json_t *spec,
+                            const json_t *image)
 {
     const json_t *args = creation->args;
     auto_json json_t *now = time_to_json(clock_wall_ms());
@@ -18,7 +19,10 @@ static json_t *build_fields(const struct creation *creation, json_t *spec, const
                   "metadata", "spec", spec, "created_at", now, "updated_at", now, "started_at",
                   "expires_at", "stopped_at", "stopped_by", "exit_code", "signal", "main");
     set_member(fields, "ports", json_array());
-    set_member(fields, "detached", json_boolean(get_flag(args, "detached")));
+    set_member(fields, "detached", json_boolean(get_flag(args, "detached") || call->principal));
+    if (call->realm && (set_text(identity, "owner", call->realm) < 0 ||
+                        set_text(identity, "realm", call->realm) < 0))
+        return NULL;
     auto_json json_t *storage =
         json_pack("{s:O?,s:i,s:s?,s:o}", "image_id", get_member(image, "id"), "rollbacks", 0,
                   "forked_from", creation->forked_from, "workspace", workspace_birth(spec, image));
@@ -34,6 +38,7 @@ struct attempt {
     bool recorded;
     json_t *warnings;
     bool local; /* as its provider is */
+    bool trial;
 };
 
 /* Under the catalog's lock, what the record names is either there and stays, or is missed now. */
@@ -42,16 +47,13 @@ static int claim_storage(const struct attempt *attempt, int *lock_fd, struct clo
     const struct manager *manager = attempt->manager;
     const json_t *spec = get_member(attempt->record->fields, "spec");
     const char *id = get_text(attempt->record->fields, "image_id");
-    bool has_volumes = false;
-    for (size_t i = 0; i < json_array_size(get_member(spec, "mounts")); i++)
-        has_volumes |= mount_volume_name(json_array_get(get_member(spec, "mounts"), i)) != NULL;
-    if (!attempt->local || (!id && !has_volumes))
+    if (!attempt->local || (!id && !spec_has_volumes(spec)))
         return 0;
     auto_json json_t *stack = NULL;
     *lock_fd = catalog_lock(manager->home_fd, LOCK_SH, err);
     if (*lock_fd < 0 || (id && stack_read(manager->home_fd, id, &stack, err) < 0))
         return negative(err->code);
-    return volumes_ensure(manager, spec, attempt->warnings, err);
+    return volumes_ensure(manager, attempt->record, attempt->warnings, err);
 }
 
 static int insert_record(void *context, struct cloche_error *err)
@@ -64,6 +66,10 @@ static int insert_record(void *context, struct cloche_error *err)
         r = WITH_STORE(attempt->manager, err, insert, record,
                        !record_is_ephemeral(record) && !record->fleeting);
     attempt->recorded = r == 0;
+    if (r == 0 && !attempt->trial)
+        upload_mark_used(attempt->manager,
+                         get_text(get_member(record->fields, "spec"), "workspace"));
+    bell_ring(attempt->manager);
     return r;
 }
 
@@ -95,17 +101,20 @@ int record_launch(const struct call *call, struct record *record, struct launch 
     const struct provider *provider = NULL;
     struct target target = target_of(call, record);
     auto_json json_t *started = NULL;
-    plan.spec = get_member(record->fields, "spec");
+    auto_json json_t *spec = volumes_qualify(record);
+    plan.spec = spec;
     plan.meanwhile = do_housekeeping;
-    struct attempt attempt = { call->manager, record, !plan.record, warnings,
-                               target.provider && target.provider->local };
+    struct attempt attempt = {
+        call->manager,  record, !plan.record, warnings, target.provider && target.provider->local,
+        call->uncounted
+    };
     plan.rollbacks = get_integer(record->fields, "rollbacks", 0);
     const char *birth = get_text(get_member(record->fields, "workspace"), "created_at");
     if (birth)
         BEST_EFFORT(time_parse(birth, &plan.workspace_ms));
     plan.context = &attempt;
     auto_json json_t *image = NULL;
-    int r = provider_of(call->manager, record, &provider, err);
+    int r = spec ? provider_of(call->manager, record, &provider, err) : error_oom(err);
     if (r == 0 && !plan.image && !provider->local)
         r = (image = image_of_nothing()) ? 0 : error_oom(err);
     else if (r == 0 && !plan.image)
@@ -116,6 +125,8 @@ int record_launch(const struct call *call, struct record *record, struct launch 
     /* One that never ran is of no use, and should not keep its name. */
     if (r < 0 && attempt.recorded && !plan.dormant)
         record_failure(call->manager, record, plan.first ? STATE_REMOVED : STATE_FAILED, err);
+    if (r < 0 && !attempt.recorded)
+        admission_leave(call->manager, record);
     if (r < 0 || plan.dormant)
         return r;
     json_array_extend(warnings, get_member(started, "warnings"));
@@ -123,23 +134,24 @@ int record_launch(const struct call *call, struct record *record, struct launch 
 }
 
 /* What has run in a virtual machine does not come to the host's kernel unasked. */
-static bool is_from_machine(const struct manager *manager, const json_t *spec)
+static bool is_from_machine(const struct call *call, const json_t *spec)
 {
     const char *image = get_text(spec, "image");
     const char *name = NULL;
     auto_json json_t *entry = NULL;
     struct cloche_error ignored;
     return image && image_kind_of(image, &name) == IMAGE_SNAPSHOT &&
-           shelf_read(manager->home_fd, HOME_SNAPSHOTS, name, &entry, &ignored) == 0 &&
+           shelf_read(shelf_of(call, HOME_SNAPSHOTS), name, &entry, &ignored) == 0 &&
            text_equal(get_text(entry, "provider"), "vm");
 }
 
-static int choose_provider(const struct manager *manager, json_t *spec, const struct provider **out,
+static int choose_provider(const struct call *call, json_t *spec, const struct provider **out,
                            struct cloche_error *err)
 {
+    const struct manager *manager = call->manager;
     const char *usual = get_member(spec, "via")                           ? "shell"
                         : get_member(spec, "mock") || !manager->site.home ? "mock"
-                        : is_from_machine(manager, spec)                  ? "vm"
+                        : is_from_machine(call, spec)                     ? "vm"
                                                                           : "native";
     if (!get_member(spec, "provider") && set_text(spec, "provider", usual) < 0)
         return error_oom(err);
@@ -157,8 +169,9 @@ static int try_spec(const struct call *call, const struct launch *plan, const st
     if (set_member(spec, "ephemeral", json_true()) < 0 ||
         ports_yield(spec, get_member(old->fields, "ports")) < 0)
         return error_oom(err);
+    struct call own = call_of_our_own(call);
     int r = manager_create(
-        call, &(struct creation){ spec, .image = plan->image, .secrets = plan->secrets }, &trial,
+        &own, &(struct creation){ spec, .image = plan->image, .secrets = plan->secrets }, &trial,
         err);
     return r < 0 ? r : manager_stop(call, &trial, &(struct order){ .reason = "finished" }, err);
 }
@@ -181,22 +194,58 @@ static int free_name(const struct call *call, const json_t *args, const struct l
     return r < 0 ? r : manager_remove(call, &old, &order, err);
 }
 
+/* Makes spec final. A creation that has its image has a spec that is so already. */
+static int settle(const struct creation *creation, struct work *work, json_t *spec, json_t **image,
+                  json_t **secrets, struct cloche_error *err)
+{
+    const struct call *call = work->call;
+    const struct provider *provider = NULL;
+    if (choose_provider(call, spec, &provider, err) < 0 ||
+        (!*image && grants_check_spec(call, spec, false, err) < 0) ||
+        lease_check(call, get_text(creation->args, "lease"), err) < 0 ||
+        provider_admit(provider, creation->command, err) < 0)
+        return negative(err->code);
+    if (!*image && provider->local && grants_cap_network(call, spec) < 0)
+        return error_oom(err);
+    if (!*image && (network_settle(provider, spec, secrets, err) < 0 ||
+                    spec_settle(provider, spec, work, creation->warnings, image, err) < 0))
+        return negative(err->code);
+    int r = grants_check_spec(call, spec, true, err);
+    return r < 0 || !provider->local ? r : grants_check_stack(call, *image, err);
+}
+
+static int attempt_first_start(const struct call *call, struct record *record, struct launch plan,
+                               json_t *warnings, struct cloche_error *err)
+{
+    int r = !record->fields   ? -ENOMEM
+            : call->chosen_id ? text_format(record->id, sizeof(record->id), "%s", call->chosen_id)
+                              : random_hex(record->id, sizeof(record->id));
+    auto_close int lock_fd = plan.lock_fd = r < 0 ? r : lock_take(call->manager, record->id);
+    if (lock_fd < 0)
+        return error_set(err, lock_fd, "prepare a sandbox");
+    if (admission_enter(call, record, err) < 0 ||
+        record_launch(call, record, plan, warnings, err) < 0)
+        return negative(err->code);
+    close_fd(&lock_fd);
+    /* Whoever has ended the lease meanwhile may have missed it. */
+    r = lease_check(call, get_text(record->fields, "lease"), err);
+    auto_json json_t *made = r < 0 ? json_pack("[{s:s}]", "id", record->id) : NULL;
+    manager_take_back(call, made);
+    return r;
+}
+
 int manager_create(const struct call *call, const struct creation *creation, struct record *out,
                    struct cloche_error *err)
 {
-    struct manager *manager = call->manager;
     const json_t *args = creation->args;
     auto_work struct work work = { call, NO_LEASE };
     auto_json json_t *selected = schema_select(spec_fields, args);
     auto_json json_t *spec = json_deep_copy(selected);
     auto_json json_t *image = json_incref((json_t *)creation->image);
     auto_json json_t *secrets = json_incref((json_t *)creation->secrets);
-    const struct provider *provider = NULL;
-    int r = !spec ? error_oom(err) : choose_provider(manager, spec, &provider, err);
-    if (r < 0 || provider_admit(provider, creation->command, err) < 0 ||
-        (!image && (network_settle(provider, spec, &secrets, err) < 0 ||
-                    spec_settle(provider, spec, &work, creation->warnings, &image, err) < 0)))
-        return negative(err->code);
+    int r = spec ? settle(creation, &work, spec, &image, &secrets, err) : error_oom(err);
+    if (r < 0)
+        return r;
     auto_json json_t *command = json_copy((json_t *)creation->command);
     if (!creation->image && (command_complete(spec, image, command) < 0 ||
                              command_complete(spec, image, get_member(spec, "main")) < 0))
@@ -206,7 +255,7 @@ int manager_create(const struct call *call, const struct creation *creation, str
     if (provisional && set_member(spec, "ephemeral", json_false()) < 0)
         return error_oom(err);
     *out = (struct record){ .state = STATE_CREATING, .held = true, .fleeting = provisional };
-    out->fields = build_fields(creation, spec, image);
+    out->fields = build_fields(call, creation, spec, image);
     bool replace = get_flag(args, "replace");
     /* The sandbox that is replaced may be all that keeps the image. */
     if (replace && get_text(image, "id") &&
@@ -221,17 +270,14 @@ int manager_create(const struct call *call, const struct creation *creation, str
                            .command = command,
                            .stream = creation->stream,
                            .record = insert_record,
-                           .detached = get_flag(args, "detached"),
+                           .detached = get_flag(out->fields, "detached"),
                            .unattended = get_flag(args, "no_wait") };
     /* Somebody else may take the name as soon as it is free. */
     for (int tries = 0; tries == 0 || (replace && r == -EEXIST && tries < MAX_REPLACE_TRIES);
          tries++) {
         if (replace && free_name(call, args, &plan, err) < 0)
             return negative(err->code);
-        r = out->fields ? random_hex(out->id, sizeof(out->id)) : -ENOMEM;
-        auto_close int lock_fd = plan.lock_fd = r < 0 ? r : lock_take(manager, out->id);
-        r = lock_fd < 0 ? error_set(err, lock_fd, "prepare a sandbox")
-                        : record_launch(call, out, plan, creation->warnings, err);
+        r = attempt_first_start(call, out, plan, creation->warnings, err);
     }
     return r;
 }

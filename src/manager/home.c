@@ -88,18 +88,14 @@ int store_ensure(struct manager *manager, struct cloche_error *err)
                  : store_open_sqlite(path, &manager->store, err);
 }
 
-/* Running here instead would be a silent surprise. */
+/* Using SQLite instead would be a silent surprise. */
 static int refuse_elsewhere(struct cloche_error *err)
 {
-    static const char *const elsewhere[] = { "CLOCHE_URL", "CLOCHE_STORE" };
-    for (size_t i = 0; i < ARRAY_SIZE(elsewhere); i++) {
-        const char *value = getenv(elsewhere[i]);
-        if (value && *value)
-            return error_say(err, -EOPNOTSUPP,
-                             "%s is set, but this Cloche works only on its own machine; unset it",
-                             elsewhere[i]);
-    }
-    return 0;
+    const char *value = getenv("CLOCHE_STORE");
+    return value && *value ? error_say(err, -EOPNOTSUPP,
+                                       "CLOCHE_STORE is set, but this Cloche works only on its own "
+                                       "machine; unset it")
+                           : 0;
 }
 
 static int open_memory(struct manager *manager, struct cloche_error *err)
@@ -123,6 +119,7 @@ int manager_open(const struct manager_options *options, struct manager **out,
     manager->site.mock_callback = options->mock_callback;
     pthread_mutex_init(&manager->store_mutex, NULL);
     pthread_mutex_init(&manager->ledgers.mutex, NULL);
+    pthread_mutex_init(&manager->bell.mutex, NULL);
     int r = options->in_memory ? open_memory(manager, err) : refuse_elsewhere(err);
     if (r == 0 && !options->in_memory)
         r = open_home(manager, options->home, err);
@@ -139,6 +136,8 @@ void manager_close(struct manager *manager)
 {
     if (!manager)
         return;
+    bell_close(&manager->bell);
+    admission_free(manager->admission);
     if (manager->store)
         manager->store->methods->close(manager->store);
     close_fd(&manager->site.sandboxes_fd);

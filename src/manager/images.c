@@ -7,20 +7,46 @@
 
 enum { MIN_ID_DIGITS = 12 };
 
+/* Where the operator shares them, an owner's images hide the operator's of the same name. */
+static bool sees_realm(const struct call *call, const char *shelf, const char *realm)
+{
+    return realm_equal(realm, call->realm) ||
+           (!realm && text_equal(shelf, HOME_IMAGES) && call->principal &&
+            call->principal->service->grants.shared_images);
+}
+
+static int list_visible(const struct call *call, const char *shelf, json_t **out,
+                        struct cloche_error *err)
+{
+    int r = shelf_list(call->manager->home_fd, shelf, out, err);
+    for (size_t i = r < 0 ? 0 : json_array_size(*out); i-- > 0;)
+        if (!sees_realm(call, shelf, get_text(json_array_get(*out, i), "owner")))
+            json_array_remove(*out, i);
+    return r;
+}
+
+static struct shelf shelf_of_entry(const struct call *call, const char *folder, const json_t *entry)
+{
+    return (struct shelf){ call->manager->home_fd, folder, get_text(entry, "owner") };
+}
+
 /* By its name; else by the digest that it was pulled under, or the start of its id. */
-static int find_image(const struct manager *manager, const char *text, json_t **out,
+static int find_image(const struct call *call, const char *text, json_t **out,
                       struct cloche_error *err)
 {
     struct reference reference;
     bool is_source = image_kind_of(text, NULL) != IMAGE_NAMED;
     if (!is_source && reference_parse(text, &reference, err) < 0)
         return negative(err->code);
-    int r = shelf_read(manager->home_fd, HOME_IMAGES, is_source ? text : reference.name, out, err);
+    const char *name = is_source ? text : reference.name;
+    int r = shelf_read(shelf_of(call, HOME_IMAGES), name, out, err);
+    if (r == -ENOENT && call->realm && sees_realm(call, HOME_IMAGES, NULL))
+        r = shelf_read(shelf_of_entry(call, HOME_IMAGES, NULL), name, out, err);
     const char *id = text_after(text, SHA256_PREFIX) ? text + strlen(SHA256_PREFIX) : text;
     bool by_id = strlen(id) >= MIN_ID_DIGITS && !id[strspn(id, "0123456789abcdef")];
     auto_json json_t *all = NULL;
     if (r != -ENOENT || is_source || (!by_id && !*reference.digest) ||
-        shelf_list(manager->home_fd, HOME_IMAGES, &all, err) < 0)
+        list_visible(call, HOME_IMAGES, &all, err) < 0)
         return r < 0 ? negative(err->code) : 0;
     for (size_t i = 0; i < json_array_size(all); i++) {
         json_t *entry = json_array_get(all, i);
@@ -33,16 +59,20 @@ static int find_image(const struct manager *manager, const char *text, json_t **
     return r;
 }
 
-int image_of_entry(const struct work *work, const char *shelf, const char *name, json_t **out,
+int image_of_entry(const struct work *work, struct shelf shelf, const char *name, json_t **out,
                    struct cloche_error *err)
 {
     const struct manager *manager = work->call->manager;
     auto_json json_t *entry = NULL;
-    if (shelf_read(manager->home_fd, shelf, name, &entry, err) < 0 ||
-        (work->lease.fd >= 0 && lease_want(&work->lease, get_text(entry, "id"), err) < 0))
+    auto_json json_t *image = NULL;
+    if (shelf_read(shelf, name, &entry, err) < 0 ||
+        (work->lease.fd >= 0 && lease_want(&work->lease, get_text(entry, "id"), err) < 0) ||
+        image_of_id(manager->site.home, manager->home_fd, get_text(entry, "id"), &image, err) < 0 ||
+        grants_check_stack(work->call, image, err) < 0)
         return negative(err->code);
-    shelf_touch(manager->home_fd, shelf, name);
-    return image_of_id(manager->site.home, manager->home_fd, get_text(entry, "id"), out, err);
+    shelf_touch(shelf, name);
+    *out = take_ptr(&image);
+    return 0;
 }
 
 int image_of_record(const struct manager *manager, const struct record *record, json_t **out,
@@ -61,13 +91,13 @@ int entry_add(const struct work *work, const char *shelf, const char *name, json
               json_t *extra, bool replace, struct cloche_error *err)
 {
     auto_json json_t *taken = extra;
-    auto_json json_t *entry =
-        json_pack("{s:s,s:o}", "name", name, "created_at", time_to_json(clock_wall_ms()));
+    auto_json json_t *entry = json_pack("{s:s,s:s*,s:o}", "name", name, "owner", work->call->realm,
+                                        "created_at", time_to_json(clock_wall_ms()));
     json_object_del(made, "name");
     if (json_object_update(entry, made) < 0 || json_object_update(entry, extra) < 0 ||
         json_object_update(made, entry) < 0)
         return error_oom(err);
-    return shelf_add(&work->lease, shelf, entry, replace, err);
+    return shelf_add(&work->lease, shelf_of(work->call, shelf), entry, replace, err);
 }
 
 /* What a failed job leaves goes at once, unless trying again could use it. */
@@ -88,7 +118,7 @@ static int shelve(struct work *work, const char *name, bool keep, json_t *made, 
     struct cloche_error error;
     auto_json json_t *old = NULL;
     auto_json json_t *evicted = json_array();
-    BEST_EFFORT(shelf_read(manager->home_fd, HOME_IMAGES, name, &old, &error));
+    BEST_EFFORT(shelf_read(shelf_of(work->call, HOME_IMAGES), name, &old, &error));
     int r = entry_add(work, HOME_IMAGES, name, made,
                       json_pack("{s:b,s:O?}", "keep", keep || get_flag(old, "keep"), "digest",
                                 get_member(made, "digest")),
@@ -117,14 +147,20 @@ static int shelve(struct work *work, const char *name, bool keep, json_t *made, 
 static int pull(struct work *work, const char *text, bool keep, json_t *warnings, json_t **out,
                 struct cloche_error *err)
 {
+    const struct call *call = work->call;
     struct reference reference;
     if (image_kind_of(text, NULL) != IMAGE_NAMED)
         return error_invalid(err, "image",
                              "'%s' is not in a registry; give a name such as python:3.12", text);
-    if (reference_parse(text, &reference, err) < 0 || work_open(work->call, work, err) < 0)
+    if (reference_parse(text, &reference, err) < 0 ||
+        grants_check_registry(call, reference.registry, err) < 0 || work_open(call, work, err) < 0)
         return negative(err->code);
+    bool anonymous =
+        call->principal && call->realm && !call->principal->service->grants.registry_credentials;
     int r = work_run(
-        work, (struct errand){ IMAGE_PROGRAM, "pull", json_pack("{s:s}", "name", reference.name) },
+        work,
+        (struct errand){ IMAGE_PROGRAM, "pull",
+                         json_pack("{s:s,s:b}", "name", reference.name, "anonymous", anonymous) },
         out, err);
     return r < 0 ? error_wrap(err, clear_up_after(work, r), "pull '%s'", reference.name)
                  : shelve(work, reference.name, keep, *out, warnings, err);
@@ -142,6 +178,12 @@ int source_import(struct work *work, const json_t *source, bool snapshot, json_t
                              "cannot import '%s'; give oci:DIR, oci-archive:FILE, "
                              "docker-archive:FILE, rootfs:DIR, or - for stdin",
                              text);
+    /* The importer takes any other word for the path of an archive. */
+    char whole[2 * PATH_MAX];
+    snprintf(whole, sizeof(whole), "%s%s", image_kind_of(text, NULL) == IMAGE_NAMED ? "oci:" : "",
+             text);
+    if (grants_check_source(work->call, whole, "source", err) < 0)
+        return negative(err->code);
     int r = work_run(work,
                      (struct errand){ IMAGE_PROGRAM, "import",
                                       json_pack("{s:O,s:b,s:b}", "source", source, "snapshot",
@@ -170,8 +212,7 @@ static int import_source(struct work *work, const char *text, json_t *warnings, 
 static int find_or_pull(struct work *work, const char *text, const char *policy, json_t *warnings,
                         json_t **out, struct cloche_error *err)
 {
-    int r =
-        text_equal(policy, "always") ? -ENOENT : find_image(work->call->manager, text, out, err);
+    int r = text_equal(policy, "always") ? -ENOENT : find_image(work->call, text, out, err);
     if (r == -ENOENT && text_equal(policy, "never"))
         return error_advise(err, "pull it, or leave out --pull never");
     return r == -ENOENT ? pull(work, text, false, warnings, out, err) : r;
@@ -186,8 +227,10 @@ int image_resolve(json_t *spec, struct work *work, json_t *warnings, json_t **ou
     if (!text)
         return error_oom(err);
     enum image_kind kind = image_kind_of(text, &rest);
+    if (grants_check_source(work->call, text, "image", err) < 0)
+        return negative(err->code);
     if (kind == IMAGE_SNAPSHOT)
-        return image_of_entry(work, HOME_SNAPSHOTS, rest, out, err);
+        return image_of_entry(work, shelf_of(work->call, HOME_SNAPSHOTS), rest, out, err);
     auto_json json_t *entry = NULL;
     bool is_base = kind == IMAGE_HOST || kind == IMAGE_ROOTFS;
     int r = is_base ? image_of_base(work->call->manager->site.home, text, out, err)
@@ -195,7 +238,8 @@ int image_resolve(json_t *spec, struct work *work, json_t *warnings, json_t **ou
                 ? find_or_pull(work, text, get_text(spec, "pull"), warnings, &entry, err)
                 : import_source(work, text, warnings, &entry, err);
     if (r == 0 && !is_base)
-        r = image_of_entry(work, HOME_IMAGES, get_text(entry, "name"), out, err);
+        r = image_of_entry(work, shelf_of_entry(work->call, HOME_IMAGES, entry),
+                           get_text(entry, "name"), out, err);
     return r == 0 && json_object_set(spec, "image",
                                      is_base ? get_member(*out, "base")
                                              : get_member(entry, "name")) < 0
@@ -255,7 +299,7 @@ MANAGER_TASK(task_image_import)
 int entries_list(const struct call *call, const char *shelf, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *items = NULL;
-    int r = shelf_list(call->manager->home_fd, shelf, &items, err);
+    int r = list_visible(call, shelf, &items, err);
     return r == 0 && !(*out = json_pack("{s:O}", "items", items)) ? error_oom(err) : r;
 }
 
@@ -300,13 +344,13 @@ int entry_describe(const struct call *call, json_t *entry, struct cloche_error *
     if (r < 0)
         return error_oom(err);
     r = records_sweep_all(manager, NULL, err);
-    return r < 0 ? r : records_each(manager, add_user, entry, err);
+    return r < 0 ? r : records_each_visible(call, add_user, entry, err);
 }
 
 MANAGER_TASK(task_image_get)
 {
     auto_json json_t *entry = NULL;
-    if (find_image(call->manager, get_text(args, "image"), &entry, err) < 0 ||
+    if (find_image(call, get_text(args, "image"), &entry, err) < 0 ||
         entry_describe(call, entry, err) < 0)
         return negative(err->code);
     return answer(entry, NULL, out, err);
@@ -316,7 +360,10 @@ int entry_remove(const struct call *call, const char *shelf, json_t *entry, json
                  struct cloche_error *err)
 {
     int64_t freed = 0;
-    if (shelf_remove(call->manager->home_fd, shelf, get_text(entry, "name"), err) < 0 ||
+    if (!realm_equal(get_text(entry, "owner"), call->realm))
+        return error_typed(err, -EACCES, "forbidden", "the image '%s' is the operator's",
+                           get_text(entry, "name"));
+    if (shelf_remove(shelf_of(call, shelf), get_text(entry, "name"), err) < 0 ||
         records_sweep_all(call->manager, NULL, err) < 0 ||
         storage_collect(call, COLLECT_GARBAGE, NULL, &freed, err) < 0)
         return negative(err->code);
@@ -329,7 +376,7 @@ MANAGER_TASK(task_image_remove)
 {
     auto_json json_t *entry = NULL;
     bool force = get_flag(args, "force");
-    if (find_image(call->manager, get_text(args, "image"), &entry, err) < 0 ||
+    if (find_image(call, get_text(args, "image"), &entry, err) < 0 ||
         (!force && entry_describe(call, entry, err) < 0))
         return negative(err->code);
     const char *user = json_string_value(json_array_get(get_member(entry, "sandboxes"), 0));
@@ -352,12 +399,14 @@ MANAGER_TASK(task_image_prune)
     return *out ? 0 : error_oom(err);
 }
 
-int entry_export(const struct call *call, const char *shelf, const char *name, const json_t *args,
-                 json_t **out, struct cloche_error *err)
+int entry_export(const struct call *call, const char *shelf, const json_t *entry,
+                 const json_t *args, json_t **out, struct cloche_error *err)
 {
+    const char *name = get_text(entry, "name");
     auto_work struct work work = NO_WORK;
     auto_json json_t *image = NULL;
-    if (work_open(call, &work, err) < 0 || image_of_entry(&work, shelf, name, &image, err) < 0)
+    if (grants_check_output(call, args, "path", err) < 0 || work_open(call, &work, err) < 0 ||
+        image_of_entry(&work, shelf_of_entry(call, shelf, entry), name, &image, err) < 0)
         return negative(err->code);
     bool tagged = text_equal(shelf, HOME_IMAGES) && image_kind_of(name, NULL) == IMAGE_NAMED &&
                   !strchr(name, '@');
@@ -373,6 +422,6 @@ int entry_export(const struct call *call, const char *shelf, const char *name, c
 MANAGER_TASK(task_image_export)
 {
     auto_json json_t *entry = NULL;
-    int r = find_image(call->manager, get_text(args, "image"), &entry, err);
-    return r < 0 ? r : entry_export(call, HOME_IMAGES, get_text(entry, "name"), args, out, err);
+    int r = find_image(call, get_text(args, "image"), &entry, err);
+    return r < 0 ? r : entry_export(call, HOME_IMAGES, entry, args, out, err);
 }

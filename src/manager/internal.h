@@ -6,11 +6,29 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "base/clock.h"
-#include "manager/manager.h"
+#include "manager/serving.h"
 
 enum { MAX_ADDED_PROVIDERS = 64 };
+
+/* Its descriptor becomes readable when a record may have changed. Starts zeroed. */
+struct listener {
+    struct manager *manager;
+    int fd;
+    LIST_ENTRY(listener) link;
+};
+
+struct bell {
+    pthread_mutex_t mutex;
+    LIST_HEAD(, listener) listeners;
+    _Atomic int wanted;
+    bool running;
+    pthread_t thread;
+    int inotify_fd;
+    int stop_fd;
+};
 
 struct manager {
     struct site site;
@@ -22,6 +40,11 @@ struct manager {
     struct ledgers ledgers;
     const struct provider *added[MAX_ADDED_PROVIDERS];
     _Atomic size_t added_count;
+    struct bell bell;
+    /* Of a server. */
+    struct admission *admission;
+    char signing_secret[HASH_HEX_SIZE];
+    int64_t purged_ms;
 };
 
 /* Calls a method of the store, one thread at a time. */
@@ -89,8 +112,6 @@ struct backoff patience(const struct call *call);
 /* Pauses, and then refreshes the record. */
 MUST_CHECK int record_wait_a_little(const struct call *call, struct record *record,
                                     struct backoff *backoff, struct cloche_error *err);
-/* Fails once the call is cancelled. */
-MUST_CHECK int call_check(const struct call *call, struct cloche_error *err);
 /* Kills the sandbox if it is live, and returns its lock once it is at rest. */
 MUST_CHECK int record_halt(const struct call *call, struct record *record, const char *reason,
                            struct cloche_error *err);
@@ -117,3 +138,47 @@ MUST_CHECK int network_settle(const struct provider *provider, json_t *spec, jso
 MUST_CHECK int network_change(json_t *spec, const json_t *changes, struct cloche_error *err);
 /* Has spec take free host ports in place of those in taken, or with NULL of all. */
 MUST_CHECK int ports_yield(json_t *spec, const json_t *taken);
+
+/* access.c */
+bool record_is_visible(const struct call *call, const struct record *record);
+/* Gives visit each record that matches, until that returns other than 0. Unless query says
+ * otherwise, those that are being removed are left out. */
+MUST_CHECK int records_walk(struct manager *manager, struct query query,
+                            int (*visit)(const struct record *record, void *context), void *context,
+                            struct cloche_error *err);
+MUST_CHECK int records_each(struct manager *manager,
+                            int (*visit)(const struct record *record, void *context), void *context,
+                            struct cloche_error *err);
+MUST_CHECK int records_each_visible(const struct call *call,
+                                    int (*visit)(const struct record *record, void *context),
+                                    void *context, struct cloche_error *err);
+
+/* bell.c */
+void bell_ring(const struct manager *manager);
+MUST_CHECK int bell_listen(struct manager *manager, struct listener *listener,
+                           struct cloche_error *err);
+/* As if somebody listened, for good. */
+MUST_CHECK int bell_keep_watching(struct manager *manager, struct cloche_error *err);
+void bell_reset(const struct listener *listener);
+/* Returns 0 when it is time to look again, which is at least once a second. */
+MUST_CHECK int bell_await(const struct listener *listener, int cancel_fd, int64_t deadline);
+void bell_leave(struct listener *listener);
+void bell_close(struct bell *bell);
+
+/* admission.c: waits until the record, whose lock the caller has, may be live, and counts it. */
+MUST_CHECK int admission_enter(const struct call *call, const struct record *record,
+                               struct cloche_error *err);
+/* For one that did not start after all. */
+void admission_leave(struct manager *manager, const struct record *record);
+void admission_free(struct admission *admission);
+
+/* leases.c: id may be NULL. */
+MUST_CHECK int lease_check(const struct call *call, const char *id, struct cloche_error *err);
+MUST_CHECK int leases_restart(struct manager *manager, struct cloche_error *err);
+
+/* notes.c */
+MUST_CHECK int store_require_notes(struct manager *manager, struct cloche_error *err);
+
+/* keys.c: the answer of sandbox.url, through a server. */
+MUST_CHECK int url_sign(const struct call *call, const struct record *record, const json_t *args,
+                        json_t **out, struct cloche_error *err);

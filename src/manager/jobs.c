@@ -40,10 +40,15 @@ static int spawn(const struct work *work, const struct errand *errand, int chann
                  int lifeline_fd, pid_t *pid, struct cloche_error *err)
 {
     const struct loan *loan = errand->loan;
-    bool stdio = work->call->lends_stdio && get_flag(errand->args, "stdio");
+    bool stdio = get_flag(errand->args, "stdio");
+    int archive_fd = work->call->archive_fd;
     const int fds[JOB_FD_COUNT] = {
-        stdio ? STDIN_FILENO : -1,
-        stdio ? STDOUT_FILENO : -1,
+        !stdio       ? -1
+        : archive_fd ? archive_fd
+                     : STDIN_FILENO,
+        !stdio       ? -1
+        : archive_fd ? archive_fd
+                     : STDOUT_FILENO,
         -1,
         channel_fd,
         lifeline_fd,
@@ -91,7 +96,9 @@ int work_run(const struct work *work, struct errand errand, json_t **out, struct
     auto_json json_t *args = errand.args;
     if (set_member(args, "home", text_to_json(call->manager->site.home)) < 0 ||
         set_member(args, "progress", json_boolean(call->progress)) < 0 ||
-        set_member(args, "stdio", json_boolean(call->lends_stdio && get_flag(args, "stdio"))) < 0)
+        set_member(
+            args, "stdio",
+            json_boolean((call->lends_stdio || call->archive_fd) && get_flag(args, "stdio"))) < 0)
         return error_oom(err);
     int pair[2];
     int lifeline[2] = { -1, -1 };

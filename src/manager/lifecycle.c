@@ -166,15 +166,16 @@ static int claim(const struct call *call, struct record *record, struct cloche_e
 int record_start(const struct call *call, struct record *record, const struct order *order,
                  int lock_fd, struct cloche_error *err)
 {
+    bool detached = order->detached || call->principal;
     auto_json json_t *afresh =
         json_pack("{s:n,s:n,s:n,s:n,s:n,s:n,s:b}", "reason", "message", "stopped_at", "stopped_by",
-                  "exit_code", "signal", "detached", order->detached);
-    int r = record_move(call->manager, record, STATE_RESUMING, afresh, err);
+                  "exit_code", "signal", "detached", detached);
+    int r = admission_enter(call, record, err);
+    if (r == 0 && (r = record_move(call->manager, record, STATE_RESUMING, afresh, err)) < 0)
+        admission_leave(call->manager, record);
     if (r < 0)
         return r == -ESTALE ? 0 : r;
-    struct launch plan = { .lock_fd = lock_fd,
-                           .detached = order->detached,
-                           .unattended = order->no_wait };
+    struct launch plan = { .lock_fd = lock_fd, .detached = detached, .unattended = order->no_wait };
     r = record_launch(call, record, plan, order->warnings, err);
     return r < 0 ? r : 1;
 }
@@ -295,4 +296,34 @@ MANAGER_CHANGE(manager_remove)
             return error_is(err, "sandbox_not_found") ? 0 : r; /* gc was quicker */
     }
     return 0;
+}
+
+int manager_remove_each(const struct call *call, const json_t *sandboxes, bool force,
+                        json_t *removed, struct cloche_error *err)
+{
+    int status = 0;
+    /* All are asked first, so that they go side by side. */
+    for (int waiting = 0; waiting <= 1; waiting++) {
+        for (size_t i = 0; i < json_array_size(sandboxes); i++) {
+            auto_record struct record record = { 0 };
+            struct order order = { "removed", .no_wait = !waiting, .force = force };
+            struct cloche_error error;
+            int r = manager_find(call, get_text(json_array_get(sandboxes, i), "id"), false, &record,
+                                 &error);
+            if (r == 0)
+                r = manager_remove(call, &record, &order, &error);
+            if (r == 0 && waiting && removed && add_item(removed, record_to_json(&record)) < 0)
+                r = error_oom(&error);
+            if (r < 0 && waiting && !error_is(&error, "sandbox_not_found"))
+                status = negative((*err = error).code);
+        }
+    }
+    return status;
+}
+
+void manager_take_back(const struct call *call, const json_t *sandboxes)
+{
+    struct cloche_error ignored;
+    BEST_EFFORT(manager_remove_each(&(struct call){ call->manager, call->caller, -1 }, sandboxes,
+                                    true, NULL, &ignored));
 }

@@ -39,6 +39,13 @@ MANAGER_TASK(task_vm_setup)
     auto_work struct work work = NO_WORK;
     auto_json json_t *facts = NULL;
     auto_json json_t *warnings = json_array();
+    const char *field = NULL;
+    json_t *path = NULL;
+    json_object_foreach((json_t *)args, field, path)
+        if (!json_is_null(path) &&
+            grants_check_folder(call, json_string_value(path), FOLDER_STEADY, field, err) < 0)
+            return negative(err->code);
+    struct call own = call_of_our_own(call);
     if (work_open(call, &work, err) < 0 ||
         work_run(&work, (struct errand){ IMAGE_PROGRAM, "kernel", json_copy((json_t *)args) },
                  &facts, err) < 0)
@@ -48,7 +55,7 @@ MANAGER_TASK(task_vm_setup)
     r = lock_fd < 0 ? lock_fd : swap_kernels(&work.lease);
     if (r < 0)
         return error_set(err, r, "put the kernel in CLOCHE_HOME");
-    if (try_kernel(call, warnings, err) < 0) {
+    if (try_kernel(&own, warnings, err) < 0) {
         BEST_EFFORT(swap_kernels(&work.lease));
         return error_wrap(err, err->code, "Linux %s was not set up", get_text(facts, "release"));
     }

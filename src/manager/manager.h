@@ -1,10 +1,12 @@
 /* The manager owns the records and their states, and has providers do the rest. Thread-safe. */
 #pragma once
 
+#include "manager/principal.h"
 #include "provider/provider.h"
 #include "store/store.h"
 
 struct manager;
+struct remote;
 
 /* One request on its way through the manager. */
 struct call {
@@ -16,7 +18,30 @@ struct call {
     /* Hears how a pull is going, if it is set. */
     void (*progress)(void *context, const json_t *progress);
     void *progress_context;
+    int archive_fd;        /* unless 0, an archive called "-" is this */
+    struct remote *remote; /* if set, the operations are sent there, and there is no manager */
+    /* NULL for a caller on this machine, who may do anything. A server's callers' sandboxes and
+     * commands outlive the call, and this process. */
+    const struct principal *principal;
+    const char *realm;           /* whose names are meant */
+    const char *idempotency_key; /* or NULL */
+    const char *chosen_id;       /* for the sandbox or the command that it makes, or NULL */
+    int64_t if_version;          /* unless 0, what its sandbox must be at */
+    bool uncounted;              /* its sandbox is Cloche's own, and lives for a moment */
 };
+
+/* Fails once the call is cancelled. */
+MUST_CHECK int call_check(const struct call *call, struct cloche_error *err);
+
+/* For a part of call's work that the caller's rights have no say in. */
+static inline struct call call_of_our_own(const struct call *call)
+{
+    struct call own = *call;
+    own.principal = NULL;
+    own.chosen_id = NULL;
+    own.uncounted = true;
+    return own;
+}
 
 struct manager_options {
     const char *home; /* NULL for CLOCHE_HOME or its default. It is made if need be */
@@ -37,7 +62,7 @@ MUST_CHECK int manager_require_home(const struct manager *manager, const char *w
 MUST_CHECK int manager_add_provider(struct manager *manager, const struct provider *provider,
                                     struct cloche_error *err);
 
-/* Finds a record and brings it up to date with its sandbox. */
+/* Finds a record that the caller may see, and brings it up to date with its sandbox. */
 MUST_CHECK int manager_find(const struct call *call, const char *key, bool or_removed,
                             struct record *out, struct cloche_error *err);
 MUST_CHECK int manager_list(struct manager *manager, const struct query *query,
@@ -106,7 +131,24 @@ MUST_CHECK int manager_open_stream(const struct call *call, struct record *recor
                                    const char *verb, const json_t *args, struct stream **out,
                                    struct cloche_error *err);
 
+/* -ECONNREFUSED if nothing listens on that port inside. */
+MUST_CHECK int manager_dial(const struct call *call, struct record *record, uint16_t port,
+                            struct tunnel *out, struct cloche_error *err);
+/* Waits until it is in one of states, a mask, if that is not 0, and is past after_version. */
+MUST_CHECK int manager_await(const struct call *call, struct record *record, unsigned states,
+                             int64_t after_version, struct cloche_error *err);
+/* The changes of state that the caller may see; args has sandbox, cursor and limit. */
+MUST_CHECK int manager_follow_events(const struct call *call, const json_t *args,
+                                     struct stream **out, struct cloche_error *err);
+
 /* Clears up all it can, and gives {leaks: [{kind, name, message}], purged_records} for the rest.
  * With collect set, that includes folders without a record, and the records of removed ones. */
 MUST_CHECK int manager_audit(struct manager *manager, bool collect, json_t **out,
                              struct cloche_error *err);
+
+/* Removes each of sandboxes, by its id, and adds it to removed if that is set. One that fails does
+ * not keep the rest from being tried. */
+MUST_CHECK int manager_remove_each(const struct call *call, const json_t *sandboxes, bool force,
+                                   json_t *removed, struct cloche_error *err);
+/* Removes what a call has made so far, although the call is cancelled. */
+void manager_take_back(const struct call *call, const json_t *sandboxes);

@@ -156,6 +156,14 @@ int ports_yield(json_t *spec, const json_t *taken)
 
 MANAGER_TASK(task_url)
 {
+    const struct provider *provider = NULL;
+    if (call->principal)
+        return provider_of(call->manager, record, &provider, err) < 0 ||
+                       provider_require(provider, FEATURE_PORTS, NULL, err) < 0
+                   ? negative(err->code)
+                   : url_sign(call, record, args, out, err);
+    if (get_member(args, "ttl_ms"))
+        return error_invalid(err, "ttl_ms", "ttl_ms: only a server's URLs expire; leave it out");
     auto_json json_t *port = NULL;
     int r = manager_call(call, record, NEED_AWAKE, "port", args, &port, err);
     struct endpoint endpoint = { .port = (uint16_t)get_integer(port, "host_port", 0) };

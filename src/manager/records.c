@@ -80,6 +80,7 @@ int record_move(struct manager *manager, struct record *record, enum state state
     int r =
         WITH_STORE(manager, err, update, &next, !record_is_ephemeral(record) && !record->fleeting);
     if (r == 0) {
+        bell_ring(manager);
         json_decref(record->fields);
         *record = next;
         next.fields = NULL;
@@ -134,8 +135,7 @@ static int clear_up(struct manager *manager, const struct provider *provider,
         return error_wrap(err, r, "clear up after sandbox %s", record->id);
     record->held = false;
     if (record->state >= STATE_REMOVING)
-        storage_release(&(struct call){ manager, NULL, -1 }, get_text(record->fields, "image_id"),
-                        get_text(get_member(record->fields, "spec"), "image"));
+        storage_release_record(manager, record);
     return record->state == STATE_REMOVING ? record_move(manager, record, STATE_REMOVED, NULL, err)
                                            : WITH_STORE(manager, err, store_held, record);
 }
@@ -187,11 +187,4 @@ int record_probe(const struct call *call, struct record *record, struct cloche_e
     if (target.provider && target.provider->probe && state_is_live(record->state))
         target.provider->probe(&target, get_member(record->fields, "spec"));
     return record_reconcile(call->manager, record, NULL, err);
-}
-
-int manager_find(const struct call *call, const char *key, bool or_removed, struct record *out,
-                 struct cloche_error *err)
-{
-    int r = WITH_STORE(call->manager, err, find, key, or_removed, out);
-    return r < 0 ? r : record_probe(call, out, err);
 }

@@ -88,6 +88,10 @@ static int review(const struct work *work, struct record *record, const json_t *
         (!get_member(get_member(record->fields, "spec"), "workspace") &&
          set_member(loan.terms, "whole_root", json_true()) < 0))
         return error_oom(err);
+    const char *workspace = get_text(get_member(record->fields, "spec"), "workspace");
+    bool foreign = work->call->principal || *upload_find(work->call->manager, workspace).text;
+    if (set_member(loan.terms, "foreign_repository", json_boolean(foreign)) < 0)
+        return error_oom(err);
     int r = add_paths(loan.terms, record, args, err);
     errand.args = r < 0 ? NULL : json_incref(loan.terms);
     errand.loan = &loan;
@@ -153,7 +157,8 @@ static int drain_bundle(const struct call *call, struct stream *stream, int bund
 static int make_bundle(const struct work *work, struct record *record, json_t *known, int bundle_fd,
                        json_t **made, struct cloche_error *err)
 {
-    const struct call *call = work->call;
+    struct call own = call_of_our_own(work->call);
+    const struct call *call = &own;
     struct manager *manager = call->manager;
     auto_json json_t *image = NULL;
     if (disk_capture(work, record, (struct capture){ ".git" }, made, err) < 0 ||
@@ -187,12 +192,15 @@ static int make_bundle(const struct work *work, struct record *record, json_t *k
     return r;
 }
 
-static int save_bundle(int bundle_fd, const json_t *path, json_t *result, struct cloche_error *err)
+static int save_bundle(const struct call *call, int bundle_fd, const json_t *path, json_t *result,
+                       struct cloche_error *err)
 {
     auto_pool struct pool pool = { 0 };
     const char *name = pool_text(&pool, path);
-    auto_close int fd =
-        name ? or_errno(open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) : -ENOMEM;
+    auto_close int fd = call->archive_fd ? or_errno(fcntl(call->archive_fd, F_DUPFD_CLOEXEC, 0))
+                        : name
+                            ? or_errno(open(name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666))
+                            : -ENOMEM;
     ssize_t r = LESSER(fd, 0);
     for (off_t at = 0; r >= 0 && (r = sendfile(fd, bundle_fd, &at, GIB)) > 0;)
         continue;
@@ -214,7 +222,7 @@ static int bring_commits(struct work *work, struct record *record, const json_t 
     const char *name = get_text(record->fields, "name");
     json_t *branch = get_member(args, "branch");
     if (r == 0 && get_member(args, "bundle"))
-        r = save_bundle(bundle_fd, get_member(args, "bundle"), result, err);
+        r = save_bundle(work->call, bundle_fd, get_member(args, "bundle"), result, err);
     else if (r == 0)
         r = work_run(
             work,
@@ -241,6 +249,11 @@ MANAGER_TASK(task_apply)
         return error_invalid(
             err, "sandbox",
             "the sandbox has no workspace to apply changes to; 'cloche cp' copies files out");
+    if (grants_check_output(call, args, "bundle", err) < 0 ||
+        grants_check_workspace(call, get_member(get_member(record->fields, "spec"), "workspace"),
+                               get_flag(args, "only_commits") ? FOLDER_READ : FOLDER_WRITE,
+                               err) < 0)
+        return negative(err->code);
     auto_work struct work work = NO_WORK;
     auto_json json_t *items = json_array();
     auto_json json_t *result = NULL;

@@ -98,7 +98,7 @@ static int capture_whole(const struct work *work, struct record *record, const j
 static int check_free(const struct call *call, const json_t *args, json_t **old,
                       struct cloche_error *err)
 {
-    int r = shelf_read(call->manager->home_fd, HOME_SNAPSHOTS, get_text(args, "name"), old, err);
+    int r = shelf_read(shelf_of(call, HOME_SNAPSHOTS), get_text(args, "name"), old, err);
     return r == -ENOENT || get_flag(args, "replace") ? 0
            : r == 0                                  ? shelf_refuse(get_text(args, "name"), err)
                                                      : r;
@@ -174,8 +174,7 @@ MANAGER_TASK(task_snapshot_list)
 MANAGER_TASK(task_snapshot_get)
 {
     auto_json json_t *entry = NULL;
-    if (shelf_read(call->manager->home_fd, HOME_SNAPSHOTS, get_text(args, "snapshot"), &entry,
-                   err) < 0 ||
+    if (shelf_read(shelf_of(call, HOME_SNAPSHOTS), get_text(args, "snapshot"), &entry, err) < 0 ||
         entry_describe(call, entry, err) < 0)
         return negative(err->code);
     *out = take_ptr(&entry);
@@ -185,8 +184,7 @@ MANAGER_TASK(task_snapshot_get)
 MANAGER_TASK(task_snapshot_remove)
 {
     auto_json json_t *entry = NULL;
-    int r =
-        shelf_read(call->manager->home_fd, HOME_SNAPSHOTS, get_text(args, "snapshot"), &entry, err);
+    int r = shelf_read(shelf_of(call, HOME_SNAPSHOTS), get_text(args, "snapshot"), &entry, err);
     return r < 0 ? r : entry_remove(call, HOME_SNAPSHOTS, entry, out, err);
 }
 
@@ -194,8 +192,8 @@ MANAGER_TASK(task_snapshot_export)
 {
     const char *name = get_text(args, "snapshot");
     auto_json json_t *entry = NULL;
-    if (shelf_read(call->manager->home_fd, HOME_SNAPSHOTS, name, &entry, err) < 0 ||
-        entry_export(call, HOME_SNAPSHOTS, name, args, out, err) < 0)
+    if (shelf_read(shelf_of(call, HOME_SNAPSHOTS), name, &entry, err) < 0 ||
+        entry_export(call, HOME_SNAPSHOTS, entry, args, out, err) < 0)
         return negative(err->code);
     if (get_flag(entry, "memory"))
         add_item(member_or_new(*out, "warnings", json_array),
@@ -250,7 +248,7 @@ MANAGER_TASK(task_rollback)
     auto_json json_t *tried = NULL;
     auto_json json_t *warnings = json_array();
     if (disk_check_able(call, record, args, err) < 0 || work_open(call, &work, err) < 0 ||
-        image_of_entry(&work, HOME_SNAPSHOTS, name, &image, err) < 0 ||
+        image_of_entry(&work, shelf_of(call, HOME_SNAPSHOTS), name, &image, err) < 0 ||
         !(tried = rollback_changes(record, image, args, warnings, err)))
         return negative(err->code);
     auto_json json_t *before = json_incref(record->fields);
@@ -286,10 +284,10 @@ static json_t *child_arguments(const struct record *parent, const json_t *args, 
     auto_json json_t *labels = json_copy(get_member(parent->fields, "labels"));
     const char *name = get_text(args, "name");
     json_object_del(child, "disk_only");
-    int r =
-        copy_members(child, parent->fields, (const char *const[]){ "owner", "metadata", NULL }) |
-        copy_members(child, args, (const char *const[]){ "detached", NULL }) |
-        json_object_set(child, "labels", labels) | ports_yield(child, NULL);
+    int r = copy_members(child, parent->fields,
+                         (const char *const[]){ "owner", "metadata", "lease", NULL }) |
+            copy_members(child, args, (const char *const[]){ "detached", NULL }) |
+            json_object_set(child, "labels", labels) | ports_yield(child, NULL);
     if (get_member(args, "labels"))
         r |= json_object_update(labels, get_member(args, "labels"));
     if (name)
@@ -300,22 +298,16 @@ static json_t *child_arguments(const struct record *parent, const json_t *args, 
     return r < 0 ? NULL : take_ptr(&child);
 }
 
-static void remove_children(const struct call *call, const json_t *children)
-{
-    struct call patient = { call->manager, call->caller, -1 };
-    for (size_t i = 0; i < json_array_size(children); i++) {
-        struct cloche_error ignored;
-        auto_record struct record child = { 0 };
-        if (manager_find(&patient, get_text(json_array_get(children, i), "id"), false, &child,
-                         &ignored) == 0)
-            BEST_EFFORT(manager_remove(&patient, &child,
-                                       &(struct order){ "removed", .force = true }, &ignored));
-    }
-}
-
 static int make_children(const struct call *call, struct record *parent, const json_t *args,
                          const json_t *image, json_t *result, struct cloche_error *err)
 {
+    /* The children's volumes must be the parent's. */
+    struct call in_realm = *call;
+    in_realm.realm =
+        get_text(parent->fields, "realm") ? get_text(parent->fields, "realm") : call->realm;
+    if (!realm_equal(in_realm.realm, get_text(parent->fields, "realm")) &&
+        spec_has_volumes(get_member(parent->fields, "spec")))
+        return error_typed(err, -EACCES, "forbidden", "the sandbox has volumes of the operator's");
     auto_json json_t *secrets = NULL;
     auto_json json_t *wanted = json_pack("{s:b}", "authority", get_member(image, "memory") != NULL);
     int r = manager_call(call, parent, NEED_NOTHING, "secrets", wanted, &secrets, err);
@@ -329,7 +321,7 @@ static int make_children(const struct call *call, struct record *parent, const j
         };
         r = !arguments                  ? error_oom(err)
             : call_check(call, err) < 0 ? negative(err->code)
-                                        : manager_create(call, &creation, &child, err);
+                                        : manager_create(&in_realm, &creation, &child, err);
         if (r == 0 && add_item(get_member(result, "items"), record_to_json(&child)) < 0)
             r = error_oom(err);
     }
@@ -358,7 +350,7 @@ MANAGER_TASK(task_fork)
         *out = take_ptr(&result);
         return 0;
     }
-    remove_children(call, get_member(result, "items"));
+    manager_take_back(call, get_member(result, "items"));
     work_close(&work);
     storage_release(call, get_text(made, "id"), NULL);
     return r;

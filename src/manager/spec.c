@@ -58,11 +58,21 @@ static int anchor_excludes(json_t *spec)
     return pool.failed ? -ENOMEM : 0;
 }
 
-static int resolve_sources(const char *home, json_t *spec, struct cloche_error *err)
+static int resolve_workspace(const struct call *call, json_t *spec, struct cloche_error *err)
 {
-    int r = get_member(spec, "workspace")
-                ? resolve_source(home, spec, "workspace", "workspace", err)
-                : 0;
+    const char *given = get_text(spec, "workspace");
+    const char *upload = given && call->principal ? text_after(given, UPLOAD_PREFIX) : NULL;
+    char path[PATH_MAX];
+    if (!upload)
+        return resolve_source(call->manager->site.home, spec, "workspace", "workspace", err);
+    int r = upload_locate(call, upload, path, err);
+    return r == 0 && set_member(spec, "workspace", text_to_json(path)) < 0 ? error_oom(err) : r;
+}
+
+static int resolve_sources(const struct call *call, json_t *spec, struct cloche_error *err)
+{
+    const char *home = call->manager->site.home;
+    int r = get_member(spec, "workspace") ? resolve_workspace(call, spec, err) : 0;
     if (r == 0 && anchor_excludes(spec) < 0)
         return error_oom(err);
     const json_t *mounts = get_member(spec, "mounts");
@@ -174,7 +184,7 @@ int spec_settle(const struct provider *provider, json_t *spec, struct work *work
     /* What is wrong anyway is said before a long pull. A snapshot may yet bring a workspace. */
     bool snapshot = image_kind_of(reference, NULL) == IMAGE_SNAPSHOT;
     if (apply_settings(spec, err) < 0 || (!snapshot && spec_check(spec, err) < 0) ||
-        resolve_sources(work->call->manager->site.home, spec, err) < 0 ||
+        resolve_sources(work->call, spec, err) < 0 ||
         image_resolve(spec, work, warnings, image, err) < 0 ||
         workspace_inherit(spec, *image, err) < 0 ||
         memory_inherit(spec, *image, true, warnings, err) < 0 ||

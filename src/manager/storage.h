@@ -54,10 +54,57 @@ MUST_CHECK int storage_empty_trash(const struct call *call, struct cloche_error 
 /* Call when a sandbox no longer has the stack id, which it knew as reference. */
 void storage_release(const struct call *call, const char *id, const char *reference);
 
-/* Gives each record that is not being removed to visit, until that returns other than 0. */
-MUST_CHECK int records_each(struct manager *manager,
-                            int (*visit)(const struct record *record, void *context), void *context,
-                            struct cloche_error *err);
+/* The same for all that a record has had, once it is being removed. */
+void storage_release_record(struct manager *manager, const struct record *record);
+
+static inline struct shelf shelf_of(const struct call *call, const char *folder)
+{
+    return (struct shelf){ call->manager->home_fd, folder, call->realm };
+}
+
+/* uploads.c */
+
+struct upload_id {
+    char text[SANDBOX_ID_LENGTH + 1];
+};
+
+MUST_CHECK int upload_locate(const struct call *call, const char *id, char path[PATH_MAX],
+                             struct cloche_error *err);
+/* "" unless workspace, which may be NULL, is an upload's folder. */
+struct upload_id upload_find(const struct manager *manager, const char *workspace);
+void upload_mark_used(const struct manager *manager, const char *workspace);
+/* Whether it is new, and no sandbox has had it yet. */
+bool upload_is_awaited(int uploads_fd, const char *id);
+
+/* grants.c */
+
+enum folder_use {
+    FOLDER_READ,
+    FOLDER_WRITE,
+    FOLDER_STEADY, /* read, where no caller can write */
+};
+
+MUST_CHECK int grants_check_folder(const struct call *call, const char *given, enum folder_use use,
+                                   const char *field, struct cloche_error *err);
+MUST_CHECK int grants_check_workspace(const struct call *call, const json_t *workspace,
+                                      enum folder_use use, struct cloche_error *err);
+MUST_CHECK int grants_check_registry(const struct call *call, const char *registry,
+                                     struct cloche_error *err);
+/* source, which may be NULL, is an image as a spec has it. */
+MUST_CHECK int grants_check_source(const struct call *call, const char *source, const char *field,
+                                   struct cloche_error *err);
+/* field names a file to write. */
+MUST_CHECK int grants_check_output(const struct call *call, const json_t *args, const char *field,
+                                   struct cloche_error *err);
+MUST_CHECK int grants_check_stack(const struct call *call, const json_t *stack,
+                                  struct cloche_error *err);
+/* All but its image. One that is settled may have an upload's path, and the operator's proxy. */
+MUST_CHECK int grants_check_spec(const struct call *call, const json_t *spec, bool settled,
+                                 struct cloche_error *err);
+/* args is a spec or an update. */
+MUST_CHECK int grants_check_network(const struct call *call, const json_t *args, bool settled,
+                                    struct cloche_error *err);
+MUST_CHECK int grants_cap_network(const struct call *call, json_t *spec);
 
 /* images.c */
 
@@ -66,7 +113,7 @@ MUST_CHECK int records_each(struct manager *manager,
 MUST_CHECK int image_resolve(json_t *spec, struct work *work, json_t *warnings, json_t **out,
                              struct cloche_error *err);
 /* The stack of the entry called name, kept by work if that is open. */
-MUST_CHECK int image_of_entry(const struct work *work, const char *shelf, const char *name,
+MUST_CHECK int image_of_entry(const struct work *work, struct shelf shelf, const char *name,
                               json_t **out, struct cloche_error *err);
 MUST_CHECK int image_of_record(const struct manager *manager, const struct record *record,
                                json_t **out, struct cloche_error *err);
@@ -76,7 +123,7 @@ MUST_CHECK int entry_add(const struct work *work, const char *shelf, const char 
                          json_t *extra, bool replace, struct cloche_error *err);
 MUST_CHECK int source_import(struct work *work, const json_t *source, bool snapshot, json_t **out,
                              struct cloche_error *err);
-MUST_CHECK int entry_export(const struct call *call, const char *shelf, const char *name,
+MUST_CHECK int entry_export(const struct call *call, const char *shelf, const json_t *entry,
                             const json_t *args, json_t **out, struct cloche_error *err);
 MUST_CHECK int entries_list(const struct call *call, const char *shelf, json_t **out,
                             struct cloche_error *err);
@@ -85,9 +132,12 @@ MUST_CHECK int entry_remove(const struct call *call, const char *shelf, json_t *
 /* Adds its defaults, its layers and the sandboxes that use it. */
 MUST_CHECK int entry_describe(const struct call *call, json_t *entry, struct cloche_error *err);
 
-/* volumes.c: makes those that spec names and that are missing. Needs the catalog's lock. */
-MUST_CHECK int volumes_ensure(const struct manager *manager, const json_t *spec, json_t *warnings,
-                              struct cloche_error *err);
+/* volumes.c: makes those that its spec names and that are missing. Needs the catalog's lock. */
+MUST_CHECK int volumes_ensure(const struct manager *manager, const struct record *record,
+                              json_t *warnings, struct cloche_error *err);
+bool spec_has_volumes(const json_t *spec);
+/* The record's spec, with each volume called as its folder is. */
+json_t *volumes_qualify(const struct record *record);
 
 /* snapshots.c */
 /* Refuses a sandbox whose provider cannot lend its disk, or the memory that args asks for. */

@@ -1,5 +1,6 @@
-/* What the manager does with images, snapshots, volumes, workspaces and ports. Each takes the
- * checked arguments of the operation of that name, and its sandbox's record if it has one. */
+/* What the manager does with images, snapshots, volumes, workspaces, ports, keys, quotas and
+ * leases. Each takes the checked arguments of the operation of that name, and its sandbox's record
+ * if it has one. */
 #pragma once
 
 #include "manager/manager.h"
@@ -34,6 +35,19 @@ MANAGER_TASK(task_provider_list);
 MANAGER_TASK(task_vm_setup);
 
 MANAGER_TASK(task_url);
+
+MANAGER_TASK(task_key_create);
+MANAGER_TASK(task_key_list);
+MANAGER_TASK(task_key_remove);
+MANAGER_TASK(task_token_create);
+MANAGER_TASK(task_quota_get);
+MANAGER_TASK(task_quota_set);
+
+MANAGER_TASK(task_lease_create);
+MANAGER_TASK(task_lease_list);
+MANAGER_TASK(task_lease_get);
+MANAGER_TASK(task_lease_renew);
+MANAGER_TASK(task_lease_remove);
 
 MANAGER_TASK(task_diff);
 MANAGER_TASK(task_apply);

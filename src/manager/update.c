@@ -1,5 +1,5 @@
 /* Changing what a record says of its sandbox, and telling the sandbox. */
-#include "manager/internal.h"
+#include "manager/storage.h"
 #include "model/spec.h"
 
 static json_t *merge_labels(const struct record *record, json_t *changes)
@@ -16,9 +16,10 @@ static json_t *merge_labels(const struct record *record, json_t *changes)
     return labels;
 }
 
-static int store_changes(struct manager *manager, struct record *record, const json_t *changes,
+static int store_changes(const struct call *call, struct record *record, const json_t *changes,
                          struct cloche_error *err)
 {
+    struct manager *manager = call->manager;
     int64_t expected = get_integer(changes, "if_version", record->version);
     if (expected != record->version)
         return error_say(err, -ESTALE, "the sandbox is at version %lld, not %lld; read it again",
@@ -41,6 +42,9 @@ static int store_changes(struct manager *manager, struct record *record, const j
         provider_of(manager, record, &provider, err) < 0 ||
         provider_admit_spec(provider, spec, err) < 0)
         return negative(err->code);
+    if ((get_member(changes, "network") || get_member(changes, "allow")) && provider->local &&
+        grants_cap_network(call, spec) < 0)
+        return error_oom(err);
     if (json_object_size(get_member(fields, "labels")) > MAX_LABELS)
         return error_invalid(err, "labels", "labels: that makes more than %d; remove some",
                              MAX_LABELS);
@@ -69,7 +73,8 @@ int manager_update(const struct call *call, struct record *record, const json_t 
     auto_json json_t *expiry = json_pack("{s:O?}", "on_expiry", get_member(changes, "on_expiry"));
     const struct provider *provider = NULL;
     if (provider_of(call->manager, record, &provider, err) < 0 ||
-        provider_admit(provider, expiry, err) < 0)
+        provider_admit(provider, expiry, err) < 0 ||
+        (provider->local && grants_check_network(call, changes, false, err) < 0))
         return negative(err->code);
     if (get_member(expiry, "on_expiry") && !get_member(changes, "if_version") &&
         state_is_live(record->state) && tell_sandbox(call, record, expiry, err) < 0)
@@ -78,7 +83,7 @@ int manager_update(const struct call *call, struct record *record, const json_t 
     int r = 0;
     /* A start that is under way has read the spec already, and cannot be told yet. */
     while (r == 0 && (record->state == STATE_CREATING || record->state == STATE_RESUMING ||
-                      ((r = store_changes(call->manager, record, changes, err)) == -ESTALE &&
+                      ((r = store_changes(call, record, changes, err)) == -ESTALE &&
                        !get_member(changes, "if_version"))))
         r = record_wait_a_little(call, record, &backoff, err);
     if (r < 0 || !state_is_live(record->state))

@@ -46,6 +46,7 @@ struct wanted {
     json_t **reply;
     struct stream **stream;
     struct loan *loan;
+    struct tunnel *tunnel;
 };
 
 static int use(const struct call *call, struct record *record, enum need need, const char *verb,
@@ -57,9 +58,13 @@ static int use(const struct call *call, struct record *record, enum need need, c
     int r = provider_of(call->manager, record, &provider, err);
     if (r == 0)
         r = admit(provider, verb, args, err);
+    if (r == 0 && out.tunnel && !provider->dial)
+        return error_typed(err, -ECONNREFUSED, "unreachable", "nothing listens in a %s sandbox",
+                           provider->name);
     while (r >= 0 && (r = prepare(call, provider, record, need, err)) >= 0) {
         if (r == READY)
             r = out.loan     ? provider->borrow(&target, args, out.loan, err)
+                : out.tunnel ? provider->dial(&target, args, out.tunnel, err)
                 : out.stream ? provider->open(&target, verb, args, out.stream, err)
                              : provider->call(&target, verb, args, out.reply, err);
         /* The record was behind. Once it has caught up, it says what to do, or why not. */
@@ -89,4 +94,11 @@ int manager_borrow(const struct call *call, struct record *record, const json_t 
                    struct loan *out, struct cloche_error *err)
 {
     return use(call, record, NEED_LAYERS, NULL, args, (struct wanted){ .loan = out }, err);
+}
+
+int manager_dial(const struct call *call, struct record *record, uint16_t port, struct tunnel *out,
+                 struct cloche_error *err)
+{
+    auto_json json_t *args = json_pack("{s:i}", "port", port);
+    return use(call, record, NEED_AWAKE, "port", args, (struct wanted){ .tunnel = out }, err);
 }

@@ -26,16 +26,43 @@ static int make(const struct manager *manager, const char *name, json_t *labels,
     return r < 0 ? error_set(err, r, "make the volume '%s'", name) : made;
 }
 
-int volumes_ensure(const struct manager *manager, const json_t *spec, json_t *warnings,
-                   struct cloche_error *err)
+bool spec_has_volumes(const json_t *spec)
 {
     const json_t *mounts = get_member(spec, "mounts");
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        if (mount_volume_name(json_array_get(mounts, i)))
+            return true;
+    return false;
+}
+
+json_t *volumes_qualify(const struct record *record)
+{
+    json_t *stored = get_member(record->fields, "spec");
+    const char *realm = get_text(record->fields, "realm");
+    if (!realm || !spec_has_volumes(stored))
+        return json_incref(stored);
+    auto_json json_t *spec = json_deep_copy(stored);
+    size_t i = 0;
+    json_t *mount = NULL;
+    json_array_foreach(get_member(spec, "mounts"), i, mount)
+        if (mount_volume_name(mount) &&
+            set_text(mount, "source", qualify(realm, mount_volume_name(mount)).text) < 0)
+            return NULL;
+    return take_ptr(&spec);
+}
+
+int volumes_ensure(const struct manager *manager, const struct record *record, json_t *warnings,
+                   struct cloche_error *err)
+{
+    const json_t *mounts = get_member(get_member(record->fields, "spec"), "mounts");
     for (size_t i = 0; i < json_array_size(mounts); i++) {
         const char *name = mount_volume_name(json_array_get(mounts, i));
-        int r = name ? make(manager, name, NULL, err) : 0;
+        int r =
+            name ? make(manager, qualify(get_text(record->fields, "realm"), name).text, NULL, err)
+                 : 0;
         if (r < 0)
             return r;
-        if (r > 0 && access(name, F_OK) == 0)
+        if (r > 0 && !manager->admission && access(name, F_OK) == 0)
             add_item(warnings,
                      json_sprintf("'%s' is a new, empty volume; for the folder here, write ./%s",
                                   name, name));
@@ -43,23 +70,25 @@ int volumes_ensure(const struct manager *manager, const json_t *spec, json_t *wa
     return 0;
 }
 
-/* Adds the volume to all, an object by name. */
-static int describe(const struct manager *manager, const char *name, json_t *all,
+/* Adds the volume to all, an object by the name of its folder. */
+static int describe(const struct call *call, const char *name, json_t *all,
                     struct cloche_error *err)
 {
+    const struct manager *manager = call->manager;
+    struct qualified folder = qualify(call->realm, name);
     char path[PATH_MAX];
     if (text_format(path, sizeof(path), "%s/" HOME_VOLUMES "/%s/" VOLUME_DATA, manager->site.home,
-                    name) < 0 ||
+                    folder.text) < 0 ||
         access(path, F_OK) < 0)
         return error_typed(err, -ENOENT, "volume_not_found",
                            "there is no volume '%s'; 'cloche volume ls' lists them", name);
-    auto_json json_t *facts = facts_read(manager->home_fd, HOME_VOLUMES, name, VOLUME_FACTS);
+    auto_json json_t *facts = facts_read(manager->home_fd, HOME_VOLUMES, folder.text, VOLUME_FACTS);
     json_t *labels = get_member(facts, "labels");
-    json_t *volume = json_pack("{s:s,s:O?,s:o,s:o,s:[]}", "name", name, "created_at",
-                               get_member(facts, "created_at"), "labels",
+    json_t *volume = json_pack("{s:s,s:s*,s:O?,s:o,s:o,s:[]}", "name", name, "owner", call->realm,
+                               "created_at", get_member(facts, "created_at"), "labels",
                                labels ? json_incref(labels) : json_object(), "path",
                                text_to_json(path), "sandboxes");
-    return set_member(all, name, volume) < 0 ? error_oom(err) : 0;
+    return set_member(all, folder.text, volume) < 0 ? error_oom(err) : 0;
 }
 
 static int add_user(const struct record *record, void *all)
@@ -68,7 +97,8 @@ static int add_user(const struct record *record, void *all)
     int r = 0;
     for (size_t i = 0; i < json_array_size(mounts); i++) {
         const char *name = mount_volume_name(json_array_get(mounts, i));
-        json_t *users = name ? get_member(get_member(all, name), "sandboxes") : NULL;
+        struct qualified folder = qualify(get_text(record->fields, "realm"), name ? name : "");
+        json_t *users = get_member(get_member(all, folder.text), "sandboxes");
         if (users &&
             !text_equal(json_string_value(json_array_get(users, json_array_size(users) - 1)),
                         record->id))
@@ -77,28 +107,29 @@ static int add_user(const struct record *record, void *all)
     return r;
 }
 
-static int find(struct manager *manager, const char *name, json_t **out, struct cloche_error *err)
+static int find(const struct call *call, const char *name, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *all = json_object();
-    if (describe(manager, name, all, err) < 0 || records_each(manager, add_user, all, err) < 0)
+    if (describe(call, name, all, err) < 0 || records_each(call->manager, add_user, all, err) < 0)
         return negative(err->code);
-    *out = json_incref(get_member(all, name));
+    *out = json_incref(get_member(all, qualify(call->realm, name).text));
     return 0;
 }
 
 MANAGER_TASK(task_volume_get)
 {
     int r = records_sweep_all(call->manager, NULL, err);
-    return r < 0 ? r : find(call->manager, get_text(args, "name"), out, err);
+    return r < 0 ? r : find(call, get_text(args, "name"), out, err);
 }
 
 MANAGER_TASK(task_volume_create)
 {
+    const char *name = get_text(args, "name");
     auto_close int lock_fd = catalog_lock(call->manager->home_fd, LOCK_SH, err);
     if (lock_fd < 0 ||
-        make(call->manager, get_text(args, "name"), get_member(args, "labels"), err) < 0)
+        make(call->manager, qualify(call->realm, name).text, get_member(args, "labels"), err) < 0)
         return negative(err->code);
-    return find(call->manager, get_text(args, "name"), out, err);
+    return find(call, name, out, err);
 }
 
 static int is_named(const struct dirent *entry)
@@ -114,7 +145,8 @@ MANAGER_TASK(task_volume_list)
     int count = scandirat(manager->home_fd, HOME_VOLUMES, &entries, is_named, versionsort);
     int r = count < 0 && errno != ENOENT ? error_errno(err, "list the volumes") : 0;
     for (int i = 0; i < count; i++) {
-        if (r == 0 && describe(manager, entries[i]->d_name, all, err) == -ENOMEM)
+        const char *own = text_after(entries[i]->d_name, qualify(call->realm, "").text);
+        if (r == 0 && own && !strstr(own, REALM_MARK) && describe(call, own, all, err) == -ENOMEM)
             r = -ENOMEM;
         free(entries[i]);
     }
@@ -137,13 +169,13 @@ MANAGER_TASK(task_volume_remove)
     auto_close int lock_fd = records_sweep_all(manager, NULL, err) < 0
                                  ? -1
                                  : catalog_lock(manager->home_fd, LOCK_EX, err);
-    if (lock_fd < 0 || find(manager, name, &volume, err) < 0)
+    if (lock_fd < 0 || find(call, name, &volume, err) < 0)
         return negative(err->code);
     const char *user = json_string_value(json_array_get(get_member(volume, "sandboxes"), 0));
     if (user)
         return error_say(err, -EBUSY, "the volume '%s' is in use by sandbox %s; remove that first",
                          name, user);
-    int r = storage_trash(manager, HOME_VOLUMES, name);
+    int r = storage_trash(manager, HOME_VOLUMES, qualify(call->realm, name).text);
     close_fd(&lock_fd);
     r = r < 0 ? error_set(err, r, "remove the volume '%s'", name) : storage_empty_trash(call, err);
     if (r == 0)

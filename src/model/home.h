@@ -1,7 +1,7 @@
 /* The names inside CLOCHE_HOME. They are a stored format; docs/architecture.md describes it. */
 #pragma once
 
-enum { SANDBOX_ID_LENGTH = 16 };
+enum { SANDBOX_ID_LENGTH = 16, COMMAND_ID_LENGTH = 12 };
 
 #define HOME_STORE "cloche.db"
 #define HOME_LOCKS "locks"
@@ -14,6 +14,7 @@ enum { SANDBOX_ID_LENGTH = 16 };
 #define HOME_DOWNLOADS "downloads"
 #define HOME_WORK "work"
 #define HOME_VM "vm"
+#define HOME_UPLOADS "uploads"
 
 /* Beside a sandbox's folder, so that it can outlast it: sandboxes/ID.status */
 #define STATUS_SUFFIX ".status"

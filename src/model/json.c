@@ -181,3 +181,42 @@ json_t *json_read(const void *data, size_t size)
 {
     return size ? json_loadb(data, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
 }
+
+/* Counted before the parser allocates for each value, or recurses for each level. */
+static int check_bounds(const char *text, size_t size, struct cloche_error *err)
+{
+    int64_t depth = 0;
+    size_t values = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < size; i++) {
+        if (quoted && text[i] == '\\')
+            i++;
+        else if (text[i] == '"')
+            quoted = !quoted;
+        else if (!quoted && (text[i] == '[' || text[i] == '{') && ++depth > MAX_JSON_DEPTH)
+            return error_say(err, -EINVAL, "the JSON is nested more than %d deep", MAX_JSON_DEPTH);
+        else if (!quoted && (text[i] == ']' || text[i] == '}'))
+            depth--;
+        else if (!quoted && strchr(",[{", text[i]) && ++values > MAX_JSON_VALUES)
+            return error_say(err, -E2BIG, "the JSON has more than %d values", MAX_JSON_VALUES);
+    }
+    return 0;
+}
+
+int json_read_bounded(const void *data, size_t size, json_t **out, struct cloche_error *err)
+{
+    size_t mark = size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    const char *text = size ? (const char *)data + mark : "";
+    int r = check_bounds(text, size - mark, err);
+    if (r < 0)
+        return r;
+    json_error_t problem;
+    *out = json_loadb(text, size - mark, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES,
+                      &problem);
+    const char *quote = *out ? NULL : strstr(problem.text, " near ");
+    return *out ? 0
+                : error_say(err, -EINVAL, "this is not valid JSON, at line %d, column %d: %.*s",
+                            problem.line, problem.column,
+                            (int)(quote ? (size_t)(quote - problem.text) : strlen(problem.text)),
+                            problem.text);
+}

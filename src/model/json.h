@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/buffer.h"
+#include "base/error.h"
 
 DEFINE_AUTO(json_t, json_decref)
 #define auto_json AUTO(json_decref_at)
@@ -57,3 +58,9 @@ json_t *time_to_json(int64_t wall_ms);
 void json_write(const json_t *value, struct buffer *out);
 /* NULL if data is not JSON. */
 json_t *json_read(const void *data, size_t size);
+
+enum { MAX_JSON_DEPTH = 64, MAX_JSON_VALUES = 1000000 };
+/* For what a stranger sends: within those limits, and with no key twice. A byte-order mark is
+ * passed over. The error quotes none of it. */
+MUST_CHECK int json_read_bounded(const void *data, size_t size, json_t **out,
+                                 struct cloche_error *err);

@@ -72,6 +72,8 @@ const struct field network_fields[] = {
       .fields = rule_fields },
     { "default_action", "For what no rule matches. Default: deny if any rule allows, else allow.",
       FIELD_TEXT, .choices = actions },
+    { "ceiling", "No rule opens more than this mode reaches. A server sets it.", FIELD_TEXT,
+      .choices = net_mode_names },
     /* Not text, whose check would quote it. */
     { "proxy", "An HTTP proxy for TCP to go through, as a URL.", FIELD_ANY, .max = 1024,
       .check = check_proxy },

@@ -168,7 +168,8 @@ int policy_read(const json_t *network, const json_t *secrets, struct policy *out
     json_object_foreach((json_t *)secrets, name, secret)
         count += json_array_size(get_member(secret, "hosts"));
     *out = (struct policy){ mode_of(network), network_allows_by_default(network),
-                            .rules = calloc(count + 1, sizeof(struct rule)) };
+                            .rules = calloc(count + 1, sizeof(struct rule)),
+                            .ceiling = net_mode_find(get_text(network, "ceiling")) };
     int r = out->rules ? 0 : error_oom(err);
     for (size_t i = 0; r == 0 && i < json_array_size(rules); i++) {
         const json_t *rule = json_array_get(rules, i);
@@ -213,7 +214,9 @@ struct verdict policy_judge(const struct policy *policy, const struct question *
     static const enum address_class widest[] = { CLASS_PUBLIC, CLASS_PUBLIC, CLASS_PRIVATE,
                                                  CLASS_HOST };
     bool in_reach = !question->address || question->place.class <= widest[policy->mode];
-    if (!in_reach && question->place.class == CLASS_UNUSABLE)
+    bool out_of_bounds = question->place.class == CLASS_UNUSABLE ||
+                         (policy->ceiling >= 0 && question->place.class > widest[policy->ceiling]);
+    if (!in_reach && out_of_bounds)
         return (struct verdict){ .for_its_class = true };
     for (size_t i = 0; i < policy->count; i++) {
         const struct rule *rule = &policy->rules[i];

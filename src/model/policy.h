@@ -49,6 +49,7 @@ struct policy {
     bool has_names; /* some rule is about a name, or a secret */
     struct rule *rules;
     size_t count;
+    int ceiling; /* a mode, or -1 for none */
 };
 
 /* From a checked spec's network and secrets, either of which may be NULL. It borrows them. */

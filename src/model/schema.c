@@ -9,10 +9,10 @@
 
 // NOLINTBEGIN(misc-no-recursion): as deep as the schema, whatever the input
 
-static const struct field *find_field(const struct field *fields, const char *name)
+const struct field *schema_find(const struct field *fields, const char *name)
 {
     for (; fields->name || fields->fields; fields++) {
-        const struct field *found = fields->name ? NULL : find_field(fields->fields, name);
+        const struct field *found = fields->name ? NULL : schema_find(fields->fields, name);
         if (found || text_equal(fields->name, name))
             return found ? found : fields;
     }
@@ -166,11 +166,19 @@ int schema_check(const struct field *fields, const json_t *object, struct cloche
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)object, key, value)
-        if (!find_field(fields, key))
+        if (!schema_find(fields, key))
             return error_invalid(err, key, "unknown field '%s'; check its spelling", key);
     return check_fields(fields, object, err);
 }
 
+int schema_each(const struct field *fields, int (*visit)(const struct field *field, void *context),
+                void *context)
+{
+    int r = 0;
+    for (; r == 0 && (fields->name || fields->fields); fields++)
+        r = fields->name ? visit(fields, context) : schema_each(fields->fields, visit, context);
+    return r;
+}
 // NOLINTEND(misc-no-recursion)
 
 json_t *schema_select(const struct field *fields, const json_t *object)
@@ -179,7 +187,7 @@ json_t *schema_select(const struct field *fields, const json_t *object)
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)object, key, value)
-        if (!json_is_null(value) && find_field(fields, key) &&
+        if (!json_is_null(value) && schema_find(fields, key) &&
             json_object_set(selected, key, value) < 0)
             return NULL;
     return take_ptr(&selected);

@@ -43,3 +43,16 @@ MUST_CHECK int schema_check(const struct field *fields, const json_t *object,
 
 /* A new object with those members of object that fields names. */
 json_t *schema_select(const struct field *fields, const json_t *object);
+
+/* NULL if there is none. */
+const struct field *schema_find(const struct field *fields, const char *name);
+/* Gives each named field to visit, until that returns other than 0. */
+int schema_each(const struct field *fields, int (*visit)(const struct field *field, void *context),
+                void *context);
+
+/* json_schema.c: the same as JSON Schema. With terse, limits and other spellings are left out. */
+json_t *field_describe(const struct field *field, bool terse);
+/* An object with the fields that wanted, unless it is NULL, accepts. */
+json_t *schema_describe(const struct field *fields, bool terse,
+                        bool (*wanted)(const struct field *field, const void *context),
+                        const void *context);

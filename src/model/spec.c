@@ -38,6 +38,12 @@ int check_name(const char *key, const json_t *value, struct cloche_error *err)
     return check_word(json_string_value(value), "_.-", err);
 }
 
+int check_owner(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)key;
+    return check_word(json_string_value(value), "_.-@+", err);
+}
+
 static int check_script_name(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)value;
@@ -137,6 +143,8 @@ const struct field identity_fields[] = {
     { "metadata", "Any JSON.", FIELD_ANY, .max = MAX_METADATA_BYTES },
     { "name", "Unique among sandboxes that are not removed.", FIELD_TEXT, .min = 1,
       .max = MAX_NAME_BYTES, .check = check_name },
+    { "lease", "The id of a lease, with whose end it is removed.", FIELD_TEXT, .min = 1,
+      .max = 32 },
     { 0 },
 };
 

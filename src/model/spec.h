@@ -4,9 +4,12 @@
 #include "model/mounts.h"
 
 #define DEFAULT_MEMORY_BYTES (2 * GIB)
+#define DEFAULT_RESERVE_BYTES (2 * GIB)
 #define DEFAULT_MAX_OUTPUT_BYTES MIB
 #define MAX_DURATION_MS (INT64_C(3650) * 86400000)
 #define DEFAULT_WORKDIR "/workspace"
+/* A workspace that was sent to a server is this, and its id. */
+#define UPLOAD_PREFIX "upload:"
 /* Inside every sandbox: bin/ holds the named scripts, contexts/ the state of named shells. */
 #define GUEST_FOLDER "/.cloche"
 /* With secrets: the sandbox's CA, and that with the image's own. */
@@ -28,6 +31,8 @@ extern const struct field command_fields[];
 
 /* For the names of sandboxes, volumes and snapshots. */
 int check_name(const char *key, const json_t *value, struct cloche_error *err);
+/* For the owner of a key. */
+int check_owner(const char *key, const json_t *value, struct cloche_error *err);
 int check_label(const char *key, const json_t *value, struct cloche_error *err);
 enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024, MAX_METADATA_BYTES = 64 << 10 };
 /* The rules that span the fields of a command. */

@@ -55,6 +55,15 @@ const struct field input_fields[] = {
     { 0 },
 };
 
+int command_mark(const struct call *call, json_t *command, bool foreground)
+{
+    return set_member(command, "foreground", json_boolean(foreground)) |
+           (call->principal ? set_member(command, "resumable", json_true()) : 0) |
+           (call->chosen_id
+                ? set_member(command, "id", json_stringn(call->chosen_id, COMMAND_ID_LENGTH))
+                : 0);
+}
+
 /* The old main process goes first, since the new one will want its ports and files. */
 static int prepare(const struct request *request, bool foreground, json_t **out,
                    struct cloche_error *err)
@@ -67,7 +76,7 @@ static int prepare(const struct request *request, bool foreground, json_t **out,
         r = manager_call(request->call, request->record, NEED_AWAKE, "end_main", grace, NULL, err);
     }
     if (r == 0 && (set_member(command, "main", json_boolean(main)) < 0 ||
-                   set_member(command, "foreground", json_boolean(foreground)) < 0))
+                   command_mark(request->call, command, foreground) < 0))
         return error_oom(err);
     if (r == 0)
         *out = take_ptr(&command);

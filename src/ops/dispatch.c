@@ -1,4 +1,6 @@
 /* The one way into the operations. Trusts nothing that a door passes in. */
+#include <signal.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "ops/handlers.h"
@@ -6,31 +8,59 @@
 #define MAX_GATHERED_BYTES (64 * MIB)
 enum { MAX_GATHERED_ITEMS = 200000 };
 
-static int admit(const char *name, struct request *request, struct cloche_error *err)
+static int forbid(const char *who, const char *what, struct cloche_error *err)
 {
-    const struct operation *operation = operations;
-    while (operation->name && !text_equal(operation->name, name))
-        operation++;
-    if (!operation->name)
-        return error_invalid(err, "operation", "unknown operation '%s'", name);
-    int r = schema_check(operation->fields, request->args, err);
-    bool stores = operation->task && operation->scope != SCOPE_SANDBOX &&
-                  operation->task != task_provider_list;
-    if (r == 0 && (stores || operation->call == op_doctor))
-        r = manager_require_home(request->call->manager, name, err);
-    if (r < 0)
-        return r;
-    if (!operation->starts)
-        manager_sweep(request->call->manager);
-    request->operation = operation;
-    if (operation->scope != SCOPE_SANDBOX)
-        return 0;
-    return manager_find(request->call, get_text(request->args, "sandbox"), operation->finds_removed,
-                        request->record, err);
+    return error_typed(err, -EACCES, "forbidden", "%s is not allowed %s", what, who);
 }
 
-static int gather(const struct request *request, struct stream *stream, json_t **out,
-                  struct cloche_error *err)
+/* Whose a sandbox is shows as it is looked for. */
+static int authorize(const struct request *request, struct cloche_error *err)
+{
+    const struct operation *operation = request->operation;
+    const struct principal *principal = request->call->principal;
+    const char *owner = operation->owner_use ? get_text(request->args, "owner") : NULL;
+    if (!principal)
+        return operation->served_only
+                   ? error_say(err, -EOPNOTSUPP, "%s needs a server; set CLOCHE_URL",
+                               operation->name)
+                   : 0;
+    if (principal->port)
+        return forbid("with the token of a port's URL", operation->name, err);
+    if (*principal->sandbox && (operation->scope != SCOPE_SANDBOX || operation->owners_only))
+        return forbid("with a token for one sandbox", operation->name, err);
+    if (operation->scope == SCOPE_MACHINE && !principal_is_operator(principal))
+        return forbid("without the operator's key", operation->name, err);
+    if (!owner || realm_equal(owner, request->call->realm))
+        return 0;
+    error_typed(err, -EACCES, "forbidden",
+                "owner: a key acts for its own owner only; leave it out");
+    return negative(error_blame(err, "owner"));
+}
+
+static int find_sandbox(const struct request *request, struct cloche_error *err)
+{
+    int64_t version = request->call->if_version;
+    int r = manager_find(request->call, get_text(request->args, "sandbox"),
+                         request->operation->finds_removed, request->record, err);
+    if (r == 0 && version && version != request->record->version)
+        return error_say(err, -ESTALE, "the sandbox is at version %lld, not %lld; read it again",
+                         (long long)request->record->version, (long long)version);
+    return r;
+}
+
+/* Nobody could come back for its result, since nobody has been told its id. */
+static void abandon(const struct request *request, struct stream *stream)
+{
+    const struct call *call = request->call;
+    auto_json json_t *args = json_pack("{s:i}", "signal", SIGKILL);
+    struct cloche_error ignored;
+    if (call->principal && !call->principal->service->stopping && !call->chosen_id &&
+        request->operation->commands && request->operation->once)
+        BEST_EFFORT(stream_control(stream, "signal", args, &ignored));
+}
+
+int request_gather(const struct request *request, struct stream *stream, json_t **out,
+                   struct cloche_error *err)
 {
     enum gather what = request->operation->gather;
     auto_json json_t *items = json_array();
@@ -38,6 +68,8 @@ static int gather(const struct request *request, struct stream *stream, json_t *
     struct event event = { .kind = EVENT_ITEM };
     while (event.kind != EVENT_END) {
         int r = stream_next(stream, &event, request->call->cancel_fd, NO_DEADLINE, err);
+        if (r == -ECANCELED)
+            abandon(request, stream);
         if (r < 0)
             return r;
         if (event.kind == EVENT_DATA && what != GATHER_NOTHING)
@@ -60,31 +92,83 @@ static int gather(const struct request *request, struct stream *stream, json_t *
     return 0;
 }
 
+int request_perform(const struct request *request, struct answer answer, struct cloche_error *err)
+{
+    const struct operation *operation = request->operation;
+    const struct call *call = request->call;
+    int r = call->remote || operation->scope != SCOPE_SANDBOX ? 0 : find_sandbox(request, err);
+    if (r < 0)
+        return r;
+    if (answer.result && (operation->task || operation->call))
+        return call->remote ? remote_call(request, answer.result, err)
+               : operation->task
+                   ? operation->task(call, request->record, request->args, answer.result, err)
+                   : operation->call(request, answer.result, err);
+    auto_stream struct stream *stream = NULL;
+    r = (call->remote ? remote_open
+                      : operation->open)(request, answer.stream ? answer.stream : &stream, err);
+    return r < 0 || answer.stream ? r : request_gather(request, stream, answer.result, err);
+}
+
+static bool needs_home(const struct operation *operation)
+{
+    return operation->call == op_doctor || (operation->task && operation->scope != SCOPE_SANDBOX &&
+                                            operation->task != task_provider_list);
+}
+
+int ops_check(const struct call *call, const char *name, const json_t *args,
+              struct cloche_error *err)
+{
+    const struct operation *operation = ops_find(name);
+    if (!operation)
+        return error_invalid(err, "operation", "unknown operation '%s'", name);
+    int r = schema_check(operation->fields, args, err);
+    if (r == 0 && !call->remote)
+        r = authorize(&(struct request){ operation, call, args }, err);
+    return r == 0 && !call->remote && needs_home(operation)
+               ? manager_require_home(call->manager, name, err)
+               : r;
+}
+
+static int dispatch(struct call call, const char *name, const json_t *args, bool collect,
+                    struct answer answer, struct cloche_error *err)
+{
+    const struct operation *operation = ops_find(name);
+    auto_json json_t *none = args ? NULL : json_object();
+    auto_record struct record record = { 0 };
+    struct request request = { operation, &call, args ? args : none, &record, collect };
+    if (ops_check(&call, name, request.args, err) < 0)
+        return negative(err->code);
+    if (answer.stream && !operation->open)
+        return error_invalid(err, "operation", "the operation '%s' does not stream", name);
+    if (call.remote)
+        return request_perform(&request, answer, err);
+    if (operation->owner_use == OWNER_AS_REALM && !call.principal)
+        call.realm = get_text(args, "owner");
+    if (!operation->starts)
+        manager_sweep(call.manager);
+    return call.idempotency_key && operation->once ? request_perform_once(&request, answer, err)
+                                                   : request_perform(&request, answer, err);
+}
+
 int ops_call(const struct call *call, const char *name, const json_t *args, json_t **out,
              struct cloche_error *err)
 {
-    auto_json json_t *none = args ? NULL : json_object();
-    auto_record struct record record = { 0 };
-    struct request request = {
-        .call = call, .args = args ? args : none, .record = &record, .collect = true
-    };
-    int r = admit(name, &request, err);
-    if (r == 0 && request.operation->task)
-        return request.operation->task(call, &record, request.args, out, err);
-    if (r < 0 || request.operation->call)
-        return r < 0 ? r : request.operation->call(&request, out, err);
-    auto_stream struct stream *stream = NULL;
-    r = request.operation->open(&request, &stream, err);
-    return r < 0 ? r : gather(&request, stream, out, err);
+    return dispatch(*call, name, args, true, (struct answer){ .result = out }, err);
 }
 
 int ops_open(const struct call *call, const char *name, const json_t *args, bool collect,
              struct stream **out, struct cloche_error *err)
 {
+    return dispatch(*call, name, args, collect, (struct answer){ .stream = out }, err);
+}
+
+int ops_dial(const struct call *call, const char *sandbox, uint16_t port, struct tunnel *out,
+             struct cloche_error *err)
+{
     auto_record struct record record = { 0 };
-    struct request request = { .call = call, .args = args, .record = &record, .collect = collect };
-    int r = admit(name, &request, err);
-    if (r == 0 && !request.operation->open)
-        return error_invalid(err, "operation", "the operation '%s' does not stream", name);
-    return r < 0 ? r : request.operation->open(&request, out, err);
+    if (call->principal && call->principal->port && call->principal->port != port)
+        return forbid("with the token of another's URL", "that port", err);
+    int r = manager_find(call, sandbox, false, &record, err);
+    return r < 0 ? r : manager_dial(call, &record, port, out, err);
 }

@@ -84,7 +84,8 @@ static bool attempt(const struct call *call, const struct trial *trial, json_t *
     set_text(args, "image", "host");
     set_integer(args, "timeout_ms", 30000);
     set_member(args, "argv", json_pack("[s,s,s]", "sh", "-c", trial->script));
-    if (ops_call(call, "sandbox.run", args, &result, &error) < 0)
+    struct call own = call_of_our_own(call);
+    if (ops_call(&own, "sandbox.run", args, &result, &error) < 0)
         return add_check(checks, trial->name, false, error.message);
     const char *message = get_text(result, "message");
     return add_check(checks, trial->name, get_integer(result, "exit_code", 1) == 0,

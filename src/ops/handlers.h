@@ -1,8 +1,12 @@
 /* The handlers that the table of operations names, and their arguments. */
 #pragma once
 
+#include "manager/serving.h"
 #include "model/spec.h"
 #include "ops/ops.h"
+
+/* The longest that a sandbox can be called. */
+enum { MAX_KEY_BYTES = MAX_OWNER_BYTES + 1 + MAX_NAME_BYTES };
 
 #define CALL_HANDLER(name) \
     int name(const struct request *request, json_t **out, struct cloche_error *err)
@@ -13,6 +17,34 @@
 MUST_CHECK int capture_wrap(const struct request *request, struct stream **stream,
                             struct cloche_error *err);
 
+/* dispatch.c: where the answer goes; one of the two is set. */
+struct answer {
+    json_t **result;
+    struct stream **stream;
+};
+
+/* Does a request that has been allowed. Its record is found here. */
+MUST_CHECK int request_perform(const struct request *request, struct answer answer,
+                               struct cloche_error *err);
+/* Reads a stream to its end. */
+MUST_CHECK int request_gather(const struct request *request, struct stream *stream, json_t **out,
+                              struct cloche_error *err);
+
+/* once.c: the same, unless a request with its idempotency key has been done already. */
+MUST_CHECK int request_perform_once(const struct request *request, struct answer answer,
+                                    struct cloche_error *err);
+
+/* remote.c */
+/* Sends a request, and waits for the first frame of its answer. */
+MUST_CHECK int remote_ask(const struct request *request, bool stream, struct channel *out,
+                          struct frame *first, struct cloche_error *err);
+/* Describes a failure to send or receive. */
+MUST_CHECK int remote_lost(int code, struct cloche_error *err);
+CALL_HANDLER(remote_call);
+
+/* remote_stream.c */
+STREAM_HANDLER(remote_open);
+
 /* run.c */
 extern const struct field run_fields[];
 STREAM_HANDLER(op_run);
@@ -20,7 +52,7 @@ STREAM_HANDLER(op_run);
 /* sandboxes.c */
 extern const struct field sandbox_fields[], detached_fields[], replace_fields[], create_fields[],
     list_fields[], update_fields[], change_fields[], start_fields[], stop_fields[], remove_fields[],
-    wait_fields[], url_fields[], pause_fields[];
+    wait_fields[], await_fields[], url_fields[], pause_fields[];
 CALL_HANDLER(op_create);
 CALL_HANDLER(op_get);
 CALL_HANDLER(op_list);
@@ -32,6 +64,8 @@ CALL_HANDLER(op_ping);
 /* commands.c */
 extern const struct field exec_fields[], attach_fields[], command_wait_fields[],
     command_id_fields[], signal_fields[], resize_fields[], input_fields[];
+/* Adds what the call says of a command that it starts. */
+MUST_CHECK int command_mark(const struct call *call, json_t *command, bool foreground);
 STREAM_HANDLER(op_exec);
 CALL_HANDLER(op_command_start);
 STREAM_HANDLER(op_attach);
@@ -44,10 +78,12 @@ CALL_HANDLER(op_write_stdin);
 CALL_HANDLER(op_close_stdin);
 
 /* observe.c */
-extern const struct field log_fields[], metrics_fields[];
+extern const struct field log_fields[], metrics_fields[], event_fields[];
 STREAM_HANDLER(op_logs);
 CALL_HANDLER(op_metrics);
 STREAM_HANDLER(op_follow_metrics);
+CALL_HANDLER(op_events);
+STREAM_HANDLER(op_follow_events);
 
 /* files.c */
 extern const struct field path_fields[], read_fields[], write_fields[], stat_fields[],
@@ -61,9 +97,23 @@ CALL_HANDLER(op_file_batch);
 
 /* storage.c */
 extern const struct field image_fields[], pull_fields[], image_import_fields[],
-    image_export_fields[], image_remove_fields[], name_fields[], volume_create_fields[],
-    snapshot_fields[], snapshot_create_fields[], snapshot_import_fields[], snapshot_export_fields[],
-    rollback_fields[], fork_fields[], diff_fields[], apply_fields[], vm_setup_fields[];
+    image_export_fields[], image_remove_fields[], realm_fields[], volume_fields[],
+    volume_create_fields[], snapshot_fields[], snapshot_create_fields[], snapshot_import_fields[],
+    snapshot_export_fields[], rollback_fields[], fork_fields[], diff_fields[], apply_fields[],
+    vm_setup_fields[];
+STREAM_HANDLER(op_upload);
+
+/* batches.c */
+extern const struct field create_batch_fields[], remove_all_fields[];
+CALL_HANDLER(op_create_batch);
+CALL_HANDLER(op_remove_all);
+
+/* tenancy.c */
+extern const struct field lease_create_fields[], lease_fields[], lease_renew_fields[],
+    token_fields[], key_create_fields[], key_fields[], quota_fields[];
+
+/* table.c */
+CALL_HANDLER(op_operations);
 
 /* mock.c */
 extern const struct field mock_calls_fields[], mock_rescript_fields[], mock_simulate_fields[];

@@ -1,6 +1,7 @@
-/* Logs and metrics. */
+/* Logs, metrics and events. */
 #include <sys/timerfd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "ops/handlers.h"
 
@@ -127,5 +128,42 @@ CALL_HANDLER(op_metrics)
         stream_next(stream, &event, request->call->cancel_fd, INT64_MAX, err) < 0)
         return negative(err->code);
     *out = json_incref(event.json);
+    return 0;
+}
+
+const struct field event_fields[] = {
+    { "sandbox", "Only this one's.", FIELD_TEXT, .min = 1, .max = MAX_KEY_BYTES },
+    { "cursor", "Start after the event that had this; 0 is the oldest kept. Default: now.",
+      FIELD_TEXT, .min = 1, .max = 32 },
+    { "limit", "The size of a page. Default: 100.", FIELD_INTEGER, .min = 1, .max = 1000 },
+    { "timeout_ms", "How long to wait for the first. Default: 0.", FIELD_DURATION, .max = 3600000 },
+    { 0 },
+};
+
+STREAM_HANDLER(op_follow_events)
+{
+    return manager_follow_events(request->call, request->args, out, err);
+}
+
+/* The stream's first item only says where it starts. */
+CALL_HANDLER(op_events)
+{
+    auto_stream struct stream *stream = NULL;
+    auto_json json_t *page = json_pack("{s:[]}", "items");
+    json_t *items = get_member(page, "items");
+    int64_t deadline = clock_now_ms() + get_integer(request->args, "timeout_ms", 0);
+    int r = op_follow_events(request, &stream, err);
+    while (r == 0 && (int64_t)json_array_size(items) < get_integer(request->args, "limit", 100)) {
+        struct event event;
+        r = stream_next(stream, &event, request->call->cancel_fd,
+                        json_array_size(items) ? 0 : deadline, err);
+        if (r == 0 &&
+            (json_object_set(page, "next_cursor", get_member(event.json, "cursor")) < 0 ||
+             (!get_flag(event.json, "ready") && json_array_append(items, event.json) < 0)))
+            return error_oom(err);
+    }
+    if (r < 0 && r != -ETIMEDOUT)
+        return r;
+    *out = take_ptr(&page);
     return 0;
 }

@@ -61,7 +61,8 @@ static void close_stream(struct stream *stream)
 {
     struct run *self = self_of(stream);
     struct cloche_error ignored;
-    BEST_EFFORT(end_sandbox(self, &ignored));
+    if (!self->call.principal) /* whose run goes on, and ends with its command */
+        BEST_EFFORT(end_sandbox(self, &ignored));
     stream_close(self->filter.inner);
     record_clear(&self->record);
     json_decref(self->warnings);
@@ -77,6 +78,7 @@ int op_run(const struct request *request, struct stream **out, struct cloche_err
     *self = (struct run){ .filter.stream.methods = &methods,
                           .call = *request->call,
                           .warnings = json_array() };
+    self->call.chosen_id = NULL;
     self->call.cancel_fd = -1; /* ending the sandbox is how a run is cancelled */
     auto_stream struct stream *stream = &self->filter.stream;
     auto_json json_t *args = json_copy((json_t *)request->args);
@@ -96,7 +98,7 @@ int op_run(const struct request *request, struct stream **out, struct cloche_err
     if (command_check(command, err) < 0)
         return negative(err->code);
     if ((!ephemeral && set_member(args, "main", json_copy(command)) < 0) ||
-        set_member(command, "foreground", json_true()) < 0)
+        command_mark(request->call, command, true) < 0)
         return error_oom(err);
     struct creation creation = { args, command, &self->filter.inner, self->warnings,
                                  ephemeral && !get_member(request->args, "ephemeral") };

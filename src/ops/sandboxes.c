@@ -8,7 +8,7 @@ enum { DEFAULT_PAGE = 100, MAX_PAGE = 1000 };
 
 const struct field sandbox_fields[] = {
     { "sandbox", "A name, an id, or a unique start of an id.", FIELD_TEXT, .required = true,
-      .min = 1, .max = 128 },
+      .min = 1, .max = MAX_KEY_BYTES },
     { 0 },
 };
 
@@ -24,7 +24,8 @@ static const struct field grace_fields[] = {
 };
 
 const struct field detached_fields[] = {
-    { "detached", "Let it outlive this process. no_wait needs this.", .type = FIELD_FLAG },
+    { "detached", "Let it outlive this process, as a server's always do. no_wait needs this.",
+      .type = FIELD_FLAG },
     { 0 },
 };
 
@@ -72,6 +73,15 @@ const struct field wait_fields[] = {
     { 0 },
 };
 
+const struct field await_fields[] = {
+    { .fields = wait_fields },
+    { "states", "Until it is in one of these instead.", FIELD_TEXT, SHAPE_LIST, .max_items = 64,
+      .choices = state_names },
+    { "after_version", "Until its version is above this instead.", FIELD_INTEGER,
+      .max = INT64_MAX },
+    { 0 },
+};
+
 const struct field list_fields[] = {
     { "states", "Any of these. Default: all but removed.", FIELD_TEXT, SHAPE_LIST, .max_items = 64,
       .choices = state_names },
@@ -105,6 +115,8 @@ const struct field update_fields[] = {
 const struct field url_fields[] = {
     { .fields = sandbox_fields },
     { "port", "A TCP port inside.", FIELD_INTEGER, .required = true, .min = 2, .max = UINT16_MAX },
+    { "ttl_ms", "How long a server's URL is good for. Default: an hour.", FIELD_DURATION, .min = 1,
+      .max = 7L * 86400000 },
     { 0 },
 };
 
@@ -120,9 +132,10 @@ static int describe(const struct record *record, json_t *warnings, json_t **out,
 }
 
 /* Nobody would be left to learn that such a sandbox depends on them. */
-static int check_unattended(const json_t *args, struct cloche_error *err)
+static int check_unattended(const struct request *request, struct cloche_error *err)
 {
-    if (get_flag(args, "no_wait") && !get_flag(args, "detached"))
+    if (get_flag(request->args, "no_wait") && !get_flag(request->args, "detached") &&
+        !request->call->principal)
         return error_invalid(err, "no_wait", "a sandbox that is not waited for must be detached");
     return 0;
 }
@@ -131,7 +144,7 @@ CALL_HANDLER(op_create)
 {
     auto_record struct record record = { 0 };
     auto_json json_t *warnings = json_array();
-    if (check_unattended(request->args, err) < 0 ||
+    if (check_unattended(request, err) < 0 ||
         manager_create(request->call, &(struct creation){ request->args, .warnings = warnings },
                        &record, err) < 0)
         return negative(err->code);
@@ -143,16 +156,26 @@ CALL_HANDLER(op_get)
     return describe(request->record, NULL, out, err);
 }
 
-static int read_query(const json_t *args, struct query *query, struct cloche_error *err)
+static unsigned states_of(const json_t *args)
 {
-    *query = (struct query){ .provider = get_text(args, "provider"),
-                             .owner = get_text(args, "owner"),
+    const json_t *states = get_member(args, "states");
+    unsigned mask = 0;
+    for (size_t i = 0; i < json_array_size(states); i++)
+        mask |=
+            1U << (unsigned)text_index(state_names, json_string_value(json_array_get(states, i)));
+    return mask;
+}
+
+static int read_query(const struct request *request, struct query *query, struct cloche_error *err)
+{
+    const struct call *call = request->call;
+    const json_t *args = request->args;
+    *query = (struct query){ .states = states_of(args),
+                             .provider = get_text(args, "provider"),
+                             .owner = call->principal ? call->realm : get_text(args, "owner"),
+                             .unowned = call->principal && !call->realm,
                              .labels = get_member(args, "labels"),
                              .limit = (size_t)get_integer(args, "limit", DEFAULT_PAGE) };
-    const json_t *states = get_member(args, "states");
-    for (size_t i = 0; i < json_array_size(states); i++)
-        query->states |=
-            1U << (unsigned)text_index(state_names, json_string_value(json_array_get(states, i)));
     uint64_t before = 0;
     const char *cursor = get_text(args, "cursor");
     if (cursor && (text_to_u64(cursor, INT64_MAX, &before) < 0 || before == 0))
@@ -165,7 +188,7 @@ CALL_HANDLER(op_list)
 {
     struct query query;
     AUTO(record_list_clear) struct record_list list = { 0 };
-    int r = read_query(request->args, &query, err);
+    int r = read_query(request, &query, err);
     /* One more says whether there is another page. */
     size_t page = query.limit++;
     if (r < 0 || manager_list(request->call->manager, &query, &list, err) < 0)
@@ -185,7 +208,12 @@ CALL_HANDLER(op_list)
 
 CALL_HANDLER(op_update)
 {
-    int r = manager_update(request->call, request->record, request->args, err);
+    auto_json json_t *changes = json_copy((json_t *)request->args);
+    int64_t version = request->call->if_version;
+    int r = !changes || (version && !get_member(changes, "if_version") &&
+                         set_integer(changes, "if_version", version) < 0)
+                ? error_oom(err)
+                : manager_update(request->call, request->record, changes, err);
     return r < 0 ? r : describe(request->record, NULL, out, err);
 }
 
@@ -230,7 +258,12 @@ CALL_HANDLER(op_change)
         get_flag(args, "save")
     };
     struct call call = with_timeout(request);
-    if ((changes[row].change == manager_start && check_unattended(args, err) < 0) ||
+    if (states_of(args) || get_member(args, "after_version")) {
+        int r = manager_await(&call, request->record, states_of(args),
+                              get_integer(args, "after_version", 0), err);
+        return r < 0 ? r : describe(request->record, NULL, out, err);
+    }
+    if ((changes[row].change == manager_start && check_unattended(request, err) < 0) ||
         changes[row].change(&call, request->record, &order, err) < 0)
         return negative(err->code);
     return describe(request->record, warnings, out, err);

@@ -6,7 +6,14 @@
 
 enum { MAX_FORKS = 1000, MAX_CHOSEN_PATHS = 10000 };
 
+const struct field realm_fields[] = {
+    { "owner", "Whose, of those who have keys. Default: the caller's.", FIELD_TEXT, .min = 1,
+      .max = MAX_OWNER_BYTES, .check = check_owner },
+    { 0 },
+};
+
 const struct field image_fields[] = {
+    { .fields = realm_fields },
     { "image", "Its name, or the start of its id.", FIELD_TEXT, .required = true, .min = 1,
       .max = 2 * MAX_PATH_BYTES },
     { 0 },
@@ -18,6 +25,7 @@ static const struct field keep_fields[] = {
 };
 
 static const struct field source_fields[] = {
+    { .fields = realm_fields },
     { "source", "oci:DIR[:TAG], oci-archive:FILE, docker-archive:FILE or rootfs:DIR.", FIELD_NAME,
       .required = true, .min = 1, .max = MAX_PATH_BYTES },
     { 0 },
@@ -48,7 +56,7 @@ const struct field image_remove_fields[] = {
     { 0 },
 };
 
-const struct field name_fields[] = {
+static const struct field name_fields[] = {
     { "name", "Its name.", FIELD_TEXT, .required = true, .min = 1, .max = MAX_NAME_BYTES,
       .check = check_name },
     { 0 },
@@ -60,15 +68,23 @@ static const struct field label_fields[] = {
     { 0 },
 };
 
-const struct field volume_create_fields[] = { { .fields = name_fields },
+const struct field volume_fields[] = { { .fields = name_fields },
+                                       { .fields = realm_fields },
+                                       { 0 } };
+
+const struct field volume_create_fields[] = { { .fields = volume_fields },
                                               { .fields = label_fields },
                                               { 0 } };
 
-const struct field snapshot_fields[] = {
+static const struct field snapshot_name_fields[] = {
     { "snapshot", "The snapshot's name.", FIELD_TEXT, .required = true, .min = 1,
       .max = MAX_NAME_BYTES, .check = check_name },
     { 0 },
 };
+
+const struct field snapshot_fields[] = { { .fields = snapshot_name_fields },
+                                         { .fields = realm_fields },
+                                         { 0 } };
 
 static const struct field naming_fields[] = {
     { .fields = name_fields },
@@ -99,7 +115,7 @@ const struct field snapshot_export_fields[] = { { .fields = snapshot_fields },
                                                 { 0 } };
 const struct field rollback_fields[] = { { .fields = sandbox_fields },
                                          { .fields = disk_only_fields },
-                                         { .fields = snapshot_fields },
+                                         { .fields = snapshot_name_fields },
                                          { .fields = detached_fields },
                                          { 0 } };
 
@@ -128,6 +144,13 @@ const struct field diff_fields[] = {
     { "whole_root", "The root's changes, even if there is a workspace.", .type = FIELD_FLAG },
     { 0 },
 };
+
+STREAM_HANDLER(op_upload)
+{
+    return request->collect
+               ? error_invalid(err, "operation", "workspace.upload takes its input as a stream")
+               : manager_receive_workspace(request->call, out, err);
+}
 
 static int check_branch(const char *key, const json_t *value, struct cloche_error *err)
 {

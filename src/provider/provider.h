@@ -81,6 +81,20 @@ static inline void loan_close(struct loan *loan)
 
 #define auto_loan AUTO(loan_close)
 
+/* A TCP connection to a port inside. The sandbox counts as in use for as long as it is open. */
+struct tunnel {
+    int fd; /* does not block */
+    struct channel held;
+};
+
+#define NO_TUNNEL ((struct tunnel){ .fd = -1, .held.fd = -1 })
+
+static inline void tunnel_close(struct tunnel *tunnel)
+{
+    close_fd(&tunnel->fd);
+    channel_close(&tunnel->held);
+}
+
 enum release { RELEASE_RUNTIME, RELEASE_ALL, RELEASE_ALL_IN_BACKGROUND };
 
 struct provider {
@@ -112,6 +126,9 @@ struct provider {
     /* With freeze "always" or "if-possible" in args, the sandbox stands still meanwhile. */
     int (*borrow)(const struct target *target, const json_t *args, struct loan *out,
                   struct cloche_error *err);
+    /* Unless NULL: connects to the port that args has; -ECONNREFUSED if nothing listens there. */
+    int (*dial)(const struct target *target, const json_t *args, struct tunnel *out,
+                struct cloche_error *err);
     /* Frees what a sandbox that no longer runs has left; ALL includes its disk. Idempotent. */
     int (*release)(const struct target *target, enum release what, int lock_fd,
                    struct cloche_error *err);

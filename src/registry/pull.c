@@ -190,6 +190,7 @@ static int pull(struct puller *self, json_t **out, struct cloche_error *err)
     const struct reference *reference = &self->registry.reference;
     auto_buffer struct buffer text = { 0 };
     auto_json json_t *document = NULL;
+    self->registry.asked_for_credentials = get_flag(self->job->args, "anonymous");
     if (registry_open(&self->registry, get_text(self->job->args, "name"), err) < 0 ||
         get_manifest(self, *reference->digest ? reference->digest : reference->tag, &text, err) <
             0 ||

@@ -23,12 +23,17 @@ int rpc_send_error(struct channel *channel, const struct cloche_error *error)
     return channel_send_buffer(channel, RPC_ERROR, &payload);
 }
 
+void rpc_chunk_head(const struct chunk *chunk, struct buffer *out)
+{
+    put_u32(out, chunk->source);
+    put_u64(out, chunk->offset);
+    put_u64(out, (uint64_t)chunk->time_us);
+}
+
 int rpc_send_chunk(struct channel *channel, const struct chunk *chunk)
 {
     auto_buffer struct buffer head = { 0 };
-    put_u32(&head, chunk->source);
-    put_u64(&head, chunk->offset);
-    put_u64(&head, (uint64_t)chunk->time_us);
+    rpc_chunk_head(chunk, &head);
     struct iovec parts[] = { { head.data, head.size }, { (void *)chunk->data, chunk->size } };
     return head.failed ? -ENOMEM : channel_send_parts(channel, RPC_OUTPUT, parts, 2);
 }

@@ -45,6 +45,8 @@ struct chunk {
 MUST_CHECK int rpc_send_json(struct channel *channel, enum rpc_frame type, const json_t *value);
 MUST_CHECK int rpc_send_request(struct channel *channel, const char *verb, const json_t *args);
 MUST_CHECK int rpc_send_error(struct channel *channel, const struct cloche_error *error);
+/* What goes before its data in a frame. */
+void rpc_chunk_head(const struct chunk *chunk, struct buffer *out);
 MUST_CHECK int rpc_send_chunk(struct channel *channel, const struct chunk *chunk);
 
 /* Reads a frame that holds JSON. An ERROR frame is returned as that error. */

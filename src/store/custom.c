@@ -77,7 +77,8 @@ static int put(struct store *store, struct record *record, int64_t version, int6
                                        "version", (json_int_t)version, "fields", record->fields);
     auto_buffer struct buffer text = { 0 };
     json_write(data, &text);
-    const char *name = record->state == STATE_REMOVED ? NULL : get_text(record->fields, "name");
+    struct qualified whole_name = record_name(record);
+    const char *name = record->state == STATE_REMOVED || !*whole_name.text ? NULL : whole_name.text;
     struct cloche_record stored = { record->id,       name,        buffer_text(&text), revision,
                                     record->sequence, record->held };
     struct cloche_error said = { 0 };
@@ -133,7 +134,7 @@ static bool has_prefix(const struct search *search, const struct record *record)
 
 static bool had_name(const struct search *search, const struct record *record)
 {
-    return text_equal(get_text(record->fields, "name"), search->key);
+    return text_equal(record_name(record).text, search->key);
 }
 
 static int find(struct store *store, const char *key, bool or_removed, struct record *out,

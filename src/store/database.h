@@ -18,3 +18,9 @@ MUST_CHECK int database_open(const char *path, struct migrations migrations, sql
 /* Describes the connection's last failure. */
 MUST_CHECK int database_error(sqlite3 *db, struct cloche_error *err);
 MUST_CHECK int database_run(sqlite3 *db, const char *sql, struct cloche_error *err);
+
+static inline void statement_finalize(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+#define auto_statement AUTO(statement_finalize)

@@ -35,3 +35,9 @@ int store_refuse_key(const char *key, bool ambiguous, struct cloche_error *err)
                : error_typed(err, -ENOENT, "sandbox_not_found",
                              "there is no sandbox '%s'; 'cloche ls' lists them", key);
 }
+
+struct qualified record_name(const struct record *record)
+{
+    const char *name = get_text(record->fields, "name");
+    return qualify(name ? get_text(record->fields, "realm") : NULL, name ? name : "");
+}

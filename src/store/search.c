@@ -18,10 +18,12 @@ static void write_run(const struct query *query, enum state state, struct buffer
                           query->owner ? "owner"
                           : unusual    ? "provider"
                                        : "state");
-    buffer_add_format(sql, "%s.state = '%s' AND %s.sequence < ?1%s%s%s", lead, state_names[state],
-                      lead, query->owner ? " AND owner = ?3" : "",
-                      query->provider ? " AND provider = ?4" : "",
-                      unusual ? " AND provider != 'native'" : "");
+    buffer_add_format(
+        sql, "%s.state = '%s' AND %s.sequence < ?1%s%s%s", lead, state_names[state], lead,
+        query->owner     ? " AND owner = ?3"
+        : query->unowned ? " AND owner IS NULL"
+                         : "",
+        query->provider ? " AND provider = ?4" : "", unusual ? " AND provider != 'native'" : "");
     for (size_t i = 1; i < labels; i++)
         buffer_add_format(
             sql,

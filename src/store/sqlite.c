@@ -1,6 +1,7 @@
 /* The store on SQLite. Values reach SQL only as bound parameters. */
 #include "base/text.h"
 #include "store/database.h"
+#include "store/notes.h"
 #include "store/search.h"
 
 /* Every process that opens the database alone reads the whole log, so it is kept short. */
@@ -20,6 +21,10 @@ static const char *const schema[] = {
     "CREATE TABLE labels(sequence INTEGER, key TEXT, value TEXT, state TEXT,"
     " PRIMARY KEY(sequence, key)) WITHOUT ROWID;"
     "CREATE INDEX by_label ON labels(key, value, state, sequence);",
+
+    "CREATE TABLE notes(kind TEXT, key TEXT, value TEXT NOT NULL, expires_ms INTEGER,"
+    " PRIMARY KEY(kind, key));"
+    "CREATE INDEX by_expiry ON notes(expires_ms) WHERE expires_ms NOT NULL;",
 };
 
 enum statement {
@@ -102,7 +107,8 @@ static int write_row(struct sqlite_store *self, enum statement which, struct rec
         return database_error(self->db, err);
     const char *name = get_text(record->fields, "name");
     bind_text(statement, 1, record->id);
-    bind_text(statement, 2, name);
+    struct qualified whole_name = record_name(record);
+    bind_text(statement, 2, name ? whole_name.text : NULL);
     bind_text(statement, 3, state_names[record->state]);
     bind_text(statement, 4, get_text(record->fields, "provider"));
     bind_text(statement, 5, get_text(record->fields, "owner"));
@@ -265,16 +271,11 @@ static int find(struct store *store, const char *key, bool or_removed, struct re
     return store_refuse_key(key, false, err);
 }
 
-static void finalize(sqlite3_stmt **statement)
-{
-    sqlite3_finalize(*statement);
-}
-
 static int list(struct store *store, const struct query *query, struct record_list *out,
                 struct cloche_error *err)
 {
     struct sqlite_store *self = self_of(store);
-    AUTO(finalize) sqlite3_stmt *search = query->only_held ? NULL : search_prepare(self->db, query);
+    auto_statement sqlite3_stmt *search = query->only_held ? NULL : search_prepare(self->db, query);
     AUTO(reset) sqlite3_stmt *statement = query->only_held ? prepare(self, LIST_HELD) : search;
     if (!statement)
         return database_error(self->db, err);
@@ -319,6 +320,34 @@ static void tidy(struct store *store)
     checkpoint_at(self_of(store), TIDY_AT_PAGES);
 }
 
+static int put_note(struct store *store, const struct note *note, struct cloche_error *err)
+{
+    int r = set_durable(self_of(store), note->durable, err);
+    return r < 0 ? r : notes_put(self_of(store)->db, note, err);
+}
+
+static int get_notes(struct store *store, const char *kind, const char *key, json_t **out,
+                     struct cloche_error *err)
+{
+    return notes_get(self_of(store)->db, kind, key, out, err);
+}
+
+static int purge_notes(struct store *store, struct cloche_error *err)
+{
+    return notes_purge(self_of(store)->db, err);
+}
+
+static int keep_events(struct store *store, struct cloche_error *err)
+{
+    return events_keep(self_of(store)->db, err);
+}
+
+static int get_events(struct store *store, struct event_query *query, json_t **out,
+                      struct cloche_error *err)
+{
+    return events_get(self_of(store)->db, query, out, err);
+}
+
 static void close_store(struct store *store)
 {
     struct sqlite_store *self = self_of(store);
@@ -330,8 +359,10 @@ static void close_store(struct store *store)
 
 int store_open_sqlite(const char *path, struct store **out, struct cloche_error *err)
 {
-    static const struct store_methods methods = { insert, update, store_held, find,
-                                                  list,   purge,  tidy,       close_store };
+    static const struct store_methods methods = { insert,    update,    store_held,  find,
+                                                  list,      purge,     tidy,        close_store,
+                                                  put_note,  get_notes, purge_notes, keep_events,
+                                                  get_events };
     auto_free struct sqlite_store *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);

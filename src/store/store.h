@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "model/home.h"
 #include "model/json.h"
+#include "model/realm.h"
 #include "model/state.h"
 
 struct record {
@@ -19,6 +20,8 @@ struct record {
     json_t *fields;
 };
 
+/* The name that no other has: with its realm, if it has one. "" for none. */
+struct qualified record_name(const struct record *record);
 void record_clear(struct record *record);
 #define auto_record AUTO(record_clear)
 
@@ -34,8 +37,26 @@ struct query {
     unsigned states;      /* bits by enum state; 0 is all but removed */
     const char *provider; /* NULL matches any, here and below */
     const char *owner;
+    bool unowned; /* only those without an owner */
     const json_t *labels;
     int64_t before; /* only sequences below this, unless it is 0 */
+    size_t limit;
+};
+
+/* What is kept of keys, leases, quotas and requests. */
+struct note {
+    const char *kind;
+    const char *key;
+    const json_t *value; /* NULL deletes it */
+    int64_t expires_ms;  /* since 1970; 0 for never */
+    bool durable;
+};
+
+struct event_query {
+    int64_t after; /* a cursor; 0 for the oldest that is kept, and -1 for the newest */
+    bool any_owner;
+    const char *owner;   /* NULL for none */
+    const char *sandbox; /* an id, or NULL for any */
     size_t limit;
 };
 
@@ -65,6 +86,18 @@ struct store_methods {
     /* Housekeeping, for a moment when the caller is waiting for something else. */
     void (*tidy)(struct store *store);
     void (*close)(struct store *store);
+
+    /* A store has all of the rest, or none. */
+    int (*put_note)(struct store *store, const struct note *note, struct cloche_error *err);
+    /* An array of the values under key, or with NULL under all keys, that have not expired. */
+    int (*get_notes)(struct store *store, const char *kind, const char *key, json_t **out,
+                     struct cloche_error *err);
+    int (*purge_notes)(struct store *store, struct cloche_error *err);
+    /* From now on, whoever changes a state also writes an event. */
+    int (*keep_events)(struct store *store, struct cloche_error *err);
+    /* Oldest first. Moves query's cursor on; -ERANGE if events after it are no longer kept. */
+    int (*get_events)(struct store *store, struct event_query *query, json_t **out,
+                      struct cloche_error *err);
 };
 
 MUST_CHECK int store_open_sqlite(const char *path, struct store **out, struct cloche_error *err);

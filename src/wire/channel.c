@@ -43,6 +43,13 @@ bool channel_has_frame(const struct channel *channel)
     return peek(channel, &frame) <= 0;
 }
 
+void channel_feed(struct channel *channel, const void *data, size_t size)
+{
+    buffer_drop_front(&channel->in, channel->consumed);
+    channel->consumed = 0;
+    buffer_add(&channel->in, data, size);
+}
+
 static int socket_error(void)
 {
     return errno == ECONNRESET ? -EPIPE : negative(-errno);

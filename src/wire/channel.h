@@ -30,6 +30,8 @@ void channel_close(struct channel *channel);
 /* Returns 1 with a frame, 0 if none is complete yet, -EPIPE once the peer has left, or -EBADMSG.
  * Descriptors that a peer sends along are discarded. */
 MUST_CHECK int channel_receive(struct channel *channel, struct frame *frame);
+/* For a channel without a descriptor: adds to what it has received. */
+void channel_feed(struct channel *channel, const void *data, size_t size);
 /* Whether a whole frame has been read already, which poll() would not show. */
 bool channel_has_frame(const struct channel *channel);
 

@@ -133,6 +133,10 @@ int direct_exec(const struct target *target, const json_t *args, json_t **out,
     char id[ID_SIZE];
     if (!asked || random_hex(id, sizeof(id)) < 0)
         return error_oom(err);
+    if (get_text(args, "id"))
+        snprintf(id, sizeof(id), "%s", get_text(args, "id"));
+    json_object_del(asked, "id");
+    json_object_del(asked, "resumable");
     if (get_flag(args, "open_stdin") && !driver_of(target)->pretends)
         return error_say(err, -EOPNOTSUPP, "the %s provider cannot keep stdin open; give it whole",
                          target->provider->name);

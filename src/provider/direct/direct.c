@@ -315,5 +315,6 @@ int direct_open(const struct target *target, const char *verb, const json_t *arg
     if (direct_exec(target, args, &command, err) < 0)
         return negative(err->code);
     auto_json json_t *which = json_pack("{s:O}", "command", get_member(command, "id"));
-    return which ? direct_attach(target, which, true, out, err) : error_oom(err);
+    return which ? direct_attach(target, which, !get_flag(args, "resumable"), out, err)
+                 : error_oom(err);
 }

@@ -14,7 +14,6 @@
 #include "model/spec.h"
 
 #define MAX_STATUS_BYTES (8 * MIB)
-#define DEFAULT_RESERVE_BYTES (2 * GIB)
 
 /* A keeper lives long, and needs none of its creator's other variables. */
 static const char *const passed_on[] = { "PATH=",
@@ -232,6 +231,7 @@ const struct provider native_provider = {
     FEATURES_BELOW(SAVED_MEMORY),
     .local = true,
     .borrow = keeper_borrow,
+    .dial = keeper_dial,
     BY_KEEPER,
 };
 
@@ -241,6 +241,7 @@ const struct provider vm_provider = {
     FEATURES_BELOW(VIA),
     .local = true,
     .borrow = keeper_borrow,
+    .dial = keeper_dial,
     BY_KEEPER,
 };
 

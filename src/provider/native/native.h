@@ -25,6 +25,10 @@ MUST_CHECK int keeper_borrow(const struct target *target, const json_t *args, st
 /* Describes a failure to send or receive. */
 MUST_CHECK int keeper_lost(int code, struct cloche_error *err);
 
+/* dial.c */
+MUST_CHECK int keeper_dial(const struct target *target, const json_t *args, struct tunnel *out,
+                           struct cloche_error *err);
+
 /* programs.c: finds one of Cloche's own programs, installed or where it was built. */
 MUST_CHECK int program_find(const char *name, char path[PATH_MAX]);
 /* Describes a failure to start one. */

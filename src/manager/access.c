@@ -1,0 +1,112 @@
+/* Whose sandboxes a caller sees. Another's is as if it were not there. */
+#include "base/text.h"
+#include "manager/storage.h"
+
+bool record_is_visible(const struct call *call, const struct record *record)
+{
+    const struct principal *principal = call->principal;
+    return !principal ||
+           (realm_equal(get_text(record->fields, "owner"), principal_realm(principal)) &&
+            (!*principal->sandbox || text_equal(principal->sandbox, record->id)));
+}
+
+/* The store would also take a name for the start of anybody's id. */
+static int find_exactly(const struct call *call, const char *key, bool or_removed,
+                        struct record *out, struct cloche_error *err)
+{
+    auto_record struct record found = { 0 };
+    int r = WITH_STORE(call->manager, err, find, key, or_removed, &found);
+    if (r == -EINVAL ||
+        (r == 0 && !(record_is_visible(call, &found) &&
+                     (text_equal(found.id, key) || text_equal(record_name(&found).text, key)))))
+        return -ENOENT;
+    if (r == 0) {
+        *out = found;
+        found.fields = NULL;
+    }
+    return r;
+}
+
+struct prefix_search {
+    const char *key;
+    char id[SANDBOX_ID_LENGTH + 1];
+};
+
+/* Ends the search at a second match. */
+static int match_prefix(const struct record *record, void *context)
+{
+    struct prefix_search *search = context;
+    if (!text_after(record->id, search->key))
+        return 0;
+    bool second = *search->id;
+    memcpy(search->id, record->id, sizeof(search->id));
+    return second;
+}
+
+static int find_by_prefix(const struct call *call, const char *key, struct record *out,
+                          struct cloche_error *err)
+{
+    struct prefix_search search = { key };
+    if (strlen(key) >= SANDBOX_ID_LENGTH || key[strspn(key, "0123456789abcdef")])
+        return -ENOENT;
+    int r = records_each_visible(call, match_prefix, &search, err);
+    return r > 0        ? store_refuse_key(key, true, err)
+           : r < 0      ? r
+           : *search.id ? find_exactly(call, search.id, false, out, err)
+                        : -ENOENT;
+}
+
+static int find_visible(const struct call *call, const char *key, bool or_removed,
+                        struct record *out, struct cloche_error *err)
+{
+    struct qualified own = qualify(call->realm, key);
+    int r = find_exactly(call, key, false, out, err);
+    if (r == -ENOENT && call->realm)
+        r = find_exactly(call, own.text, false, out, err);
+    if (r == -ENOENT)
+        r = find_by_prefix(call, key, out, err);
+    if (r == -ENOENT && or_removed)
+        r = find_exactly(call, own.text, true, out, err);
+    return r == -ENOENT ? store_refuse_key(key, false, err) : r;
+}
+
+int manager_find(const struct call *call, const char *key, bool or_removed, struct record *out,
+                 struct cloche_error *err)
+{
+    int r = call->principal ? find_visible(call, key, or_removed, out, err)
+                            : WITH_STORE(call->manager, err, find, key, or_removed, out);
+    return r < 0 ? r : record_probe(call, out, err);
+}
+
+int records_walk(struct manager *manager, struct query query,
+                 int (*visit)(const struct record *record, void *context), void *context,
+                 struct cloche_error *err)
+{
+    enum { FIRST_PAGE = 8, LARGEST_PAGE = 512 };
+    query.states = query.states ? query.states : (1U << STATE_REMOVING) - 1;
+    for (query.limit = FIRST_PAGE;; query.limit = LARGEST_PAGE) {
+        AUTO(record_list_clear) struct record_list page = { 0 };
+        int r = WITH_STORE(manager, err, list, &query, &page);
+        for (size_t i = 0; r == 0 && i < page.count; i++)
+            if ((r = visit(&page.items[i], context)) < 0)
+                return error_oom(err);
+        if (r != 0 || page.count < query.limit)
+            return r;
+        query.before = page.items[page.count - 1].sequence;
+    }
+}
+
+int records_each(struct manager *manager, int (*visit)(const struct record *record, void *context),
+                 void *context, struct cloche_error *err)
+{
+    return records_walk(manager, (struct query){ 0 }, visit, context, err);
+}
+
+int records_each_visible(const struct call *call,
+                         int (*visit)(const struct record *record, void *context), void *context,
+                         struct cloche_error *err)
+{
+    struct query query = { .owner = call->principal ? call->realm : NULL,
+                           .unowned = call->principal && !call->realm };
+    return records_walk(call->manager, query, visit, context, err);
+}

@@ -1,0 +1,187 @@
+/* Leases: a group of sandboxes that is removed when its holder stops renewing. One that has lapsed
+ * is kept until its sandboxes have gone, so a server that is killed meanwhile forgets none. */
+#include "base/random.h"
+#include "base/text.h"
+#include "manager/storage.h"
+
+#define KIND "lease"
+enum { MAX_LEASES_PER_OWNER = 10000, PURGE_INTERVAL_MS = 60000 };
+
+static bool has_lapsed(const json_t *lease)
+{
+    return get_flag(lease, "ended") || get_integer(lease, "expires_ms", 0) <= clock_wall_ms();
+}
+
+static int describe(const json_t *lease, json_t **out, struct cloche_error *err)
+{
+    *out = json_pack("{s:O,s:O,s:O,s:o}", "id", json_object_get(lease, "id"), "owner",
+                     json_object_get(lease, "owner"), "ttl_ms", json_object_get(lease, "ttl_ms"),
+                     "expires_at", time_to_json(get_integer(lease, "expires_ms", 0)));
+    return *out ? 0 : error_oom(err);
+}
+
+static int find(const struct call *call, const char *id, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *lease = NULL;
+    int r = note_read(call->manager, KIND, id, &lease, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    if (r == 0 && !has_lapsed(lease) && realm_equal(get_text(lease, "owner"), call->realm)) {
+        *out = take_ptr(&lease);
+        return 0;
+    }
+    error_typed(err, -ENOENT, "lease_not_found", "there is no lease '%s'; it may have lapsed", id);
+    return negative(error_blame(err, "lease"));
+}
+
+int lease_check(const struct call *call, const char *id, struct cloche_error *err)
+{
+    auto_json json_t *lease = NULL;
+    return id ? find(call, id, &lease, err) : 0;
+}
+
+/* A power cut that loses a renewal also ends with a start of the server, which renews them all. */
+static int renew(struct manager *manager, json_t *lease, bool durable, struct cloche_error *err)
+{
+    int64_t expires_ms = clock_wall_ms() + get_integer(lease, "ttl_ms", 0);
+    return set_integer(lease, "expires_ms", expires_ms) < 0
+               ? error_oom(err)
+               : note_write(manager,
+                            (struct note){ KIND, get_text(lease, "id"), lease, 0, durable }, err);
+}
+
+static int read_own(const struct call *call, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *all = NULL;
+    auto_json json_t *own = json_array();
+    int r = notes_read(call->manager, KIND, &all, err);
+    for (size_t i = 0; r == 0 && i < json_array_size(all); i++) {
+        const json_t *lease = json_array_get(all, i);
+        json_t *shown = NULL;
+        if (!has_lapsed(lease) && realm_equal(get_text(lease, "owner"), call->realm) &&
+            (describe(lease, &shown, err) < 0 || add_item(own, shown) < 0))
+            return error_oom(err);
+    }
+    if (r == 0)
+        *out = take_ptr(&own);
+    return r;
+}
+
+MANAGER_TASK(task_lease_create)
+{
+    char id[SANDBOX_ID_LENGTH + 1];
+    auto_json json_t *own = NULL;
+    if (read_own(call, &own, err) < 0)
+        return negative(err->code);
+    if (json_array_size(own) >= MAX_LEASES_PER_OWNER)
+        return error_typed(err, -EAGAIN, "quota_exceeded", "an owner may have %d leases; end some",
+                           MAX_LEASES_PER_OWNER);
+    auto_json json_t *lease = random_hex(id, sizeof(id)) < 0
+                                  ? NULL
+                                  : json_pack("{s:s,s:s?,s:O}", "id", id, "owner", call->realm,
+                                              "ttl_ms", get_member(args, "ttl_ms"));
+    int r = renew(call->manager, lease, true, err);
+    return r < 0 ? r : describe(lease, out, err);
+}
+
+MANAGER_TASK(task_lease_list)
+{
+    auto_json json_t *own = NULL;
+    int r = read_own(call, &own, err);
+    return r == 0 && !(*out = json_pack("{s:O}", "items", own)) ? error_oom(err) : r;
+}
+
+MANAGER_TASK(task_lease_get)
+{
+    auto_json json_t *lease = NULL;
+    int r = find(call, get_text(args, "lease"), &lease, err);
+    return r < 0 ? r : describe(lease, out, err);
+}
+
+static int lock_and_find(const struct call *call, const char *id, json_t **out,
+                         struct cloche_error *err)
+{
+    auto_close int lock_fd = lease_check(call, id, err) < 0 ? -1 : note_lock(call, id, err);
+    return lock_fd < 0 || find(call, id, out, err) < 0 ? negative(err->code) : take_fd(&lock_fd);
+}
+
+MANAGER_TASK(task_lease_renew)
+{
+    auto_json json_t *lease = NULL;
+    auto_close int lock_fd = lock_and_find(call, get_text(args, "lease"), &lease, err);
+    if (lock_fd < 0)
+        return lock_fd;
+    if (get_member(args, "ttl_ms") &&
+        json_object_set(lease, "ttl_ms", get_member(args, "ttl_ms")) < 0)
+        return error_oom(err);
+    int r = renew(call->manager, lease, false, err);
+    return r < 0 ? r : describe(lease, out, err);
+}
+
+struct members {
+    const char *lease;
+    json_t *sandboxes;
+};
+
+static int add_member(const struct record *record, void *context)
+{
+    struct members *members = context;
+    return text_equal(get_text(record->fields, "lease"), members->lease)
+               ? add_item(members->sandboxes, json_pack("{s:s}", "id", record->id))
+               : 0;
+}
+
+/* With its lock. Whoever adds a sandbox meanwhile looks at the lease again afterwards. */
+static int end(struct manager *manager, json_t *lease, struct cloche_error *err)
+{
+    const char *id = get_text(lease, "id");
+    const char *owner = get_text(lease, "owner");
+    auto_json json_t *sandboxes = json_array();
+    struct query own = { .owner = owner, .unowned = !owner };
+    if (set_member(lease, "ended", json_true()) < 0)
+        return error_oom(err);
+    if (note_write(manager, (struct note){ KIND, id, lease }, err) < 0 ||
+        records_walk(manager, own, add_member, &(struct members){ id, sandboxes }, err) < 0 ||
+        manager_remove_each(&(struct call){ manager, "lease", -1 }, sandboxes, true, NULL, err) < 0)
+        return negative(err->code);
+    return note_write(manager, (struct note){ KIND, id }, err);
+}
+
+MANAGER_TASK(task_lease_remove)
+{
+    auto_json json_t *lease = NULL;
+    auto_close int lock_fd = lock_and_find(call, get_text(args, "lease"), &lease, err);
+    return lock_fd < 0 || end(call->manager, lease, err) < 0 ? negative(err->code)
+                                                             : describe(lease, out, err);
+}
+
+static int end_if_lapsed(struct manager *manager, const char *id, struct cloche_error *err)
+{
+    auto_json json_t *lease = NULL;
+    auto_close int lock_fd = note_lock(&(struct call){ manager, NULL, -1 }, id, err);
+    int r = lock_fd < 0 ? lock_fd : note_read(manager, KIND, id, &lease, err);
+    return r == -ENOENT ? 0 : r == 0 && has_lapsed(lease) ? end(manager, lease, err) : r;
+}
+
+int manager_tend(struct manager *manager, struct cloche_error *err)
+{
+    auto_json json_t *all = NULL;
+    int r = notes_read(manager, KIND, &all, err);
+    for (size_t i = 0; i < json_array_size(all); i++)
+        if (has_lapsed(json_array_get(all, i)) &&
+            end_if_lapsed(manager, get_text(json_array_get(all, i), "id"), err) < 0)
+            r = negative(err->code);
+    if (r < 0 || clock_now_ms() - manager->purged_ms < PURGE_INTERVAL_MS)
+        return r;
+    manager->purged_ms = clock_now_ms();
+    return WITH_STORE(manager, err, purge_notes);
+}
+
+int leases_restart(struct manager *manager, struct cloche_error *err)
+{
+    auto_json json_t *all = NULL;
+    int r = notes_read(manager, KIND, &all, err);
+    for (size_t i = 0; r == 0 && i < json_array_size(all); i++)
+        r = renew(manager, json_array_get(all, i), false, err);
+    return r;
+}

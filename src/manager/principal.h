@@ -1,0 +1,62 @@
+/* Who calls through a server, and what the operator lets such callers reach. */
+#pragma once
+
+#include "model/home.h"
+#include "model/policy.h"
+#include "model/realm.h"
+
+/* Each is something of the host's. */
+struct grants {
+    bool host_image;
+    bool host_ports;
+    bool shell;
+    bool shared_images;        /* owners may start from the operator's */
+    bool registry_credentials; /* and pull with the operator's */
+    enum net_mode network;     /* the widest */
+    const json_t *folders;     /* of {path, read_only}, without symlinks */
+    const json_t *registries;  /* of names, or "*" */
+};
+
+struct service {
+    struct grants grants;
+    const char *domain;    /* under which ports have host names, or NULL */
+    _Atomic bool stopping; /* so a call that is cancelled may well have a caller still */
+};
+
+enum { KEY_ID_LENGTH = 12 };
+
+struct principal {
+    const struct service *service;
+    const char *origin;              /* SCHEME://HOST, as the caller reaches the server */
+    char owner[MAX_OWNER_BYTES + 1]; /* "" for the operator */
+    char key_id[KEY_ID_LENGTH + 1];
+    /* Of a token. */
+    int64_t expires_ms;
+    char sandbox[SANDBOX_ID_LENGTH + 1]; /* the only one that it reaches, or "" */
+    uint16_t port;                       /* the only thing of that which it reaches, or 0 */
+};
+
+static inline const char *principal_realm(const struct principal *principal)
+{
+    return *principal->owner ? principal->owner : NULL;
+}
+
+static inline bool principal_is_operator(const struct principal *principal)
+{
+    return !*principal->owner && !principal->expires_ms;
+}
+
+/* 0 is no limit. Each counts the sandboxes that are running or frozen. */
+struct capacity {
+    int64_t sandboxes;
+    int64_t memory_bytes;   /* the sum of their limits */
+    int64_t min_free_bytes; /* of the machine's real memory */
+    int64_t queue_length;   /* how many starts may wait for room; 0 is none */
+    int64_t queue_timeout_ms;
+    int64_t quota_sandboxes; /* for an owner who has no quota of its own */
+    int64_t quota_memory_bytes;
+};
+
+/* Where the signed URLs of ports are: under this path, or with this parameter. */
+#define SIGNED_PATH "/api/v1/proxy/"
+#define SIGNED_PARAMETER "cloche_token"

@@ -1,0 +1,68 @@
+/* What a server needs of the manager, beyond the operations. */
+#pragma once
+
+#include "manager/manager.h"
+
+/* From now on, records follow their sandboxes at once, and starts wait for room. Leases get their
+ * time afresh, since nobody could renew them. */
+MUST_CHECK int manager_serve(struct manager *manager, const struct capacity *capacity,
+                             struct cloche_error *err);
+/* Ends the leases that have lapsed, and forgets what has expired. */
+MUST_CHECK int manager_tend(struct manager *manager, struct cloche_error *err);
+
+struct load {
+    int64_t sandboxes;
+    int64_t memory_bytes;
+    int64_t waiting;
+};
+
+MUST_CHECK int manager_load(struct manager *manager, struct load *out, struct cloche_error *err);
+
+/* uploads.c */
+
+/* A file without a name, on the home's disk. */
+MUST_CHECK int manager_open_scratch(struct manager *manager, struct cloche_error *err);
+/* Fails once that disk is down to its reserve. */
+MUST_CHECK int home_check_room(const struct manager *manager, struct cloche_error *err);
+/* Takes a tree, and ends with what a spec calls it. */
+MUST_CHECK int manager_receive_workspace(const struct call *call, struct stream **out,
+                                         struct cloche_error *err);
+
+/* keys.c */
+
+/* Fills in who has this key or token. Its service and origin are left as they are. */
+MUST_CHECK int manager_authenticate(struct manager *manager, const char *credential,
+                                    struct principal *out, struct cloche_error *err);
+/* Fails once the key has been revoked, or the token has expired. */
+MUST_CHECK int manager_reauthenticate(struct manager *manager, const struct principal *principal,
+                                      struct cloche_error *err);
+/* Makes the operator's key, if this home has never had any. Else *out stays NULL. */
+MUST_CHECK int manager_first_key(struct manager *manager, json_t **out, struct cloche_error *err);
+/* Whether text has something in it that is shaped like a key or a token. */
+bool text_has_credential(const char *text);
+
+/* notes.c */
+
+/* -ENOENT, which is not described in err, if there is none. */
+MUST_CHECK int note_read(struct manager *manager, const char *kind, const char *key, json_t **out,
+                         struct cloche_error *err);
+MUST_CHECK int notes_read(struct manager *manager, const char *kind, json_t **out,
+                          struct cloche_error *err);
+MUST_CHECK int note_write(struct manager *manager, struct note note, struct cloche_error *err);
+/* Waits for whoever else is at work on key, which starts with 16 hex digits. Returns a descriptor
+ * that holds the lock. */
+MUST_CHECK int note_lock(const struct call *call, const char *key, struct cloche_error *err);
+
+/* hashes.c */
+
+enum { HASH_HEX_SIZE = 65 };
+
+struct hash_hex {
+    char text[HASH_HEX_SIZE];
+};
+
+struct hash_hex sha256_hex(const void *data, size_t size);
+/* key has up to 64 bytes. */
+struct hash_hex hmac_sha256_hex(const char *key, const char *message);
+/* In a time that does not depend on where they differ. */
+bool secrets_equal(const char *a, const char *b);
