@@ -1,0 +1,87 @@
+/* What every door of the server shares: who is calling, and how it is answered and noted. */
+#pragma once
+
+#include "manager/serving.h"
+#include "ops/ops.h"
+#include "server/http/http.h"
+
+struct server {
+    struct manager *manager;
+    struct service service;
+    struct http_server *http;
+    const char *public_url; /* or NULL */
+    int64_t max_body_bytes;
+    int64_t max_upload_bytes;
+    bool quiet;
+    json_t *openapi;
+    struct parking *parking;
+    pthread_mutex_t mutex; /* for the two below, and the log */
+    json_t *tallies;
+    uint64_t dropped_lines;
+};
+
+/* One exchange, as the doors see it. */
+struct visit {
+    struct server *server;
+    struct exchange *exchange;
+    const char *label; /* for the log and the metrics: an operation's name, or a door's */
+    char origin[320];
+    char caller[32];
+    struct principal principal;
+    struct call call;
+    int64_t checked_ms;        /* when its key was last known to be good */
+    struct cloche_error error; /* its code is 0 unless it was refused */
+    /* How its door words a refusal. */
+    void (*refuse)(struct visit *visit, const struct cloche_error *error);
+    struct buffer body;
+    void (*on_body)(struct visit *visit);
+    void *work; /* its door's */
+    void (*release)(void *work);
+};
+
+static inline struct visit *visit_of(const struct exchange *exchange)
+{
+    return exchange->state;
+}
+
+/* visit.c */
+
+/* NULL if there is no memory. */
+struct visit *visit_begin(struct exchange *exchange);
+void visit_finish(struct exchange *exchange);
+/* What follows "Bearer" in its Authorization, or NULL. */
+const char *visit_bearer(const struct visit *visit);
+/* credential may be NULL. */
+MUST_CHECK int visit_authenticate(struct visit *visit, const char *credential,
+                                  struct cloche_error *err);
+/* For a long one: fails once its key is revoked, or its token has expired. */
+MUST_CHECK int visit_recheck(struct visit *visit, struct cloche_error *err);
+/* When a long one should next look up from its wait. */
+int64_t visit_next_beat(const struct visit *visit);
+/* Has its call end when the client leaves. See http_cancel_fd(). */
+MUST_CHECK int visit_watch_client(struct visit *visit, bool resumable, struct cloche_error *err);
+/* Zeroed memory that release, unless it is NULL, is given at the end. */
+void *visit_new_work(struct visit *visit, size_t size, void (*release)(void *work));
+/* Reads the whole body into body, and goes on with then. */
+void visit_collect(struct visit *visit, void (*then)(struct visit *visit));
+/* Whether a page of another origin has had a browser send it. */
+bool visit_is_foreign(const struct visit *visit);
+
+/* answers.c */
+
+void visit_answer(struct visit *visit, unsigned status, const json_t *value);
+/* Adds the headers that keep a reply from being cached, or taken for a page. */
+void visit_guard_reply(struct visit *visit);
+void visit_refuse(struct visit *visit, const struct cloche_error *error);
+void refuse_as_problem(struct visit *visit, const struct cloche_error *error);
+unsigned error_status(const struct cloche_error *error);
+/* As in RFC 9457. */
+json_t *problem_describe(const struct visit *visit, const struct cloche_error *error);
+
+/* log.c: a line of JSON on stderr. Takes over fields, which may be NULL. */
+void server_log(struct server *server, const char *level, const char *message, json_t *fields);
+void visit_log(const struct visit *visit);
+
+/* metrics.c */
+void visit_count(const struct visit *visit);
+MUST_CHECK int metrics_answer(struct visit *visit, struct cloche_error *err);

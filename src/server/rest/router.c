@@ -1,0 +1,62 @@
+/* From a method and a path to an operation. It splits the path before it undoes any escape. */
+#include "base/text.h"
+#include "server/rest/internal.h"
+
+/* With args NULL, only returns whether it matches. */
+static int match(const char *pattern, const char *path, json_t *args)
+{
+    while (*pattern == '/' && *path == '/') {
+        size_t wanted = strcspn(++pattern, "/");
+        size_t given = strcspn(++path, "/");
+        if (*pattern == '{' ? given == 0 : wanted != given || memcmp(pattern, path, given) != 0)
+            return 0;
+        auto_buffer struct buffer value = { 0 };
+        if (*pattern == '{' && args &&
+            (http_decode(path, given, false, &value) < 0 ||
+             json_object_setn_new(args, pattern + 1, wanted - 2,
+                                  bytes_to_json(value.data, value.size)) < 0))
+            return -EINVAL;
+        pattern += wanted;
+        path += given;
+    }
+    return !*pattern && !*path;
+}
+
+/* A WebSocket always starts as a GET. */
+static bool takes(const struct operation *operation, const struct exchange *exchange)
+{
+    if (http_wants_websocket(exchange) && operation->commands)
+        return true;
+    return route_has_method(operation,
+                            text_equal(exchange->method, "HEAD") ? "GET" : exchange->method);
+}
+
+static int refuse_method(struct errand *self, struct buffer *allowed, struct cloche_error *err)
+{
+    const char *list = buffer_text(allowed) ? (char *)allowed->data : "";
+    error_typed(err, -EINVAL, "method_not_allowed", "this path takes %s", list);
+    visit_refuse(self->visit, err);
+    http_add_header(self->visit->exchange, "Allow", "%s", list);
+    return -EINVAL;
+}
+
+int route_find(struct errand *self, const char *path, struct cloche_error *err)
+{
+    auto_buffer struct buffer allowed = { 0 };
+    for (const struct operation *each = operations; each->name; each++) {
+        if (!match(route_path(each), path, NULL))
+            continue;
+        if (takes(each, self->visit->exchange)) {
+            self->operation = each;
+            return match(route_path(each), path, self->args) < 0
+                       ? error_say(err, -EINVAL, "the path has a broken escape; write %% as %%25")
+                       : 0;
+        }
+        buffer_add_format(&allowed, "%s%.*s", allowed.size ? ", " : "",
+                          (int)strcspn(each->route, " "), each->route);
+    }
+    return allowed.size
+               ? refuse_method(self, &allowed, err)
+               : error_typed(err, -ENOENT, "route_not_found",
+                             "there is no such route; " API_PREFIX "/openapi.json lists them");
+}
