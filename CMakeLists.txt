@@ -57,16 +57,22 @@ cloche_folder(manager USES provider_native provider_mock image store cloche_md)
 cloche_folder(ops USES manager)
 cloche_folder(transfer USES ops files)
 cloche_folder(library USES transfer)
+cloche_folder(remote USES ops files cloche_curl cloche_archive EXCEPT main.c)
+cloche_folder(mcp USES ops)
 cloche_folder(server/http USES model cloche_md cloche_http)
 cloche_folder(server/door USES server_http ops)
 cloche_folder(server/rest USES server_door)
-cloche_folder(cli USES transfer EXCEPT main.c no_dlopen.c)
+cloche_folder(server/proxy USES server_door cloche_llhttp)
+cloche_folder(server/mcp USES server_rest mcp)
+cloche_folder(server USES server_mcp server_proxy EXCEPT main.c)
+cloche_folder(cli USES transfer mcp EXCEPT main.c no_dlopen.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
 
 set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c
-  src/server/rest/openapi.c PROPERTIES
+  src/server/rest/openapi.c src/server/announce.c src/mcp/protocol.c src/remote/trip.c
+  PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
 add_executable(filter-compiler src/isolation/filter_compiler.c)
@@ -101,6 +107,12 @@ cloche_embed(server_rest openapi_base src/server/rest/openapi.json)
 
 add_executable(cloche-shell src/shell/main.c)
 target_link_libraries(cloche-shell PRIVATE shell)
+
+add_executable(cloche-serve src/server/main.c)
+target_link_libraries(cloche-serve PRIVATE server)
+
+add_executable(cloche-remote src/remote/main.c)
+target_link_libraries(cloche-remote PRIVATE remote)
 
 add_executable(cloche-vm src/vm/main.c)
 target_link_libraries(cloche-vm PRIVATE vm)

@@ -130,3 +130,14 @@ void text_one_line(char *out, size_t out_size, const void *data, size_t size)
     }
     text_printable(out, out_size, joined, length);
 }
+
+size_t utf8_unfinished(const uint8_t *data, size_t size)
+{
+    for (size_t back = 1; back <= LESSER(size, 3); back++) {
+        uint8_t byte = data[size - back];
+        size_t length = byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : 2;
+        if ((byte & 0xc0) != 0x80)
+            return byte >= 0xc2 && byte <= 0xf4 && back < length ? back : 0;
+    }
+    return 0;
+}

@@ -38,3 +38,5 @@ void text_one_line(char *out, size_t out_size, const void *data, size_t size);
 /* The length of the well-formed character at the start of data, or 0. */
 size_t utf8_character(const uint8_t *data, size_t size);
 bool utf8_is_valid(const void *data, size_t size);
+/* How many bytes at the end are the start of a character that has more. */
+size_t utf8_unfinished(const uint8_t *data, size_t size);

@@ -179,6 +179,7 @@ VERB(verb_signal);
 /* observe.c */
 VERB(verb_logs);
 VERB(verb_metrics);
+VERB(verb_events);
 /* files.c */
 VERB(verb_cp);
 VERB(verb_fs_read);
@@ -188,6 +189,9 @@ VERB(verb_fs_find);
 VERB(verb_fs_watch);
 VERB(verb_fs_each);
 /* storage.c */
+/* Calls the verb's operation with each operand as key, and prints each result's member shown. */
+MUST_CHECK int cli_discard(struct cli *cli, const char *key, const char *shown,
+                           struct cloche_error *err);
 VERB(verb_make);
 VERB(verb_import);
 VERB(verb_export);
@@ -210,3 +214,11 @@ VERB(verb_doctor);
 VERB(verb_gc);
 VERB(verb_providers);
 VERB(verb_vm_setup);
+/* serving.c */
+VERB(verb_serve);
+VERB(verb_mcp);
+/* tenancy.c */
+VERB(verb_issue);
+VERB(verb_roll);
+VERB(verb_revoke);
+VERB(verb_quota);

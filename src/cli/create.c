@@ -42,15 +42,18 @@ static int separate_main(struct cli *cli, bool wanted, struct cloche_error *err)
 static int create(struct cli *cli, bool with_main, struct cloche_error *err)
 {
     auto_json json_t *sandbox = NULL;
+    bool batch = get_member(cli->args, "count");
+    cli->lasting = batch;
     if (separate_main(cli, with_main, err) < 0 ||
         option_store(cli->args, "detached", json_true(), err) < 0 ||
-        cli_call(cli, "sandbox.create", &sandbox, err) < 0)
+        cli_call(cli, batch ? "sandbox.create_batch" : "sandbox.create", &sandbox, err) < 0)
         return negative(err->code);
-    cli_say_warnings(cli, sandbox);
+    const json_t *items = get_member(sandbox, "items");
+    cli_say_warnings(cli, batch ? json_array_get(items, 0) : sandbox);
     if (cli->json)
-        cli_print_json(sandbox);
-    else
-        puts(get_text(sandbox, "id"));
+        cli_print_json(batch ? items : sandbox);
+    for (size_t i = 0; !cli->json && i < (batch ? json_array_size(items) : 1); i++)
+        puts(get_text(batch ? json_array_get(items, i) : sandbox, "id"));
     return 0;
 }
 

@@ -1,6 +1,8 @@
 /* The flags. Names are kept for good once released. Defaults are in brackets. */
 #include "cli/flags.h"
 
+#include "model/serve.h"
+
 const struct option spec_flags[] = {
     { "cpus", 0, "N", "cpus", set_decimal_option, "CPU time, such as 2 or 0.5 (a fair share)" },
     { "memory", 'm', "SIZE", "memory_bytes", set_mebibytes_option, "Memory (2GiB)" },
@@ -81,6 +83,7 @@ const struct option identity_flags[] = {
     { "label", 'l', "KEY=VALUE", "labels", add_label, "A label to find it by" },
     { "metadata", 0, "JSON", "metadata", set_json_option, "Anything to keep with it" },
     { "owner", 0, "OWNER", "owner", set_text_option, "Whose it is" },
+    { "lease", 0, "ID", "lease", set_text_option, "On a server: remove it when this lease lapses" },
     { "rm", 0, NULL, "ephemeral", set_flag_option, "Remove it when it ends" },
     { 0 },
 };
@@ -346,5 +349,88 @@ const struct option mock_event_flags[] = {
     { "stdout", 0, "TEXT", "stdout", set_text_option, "What it writes there" },
     { "stderr", 0, "TEXT", "stderr", set_text_option, "What it writes there" },
     { "exit-code", 0, "N", "exit_code", set_count_option, "What it exits with (0)" },
+    { 0 },
+};
+
+const struct option count_flags[] = {
+    { "count", 'n', "N", "count", set_count_option,
+      "Make this many, or none; they get NAME-1 and so on" },
+    { 0 },
+};
+
+const struct option await_flags[] = {
+    { "state", 0, "STATE", "states", add_choice, "Until they are in this state instead" },
+    { 0 },
+};
+
+const struct option ttl_flags[] = {
+    { "ttl", 0, "DURATION", "ttl_ms", set_duration_option, "How long it is good for" },
+    { 0 },
+};
+
+const struct option cursor_flags[] = {
+    { "cursor", 0, "CURSOR", "cursor", set_text_option, "Start after this event (now)" },
+    { 0 },
+};
+
+const struct option realm_flags[] = {
+    { "owner", 0, "OWNER", "owner", set_text_option,
+      "Among a key's owner's, and not the operator's" },
+    { 0 },
+};
+
+const struct option key_flags[] = {
+    { "owner", 0, "OWNER", "owner", set_text_option, "Whose it is (the operator's)" },
+    { "name", 0, "NAME", "name", set_text_option, "What to know it by" },
+    { 0 },
+};
+
+const struct option quota_flags[] = {
+    { "sandboxes", 0, "N", "max_sandboxes", set_count_option,
+      "Running or paused at once; 0 is no limit" },
+    { "memory", 'm', "SIZE", "max_memory_bytes", set_mebibytes_option,
+      "The sum of their limits; 0 is no limit" },
+    { 0 },
+};
+
+const struct option mcp_flags[] = {
+    { "sandbox", 0, "SANDBOX", "sandbox", set_text_option, "Work in this one, and make none" },
+    { 0 },
+};
+
+const struct option serve_flags[] = {
+    { "listen", 0, "ADDRESS", "listen", add_word, "HOST:PORT or unix:PATH (" DEFAULT_LISTEN ")" },
+    { "tls-cert", 0, "FILE", "tls_certificate", set_text_option, "Serve HTTPS with this chain" },
+    { "tls-key", 0, "FILE", "tls_key", set_text_option, "And this key" },
+    { "public-url", 0, "URL", "public_url", set_text_option,
+      "How callers reach it, behind a proxy" },
+    { "domain", 0, "NAME", "domain", set_text_option, "Give ports the host names PORT-ID.NAME" },
+    { "allow", 0, "WHAT[,WHAT]", "allow", add_words,
+      "host-image, host-ports, shell, network-non-local, network-all, shared-images, "
+      "registry-credentials" },
+    { "allow-folder", 0, "DIR[:ro]", "folders", add_word, "For binds, workspaces and images" },
+    { "allow-registry", 0, "HOST[,HOST]", "registries", add_words,
+      "To pull from, such as docker.io, or *" },
+    { "max-sandboxes", 0, "N", "max_sandboxes", set_count_option,
+      "Running or frozen at once (no limit)" },
+    { "max-memory", 0, "SIZE", "max_memory_bytes", set_mebibytes_option,
+      "The sum of their limits (8 times the RAM)" },
+    { "min-free-memory", 0, "SIZE", "min_free_bytes", set_mebibytes_option,
+      "Start none below this (5% of the RAM, up to 1GiB)" },
+    { "queue", 0, "N", "queue_length", set_count_option, "Starts that may wait for room (256)" },
+    { "queue-timeout", 0, "DURATION", "queue_timeout_ms", set_duration_option,
+      "How long each may (30s)" },
+    { "quota-sandboxes", 0, "N", "quota_sandboxes", set_count_option, "For each owner (no limit)" },
+    { "quota-memory", 0, "SIZE", "quota_memory_bytes", set_mebibytes_option,
+      "For each owner (no limit)" },
+    { "max-body", 0, "SIZE", "max_body_bytes", set_bytes_option, "Of JSON (24MiB)" },
+    { "max-upload", 0, "SIZE", "max_upload_bytes", set_bytes_option,
+      "Of a file, a tree or an archive (64GiB)" },
+    { "max-connections", 0, "N", "max_connections", set_count_option, "For each address (4096)" },
+    { "client-timeout", 0, "DURATION", "client_timeout_ms", set_duration_option,
+      "With a client that stalls (30s)" },
+    { "grace", 0, "DURATION", "grace_ms", set_duration_option,
+      "For the calls in hand, at a stop (10s)" },
+    { "quiet", 'q', NULL, "quiet", set_flag_option, "Log only errors" },
     { 0 },
 };

@@ -1,4 +1,4 @@
-/* cloche logs and cloche metrics. */
+/* cloche logs, metrics and events. */
 #include <stdio.h>
 
 #include "cli/cli.h"
@@ -57,4 +57,22 @@ VERB(verb_metrics)
     else if (r == 0)
         print_metrics(cli, metrics);
     return r;
+}
+
+static void print_event(const struct cli *cli, const json_t *event)
+{
+    (void)cli;
+    const char *name = get_text(event, "name");
+    const char *reason = get_text(event, "reason");
+    if (!get_flag(event, "ready"))
+        printf("%s %s %s %s%s%s\n", get_text(event, "time"), get_text(event, "sandbox"),
+               name ? name : "-", get_text(event, "state"), reason ? " " : "",
+               reason ? reason : "");
+}
+
+VERB(verb_events)
+{
+    cli->lasting = true;
+    int r = cli_set_operand(cli, "sandbox", 0, err);
+    return r < 0 ? r : cli_print_stream(cli, "event.list", true, print_event, err);
 }

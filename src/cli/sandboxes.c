@@ -58,7 +58,10 @@ VERB(verb_ls)
     json_array_foreach(all, i, sandbox) {
         fputs(get_text(sandbox, "id"), stdout);
         if (!quiet) {
-            printf("  %-20s  %-8s  %.19sZ  ", text_or_dash(sandbox, "name"),
+            /* As this caller has to spell it. */
+            const char *realm =
+                cli->call.remote || !get_text(sandbox, "name") ? NULL : get_text(sandbox, "realm");
+            printf("  %-20s  %-8s  %.19sZ  ", qualify(realm, text_or_dash(sandbox, "name")).text,
                    get_text(sandbox, "state"), get_text(sandbox, "created_at"));
             print_origin(sandbox);
         }

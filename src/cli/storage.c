@@ -103,25 +103,30 @@ VERB(verb_describe)
     return 0;
 }
 
-VERB(verb_discard)
+int cli_discard(struct cli *cli, const char *key, const char *shown, struct cloche_error *err)
 {
     auto_json json_t *removed = json_array();
     int status = 0;
     for (int i = 0; i < cli->operand_count; i++) {
         json_t *result = NULL;
-        if (set_operand(cli, subject(cli), i, err) < 0 ||
+        if (set_operand(cli, key, i, err) < 0 ||
             cli_call(cli, cli->verb->operation, &result, err) < 0) {
             cli_say("%s", err->message);
             status = EXIT_CLOCHE;
             continue;
         }
         if (!cli->json)
-            puts(get_text(result, "name"));
+            puts(get_text(result, shown));
         add_item(removed, result);
     }
     if (cli->json)
         cli_print_json(removed);
     return status;
+}
+
+VERB(verb_discard)
+{
+    return cli_discard(cli, subject(cli), "name", err);
 }
 
 VERB(verb_prune)

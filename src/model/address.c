@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+
 struct range {
     struct address network;
     unsigned prefix;
@@ -170,4 +172,14 @@ struct endpoint endpoint_from_socket(const struct sockaddr *address)
     else
         memcpy(endpoint.address.bytes, &copy.v6.sin6_addr, 16);
     return endpoint;
+}
+
+bool host_is_loopback(const char *host)
+{
+    char name[256];
+    snprintf(name, sizeof(name), "%.*s",
+             (int)(*host == '[' ? strcspn(host, "]") + 1 : strcspn(host, ":")), host);
+    struct in_addr address;
+    return strcasecmp(name, "localhost") == 0 || text_equal(name, "[::1]") ||
+           (inet_pton(AF_INET, name, &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
 }

@@ -77,3 +77,6 @@ static inline int address_family(const struct address *address)
 {
     return address_is_ipv4(address) ? AF_INET : AF_INET6;
 }
+
+/* For the host of a URL, with or without its port. */
+bool host_is_loopback(const char *host);

@@ -1,5 +1,4 @@
 /* One HTTP exchange. Redirects are followed here, so that each hop gets the same rules. */
-#include <arpa/inet.h>
 #include <stdio.h>
 
 #include "base/fd.h"
@@ -7,16 +6,6 @@
 #include "registry/registry.h"
 
 enum { MAX_REDIRECTS = 10, CONNECT_SECONDS = 30, STALL_SECONDS = 60, QUICK_SECONDS = 5 };
-
-bool host_is_loopback(const char *host)
-{
-    char name[256];
-    snprintf(name, sizeof(name), "%.*s",
-             (int)(*host == '[' ? strcspn(host, "]") + 1 : strcspn(host, ":")), host);
-    struct in_addr address;
-    return strcasecmp(name, "localhost") == 0 || text_equal(name, "[::1]") ||
-           (inet_pton(AF_INET, name, &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
-}
 
 static int add_authorities(struct http *http, const char *path, struct cloche_error *err)
 {

@@ -3,6 +3,7 @@
 
 #include <curl/curl.h>
 
+#include "model/address.h"
 #include "oci/oci.h"
 
 /* http.c */
@@ -36,7 +37,6 @@ struct exchange {
     struct buffer body;
 };
 
-bool host_is_loopback(const char *host);
 MUST_CHECK int http_open(struct http *http, const char *host, struct cloche_error *err);
 /* Follows redirects. Any status is a success here. */
 MUST_CHECK int http_exchange(struct http *http, struct exchange *exchange,

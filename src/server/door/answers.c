@@ -73,6 +73,26 @@ void visit_guard_reply(struct visit *visit)
 {
     http_add_header(visit->exchange, "Cache-Control", "no-store");
     http_add_header(visit->exchange, "X-Content-Type-Options", "nosniff");
+    /* No door takes a cookie, so a page can do only what it has a key or a token for. */
+    if (http_header(visit->exchange, "Origin")) {
+        http_add_header(visit->exchange, "Access-Control-Allow-Origin", "*");
+        http_add_header(visit->exchange, "Access-Control-Expose-Headers", "*");
+    }
+}
+
+bool visit_answer_preflight(struct visit *visit)
+{
+    struct exchange *exchange = visit->exchange;
+    const char *headers = http_header(exchange, "Access-Control-Request-Headers");
+    if (!text_equal(exchange->method, "OPTIONS") ||
+        !http_header(exchange, "Access-Control-Request-Method"))
+        return false;
+    http_reply(exchange, 204, NULL, NULL);
+    visit_guard_reply(visit);
+    http_add_header(exchange, "Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE");
+    http_add_header(exchange, "Access-Control-Allow-Headers", "%s", headers ? headers : "*");
+    http_add_header(exchange, "Access-Control-Max-Age", "7200");
+    return true;
 }
 
 static void reply_json(struct visit *visit, unsigned status, const char *type, const json_t *value)
@@ -97,6 +117,8 @@ void refuse_as_problem(struct visit *visit, const struct cloche_error *error)
 
 void visit_refuse(struct visit *visit, const struct cloche_error *error)
 {
+    if (visit->error.code)
+        return;
     visit->error = *error;
     if (error->code == -ECANCELED && visit->server->service.stopping)
         error_typed(&visit->error, -ECANCELED, "unavailable",
@@ -107,4 +129,12 @@ void visit_refuse(struct visit *visit, const struct cloche_error *error)
         http_add_header(visit->exchange, "Retry-After", "%d", status == 429 ? 2 : 1);
     if (status == 401)
         http_add_header(visit->exchange, "WWW-Authenticate", "Bearer");
+}
+
+int visit_refuse_method(struct visit *visit, const char *allowed, struct cloche_error *err)
+{
+    error_typed(err, -EINVAL, "method_not_allowed", "this path takes %s", allowed);
+    visit_refuse(visit, err);
+    http_add_header(visit->exchange, "Allow", "%s", allowed);
+    return -EINVAL;
 }

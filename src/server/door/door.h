@@ -15,6 +15,7 @@ struct server {
     bool quiet;
     json_t *openapi;
     struct parking *parking;
+    struct mcp_calls *mcp_calls;
     pthread_mutex_t mutex; /* for the two below, and the log */
     json_t *tallies;
     uint64_t dropped_lines;
@@ -62,6 +63,9 @@ int64_t visit_next_beat(const struct visit *visit);
 MUST_CHECK int visit_watch_client(struct visit *visit, bool resumable, struct cloche_error *err);
 /* Zeroed memory that release, unless it is NULL, is given at the end. */
 void *visit_new_work(struct visit *visit, size_t size, void (*release)(void *work));
+/* Fails if a body that streams is past its limit at this many bytes. */
+MUST_CHECK int visit_check_upload(const struct visit *visit, int64_t bytes,
+                                  struct cloche_error *err);
 /* Reads the whole body into body, and goes on with then. */
 void visit_collect(struct visit *visit, void (*then)(struct visit *visit));
 /* Whether a page of another origin has had a browser send it. */
@@ -72,7 +76,12 @@ bool visit_is_foreign(const struct visit *visit);
 void visit_answer(struct visit *visit, unsigned status, const json_t *value);
 /* Adds the headers that keep a reply from being cached, or taken for a page. */
 void visit_guard_reply(struct visit *visit);
+/* The first refusal stands. */
 void visit_refuse(struct visit *visit, const struct cloche_error *error);
+MUST_CHECK int visit_refuse_method(struct visit *visit, const char *allowed,
+                                   struct cloche_error *err);
+/* Returns whether it was a browser's question about another origin, which has been answered. */
+bool visit_answer_preflight(struct visit *visit);
 void refuse_as_problem(struct visit *visit, const struct cloche_error *error);
 unsigned error_status(const struct cloche_error *error);
 /* As in RFC 9457. */

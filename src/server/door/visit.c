@@ -99,6 +99,14 @@ void *visit_new_work(struct visit *visit, size_t size, void (*release)(void *wor
     return visit->work;
 }
 
+int visit_check_upload(const struct visit *visit, int64_t bytes, struct cloche_error *err)
+{
+    int64_t limit = visit->server->max_upload_bytes;
+    return bytes <= limit ? 0
+                          : error_say(err, -E2BIG, "this server takes uploads of up to %lld bytes",
+                                      (long long)limit);
+}
+
 static void refuse_size(struct visit *visit)
 {
     struct cloche_error error;

@@ -105,11 +105,23 @@ static int start_one(struct listening *listening, int fd, struct cloche_error *e
         MHD_OPTION_CONNECTION_LIMIT, settings->max_connections, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
         (size_t)POOL_BYTES, MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_BYTES, MHD_OPTION_ARRAY,
         listening->secure ? tls : tls + ARRAY_SIZE(tls) - 1, MHD_OPTION_END);
-    return listening->daemon   ? 0
-           : listening->secure ? error_say(err, -EINVAL,
-                                           "cannot serve with that certificate and key; give both "
-                                           "as PEM, the key matching and without a passphrase")
-                               : error_errno(err, "start serving");
+    return listening->daemon ? 0 : error_errno(err, "start serving");
+}
+
+int http_check(const struct http_settings *settings, struct cloche_error *err)
+{
+    if (!settings->certificate)
+        return 0;
+    struct MHD_Daemon *trial =
+        MHD_start_daemon(MHD_USE_TLS | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, NULL,
+                         MHD_OPTION_HTTPS_MEM_CERT, settings->certificate, MHD_OPTION_HTTPS_MEM_KEY,
+                         settings->private_key, MHD_OPTION_END);
+    if (!trial)
+        return error_say(err, -EINVAL,
+                         "cannot serve with that certificate and key; give both as PEM, the key "
+                         "matching and without a passphrase");
+    MHD_stop_daemon(trial);
+    return 0;
 }
 
 int http_start(const struct http_settings *settings, const struct http_address *addresses,

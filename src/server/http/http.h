@@ -52,6 +52,8 @@ MUST_CHECK int http_bind(const char *text, bool secure, struct http_address *out
 
 /* daemon.c */
 
+/* Fails if the certificate and the key cannot be served with. */
+MUST_CHECK int http_check(const struct http_settings *settings, struct cloche_error *err);
 /* settings must outlive it. */
 MUST_CHECK int http_start(const struct http_settings *settings,
                           const struct http_address *addresses, size_t count,

@@ -31,15 +31,6 @@ static bool takes(const struct operation *operation, const struct exchange *exch
                             text_equal(exchange->method, "HEAD") ? "GET" : exchange->method);
 }
 
-static int refuse_method(struct errand *self, struct buffer *allowed, struct cloche_error *err)
-{
-    const char *list = buffer_text(allowed) ? (char *)allowed->data : "";
-    error_typed(err, -EINVAL, "method_not_allowed", "this path takes %s", list);
-    visit_refuse(self->visit, err);
-    http_add_header(self->visit->exchange, "Allow", "%s", list);
-    return -EINVAL;
-}
-
 int route_find(struct errand *self, const char *path, struct cloche_error *err)
 {
     auto_buffer struct buffer allowed = { 0 };
@@ -55,8 +46,8 @@ int route_find(struct errand *self, const char *path, struct cloche_error *err)
         buffer_add_format(&allowed, "%s%.*s", allowed.size ? ", " : "",
                           (int)strcspn(each->route, " "), each->route);
     }
-    return allowed.size
-               ? refuse_method(self, &allowed, err)
+    return allowed.size && buffer_text(&allowed)
+               ? visit_refuse_method(self->visit, (char *)allowed.data, err)
                : error_typed(err, -ENOENT, "route_not_found",
                              "there is no such route; " API_PREFIX "/openapi.json lists them");
 }

@@ -42,22 +42,6 @@ static void write_output(struct errand *self, const struct chunk *chunk, struct 
         sse_write(out, "output", NULL, data);
 }
 
-/* How many bytes at the end are the start of a character that has more. */
-static size_t unfinished(const uint8_t *data, size_t size)
-{
-    for (size_t back = 1; back <= LESSER(size, 3); back++) {
-        uint8_t byte = data[size - back];
-        if ((byte & 0xc0) != 0x80)
-            return byte >= 0xc2 && byte <= 0xf4 &&
-                           back < (byte >= 0xf0   ? 4U
-                                   : byte >= 0xe0 ? 3U
-                                                  : 2U)
-                       ? back
-                       : 0;
-    }
-    return 0;
-}
-
 static void flush_partial(struct errand *self, size_t kept, struct buffer *out)
 {
     self->held.data = self->partial.data;
@@ -77,7 +61,7 @@ static void add_output(struct errand *self, const struct chunk *chunk, struct bu
     }
     buffer_add(&self->partial, chunk->data, chunk->size);
     out->failed |= self->partial.failed;
-    flush_partial(self, unfinished(self->partial.data, self->partial.size), out);
+    flush_partial(self, utf8_unfinished(self->partial.data, self->partial.size), out);
 }
 
 static void write_item(struct errand *self, const json_t *item, struct buffer *out)

@@ -6,14 +6,6 @@
 
 enum { ROOM_CHECK_BYTES = 16 << 20 };
 
-static int check_size(const struct errand *self, int64_t bytes, struct cloche_error *err)
-{
-    int64_t limit = self->visit->server->max_upload_bytes;
-    return bytes <= limit ? 0
-                          : error_say(err, -E2BIG, "this server takes uploads of up to %lld bytes",
-                                      (long long)limit);
-}
-
 static int pass_frame(struct errand *self, const struct frame *frame, struct cloche_error *err)
 {
     const struct reader *payload = &frame->payload;
@@ -59,7 +51,7 @@ static void take(struct exchange *exchange, const uint8_t *data, size_t size)
     struct errand *self = errand_of(exchange);
     struct cloche_error error;
     self->received_bytes += (int64_t)size;
-    int r = check_size(self, self->received_bytes, &error);
+    int r = visit_check_upload(self->visit, self->received_bytes, &error);
     if (r == 0)
         r = visit_recheck(self->visit, &error);
     if (r == 0)
@@ -115,7 +107,7 @@ static int check_head(const struct errand *self, struct cloche_error *err)
                              "Content-Type: send the bytes alone, and not in a form");
     if (self->operation->cargo == CARGO_TREE_IN && !self->framed)
         return error_invalid(err, "Content-Type", "Content-Type: a tree is sent as " FRAMES_TYPE);
-    return check_size(self, exchange->length, err);
+    return visit_check_upload(self->visit, exchange->length, err);
 }
 
 int upload_begin(struct errand *self, struct cloche_error *err)

@@ -1,0 +1,71 @@
+/* Shared by the parts of the MCP door. */
+#pragma once
+
+#include "mcp/mcp.h"
+
+/* Of each stream or file, in one answer: about 4,000 tokens. */
+enum { MAX_SHOWN_BYTES = 16000 };
+/* The longest that one call waits. A session over HTTP outlasts it. */
+enum { MAX_WAIT_MS = 20 * 60 * 1000 };
+#define NOT_TEXT "[some bytes are not text, and are shown as \xef\xbf\xbd]"
+#define DEFAULT_SANDBOX "default"
+
+/* One use of a tool. */
+struct use {
+    const struct tool *tool;
+    const struct mcp_session *session;
+    const struct call *call;
+    const json_t *given;
+    json_t *args;       /* for the operation: what is given of its fields, and the sandbox */
+    struct buffer text; /* for the model */
+    json_t *image;      /* as content, or NULL */
+    bool failed;        /* although the operation did not */
+};
+
+#define TOOL(name) int name(struct use *use, struct cloche_error *err)
+
+struct tool {
+    const char *name;
+    const char *operation;
+    const char *about;
+    const char *borrowed;    /* the names of those of the operation's fields that it takes */
+    const struct field *own; /* and its own */
+    TOOL((*run));
+    bool in_sandbox;
+    bool manages; /* sandboxes, and so is left out where one is given */
+};
+
+/* tools.c */
+json_t *tools_describe(const struct mcp_session *session);
+/* NULL if there is no such tool. */
+json_t *tools_use(const struct mcp_session *session, const struct call *call, const char *name,
+                  const json_t *given);
+/* Calls the tool's operation with use->args. */
+MUST_CHECK int use_call(struct use *use, json_t **out, struct cloche_error *err);
+
+/* sandboxes.c: sets the sandbox in use->args, and makes the default one if need be. */
+MUST_CHECK int use_find_sandbox(struct use *use, struct cloche_error *err);
+TOOL(tool_create_sandbox);
+TOOL(tool_list_sandboxes);
+TOOL(tool_remove_sandbox);
+
+/* commands.c */
+TOOL(tool_run_command);
+TOOL(tool_read_output);
+TOOL(tool_signal_command);
+
+/* files.c */
+TOOL(tool_read_file);
+TOOL(tool_write_file);
+TOOL(tool_edit_file);
+TOOL(tool_list_files);
+
+/* text.c */
+
+/* Adds data as text, with its middle left out if it is long, and a line break. Returns how many
+ * bytes were left out. */
+size_t text_add_cut(struct buffer *out, const void *data, size_t size);
+/* Adds data, with U+FFFD for what is not UTF-8. Returns whether all of it was. */
+bool text_add_lossy(struct buffer *out, const void *data, size_t size);
+/* Ends the last line, if there is one. */
+void text_end_line(struct buffer *out);

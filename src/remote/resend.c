@@ -1,0 +1,66 @@
+/* When a request is sent again: if the server never saw it, if its operation is replayable, or if
+ * it has an idempotency key. Otherwise the caller is told that it may have been done. */
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/random.h"
+#include "remote/remote.h"
+
+/* How long the server may be away: before a call, if it has been there, and in the midst of one. */
+enum { RESTART_MS = 3000, OUTAGE_MS = 60000 };
+enum { MAX_SENDS = 4, FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 500, LINGER_MS = 5000 };
+
+struct trip trip_for(struct line *line, const struct operation *operation, const json_t *args,
+                     int cancel_fd)
+{
+    struct trip trip = { line, operation, args, cancel_fd,
+                         .linger_ms = operation->once ? LINGER_MS : 0 };
+    if (operation->once && random_hex(trip.key, sizeof(trip.key)) < 0)
+        *trip.key = '\0';
+    return trip;
+}
+
+int trip_make(struct trip *trip, bool resuming, struct cloche_error *err)
+{
+    bool safe = trip->operation->replayable || *trip->key;
+    int64_t deadline = clock_now_ms() + (resuming              ? OUTAGE_MS
+                                         : trip->line->reached ? RESTART_MS
+                                                               : 0);
+    int sends = 0;
+    for (int64_t pause_ms = FIRST_PAUSE_MS;; pause_ms = LESSER(2 * pause_ms, LONGEST_PAUSE_MS)) {
+        int r = trip_send(trip, err);
+        if (r == 0 || !trip->lost || trip->committed)
+            return r;
+        if (trip->sent && !safe)
+            return error_advise(err, "%s may or may not have been done, so it was not sent again",
+                                trip->operation->name);
+        if (trip->sent)
+            deadline = deadline_after(OUTAGE_MS);
+        sends += trip->sent;
+        if (sends == MAX_SENDS || deadline_left_ms(deadline) == 0 ||
+            fd_wait(-1, 0, trip->cancel_fd, deadline_after(pause_ms)) == -ECANCELED)
+            return r;
+    }
+}
+
+int trip_call(struct trip *trip, json_t **out, struct cloche_error *err)
+{
+    int r = trip_make(trip, false, err);
+    auto_json json_t *result = r < 0        ? NULL
+                               : trip->take ? json_incref(trip->said)
+                                            : json_read(trip->answer.data, trip->answer.size);
+    trip_clear(trip);
+    if (r == 0 && !json_is_object(result))
+        return error_say(err, -EBADMSG, "%s did not answer as Cloche does; check CLOCHE_URL",
+                         trip->line->url);
+    if (r == 0 && out)
+        *out = take_ptr(&result);
+    return r;
+}
+
+int line_call(struct line *line, int cancel_fd, const char *operation, json_t *args, json_t **out,
+              struct cloche_error *err)
+{
+    auto_json json_t *taken = args;
+    struct trip trip = trip_for(line, ops_find(operation), args, cancel_fd);
+    return args ? trip_call(&trip, out, err) : error_oom(err);
+}
