@@ -54,12 +54,13 @@ int disk_capture(const struct work *work, struct record *record, struct capture 
                  struct cloche_error *err)
 {
     const char *only = what.only;
-    const json_t *spec = get_member(record->fields, "spec");
     auto_loan struct loan loan = NO_LOAN;
     auto_json json_t *stack = NULL;
     if ((only && image_of_base(work->call->manager->site.home, "host", &stack, err) < 0) ||
         disk_borrow(work, record, only ? "if-possible" : "always", what.memory, &loan, err) < 0)
         return negative(err->code);
+    /* Only now: borrowing may have read the record afresh, and freed its old fields. */
+    const json_t *spec = get_member(record->fields, "spec");
     const json_t *image = get_member(loan.terms, "image");
     if (!only)
         stack = stack_with_defaults(image, spec);
@@ -303,8 +304,9 @@ static int make_children(const struct call *call, struct record *parent, const j
 {
     /* The children's volumes must be the parent's. */
     struct call in_realm = *call;
-    in_realm.realm =
-        get_text(parent->fields, "realm") ? get_text(parent->fields, "realm") : call->realm;
+    /* A reference of its own, since a call may read the record afresh. */
+    auto_json json_t *realm = json_incref(get_member(parent->fields, "realm"));
+    in_realm.realm = realm ? json_string_value(realm) : call->realm;
     if (!realm_equal(in_realm.realm, get_text(parent->fields, "realm")) &&
         spec_has_volumes(get_member(parent->fields, "spec")))
         return error_typed(err, -EACCES, "forbidden", "the sandbox has volumes of the operator's");

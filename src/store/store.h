@@ -16,7 +16,8 @@ struct record {
     bool held;
     bool fleeting; /* this process need not sync its changes to it; that is not stored */
     bool labelled; /* the store's own note that it has labels for it */
-    /* The rest of the Sandbox object. name, provider, owner and labels can be searched. */
+    /* The rest of the Sandbox object. name, provider, owner and labels can be searched.
+     * Whatever takes a record that is not const may replace it, so borrow nothing across that. */
     json_t *fields;
 };
 

@@ -65,6 +65,14 @@ def test_a_snapshot_leaves_the_state_as_it_was(anyone, app, verb, state):
     )
 
 
+@pytest.mark.parametrize("verb", ["ping", "pause", "stop"])
+def test_a_snapshot_has_the_sandboxs_defaults_in_any_state(cloche, busybox, verb):
+    box = cloche.create("-e", "K=v", "-u", "12", "-w", "/tmp", image=busybox)
+    cloche.out(verb, box)
+    cloche.out("snapshot", "create", box, "s")
+    assert cloche.sh("echo $K $(id -u) $PWD", image="snapshot:s") == "v 12 /tmp"
+
+
 def test_a_snapshot_is_of_one_instant(cloche, busybox):
     script = "i=0; while i=$((i + 1)); do echo $i >>/a; echo $i >>/z; done"
     box = cloche.out("create", busybox, "sh", "-c", script)
