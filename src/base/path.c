@@ -34,6 +34,18 @@ int path_normalize(const char *path, char *out, size_t size)
     return 0;
 }
 
+int path_prepend(char *rest, size_t size, const char *path)
+{
+    size_t length = strlen(path);
+    size_t left = strlen(rest);
+    if (length + left + 2 > size)
+        return -ENAMETOOLONG;
+    memmove(rest + length + 1, rest, left + 1);
+    memcpy(rest, path, length);
+    rest[length] = '/';
+    return 0;
+}
+
 const char *path_last(const char *path)
 {
     const char *slash = strrchr(path, '/');

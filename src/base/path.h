@@ -10,5 +10,8 @@ const char *path_below(const char *path, const char *folder);
 /* Drops repeated and final slashes and "." from an absolute path. -EINVAL if it holds "..". */
 MUST_CHECK int path_normalize(const char *path, char *out, size_t size);
 
+/* Puts path and a slash before rest, which has room for size bytes; or -ENAMETOOLONG. */
+MUST_CHECK int path_prepend(char *rest, size_t size, const char *path);
+
 /* What follows the last slash. */
 const char *path_last(const char *path);

@@ -29,14 +29,7 @@ static void go_to_root(struct cursor *cursor)
 
 static int put_back(struct cursor *cursor, const char *path)
 {
-    size_t length = strlen(path);
-    size_t left = strlen(cursor->rest);
-    if (length + left + 2 > sizeof(cursor->rest))
-        return -ENAMETOOLONG;
-    memmove(cursor->rest + length + 1, cursor->rest, left + 1);
-    memcpy(cursor->rest, path, length);
-    cursor->rest[length] = '/';
-    return 0;
+    return path_prepend(cursor->rest, sizeof(cursor->rest), path);
 }
 
 /* Puts path before what is left to resolve. */

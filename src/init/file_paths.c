@@ -58,14 +58,7 @@ static int divert(struct cursor *cursor, const char *path)
             return OUTSIDE;
         cursor_close(cursor);
     }
-    size_t length = strlen(path);
-    size_t left = strlen(cursor->rest);
-    if (length + left + 2 > sizeof(cursor->rest))
-        return -ENAMETOOLONG;
-    memmove(cursor->rest + length + 1, cursor->rest, left + 1);
-    memcpy(cursor->rest, path, length);
-    cursor->rest[length] = '/';
-    return 0;
+    return path_prepend(cursor->rest, sizeof(cursor->rest), path);
 }
 
 /* Takes the next name off what is left; "" if there is none. */
