@@ -41,7 +41,7 @@ int path_prepend(char *rest, size_t size, const char *path)
     if (length + left + 2 > size)
         return -ENAMETOOLONG;
     memmove(rest + length + 1, rest, left + 1);
-    memcpy(rest, path, length);
+    memcpy(rest, path, length + 1);
     rest[length] = '/';
     return 0;
 }

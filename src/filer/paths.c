@@ -139,7 +139,7 @@ int filer_resolve_destination(struct filer *filer, const char *path, const char 
                               struct spot *out, struct cloche_error *err)
 {
     unsigned how = FOLLOW_LAST | (filer->request->flags & FILE_PARENTS ? MAKE_PARENTS : 0);
-    struct spot given;
+    struct spot given = { 0 };
     if (filer_resolve(filer, path, how, &given, err) < 0)
         return negative(err->code);
     bool made = !given.exists && !*path_last(path);

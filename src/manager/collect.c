@@ -74,7 +74,7 @@ static int need_by_leases(struct collector *self, struct cloche_error *err)
 {
     auto_dir DIR *work = dir_list(self->manager->home_fd, HOME_WORK);
     int r = work ? 0 : negative(-errno);
-    for (struct dirent *entry = NULL; r == 0 && (entry = dir_next(work));) {
+    for (struct dirent *entry = NULL; work && r == 0 && (entry = dir_next(work));) {
         auto_close int fd =
             strchr(entry->d_name, '.') ? -ENOENT : dir_open(dirfd(work), entry->d_name);
         auto_buffer struct buffer wants = { 0 };

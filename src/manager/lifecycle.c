@@ -61,7 +61,9 @@ static int tell(const struct call *call, struct record *record, const char *verb
     struct target target = target_of(call, record);
     auto_json json_t *args = order_to_json(call, order);
     auto_json json_t *status = NULL;
-    int r = args ? provider_of(call->manager, record, &provider, err) : error_oom(err);
+    if (!args)
+        return error_oom(err);
+    int r = provider_of(call->manager, record, &provider, err);
     if (r == 0)
         r = provider->call(&target, verb, args, &status, err);
     return r < 0 ? r : record_reconcile(call->manager, record, status, err);
