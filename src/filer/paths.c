@@ -29,14 +29,7 @@ static void go_to_root(struct cursor *cursor)
 
 static int put_back(struct cursor *cursor, const char *path)
 {
-    size_t length = strlen(path);
-    size_t left = strlen(cursor->rest);
-    if (length + left + 2 > sizeof(cursor->rest))
-        return -ENAMETOOLONG;
-    memmove(cursor->rest + length + 1, cursor->rest, left + 1);
-    memcpy(cursor->rest, path, length);
-    cursor->rest[length] = '/';
-    return 0;
+    return path_prepend(cursor->rest, sizeof(cursor->rest), path);
 }
 
 /* Puts path before what is left to resolve. */
@@ -146,7 +139,7 @@ int filer_resolve_destination(struct filer *filer, const char *path, const char 
                               struct spot *out, struct cloche_error *err)
 {
     unsigned how = FOLLOW_LAST | (filer->request->flags & FILE_PARENTS ? MAKE_PARENTS : 0);
-    struct spot given;
+    struct spot given = { 0 };
     if (filer_resolve(filer, path, how, &given, err) < 0)
         return negative(err->code);
     bool made = !given.exists && !*path_last(path);
