@@ -47,10 +47,17 @@ build/tools/bin/schemathesis: requirements-test.txt
 	build/tools/bin/pip install --quiet -r requirements-test.txt
 	@touch $@
 
+# What pip needs to build the Python package, since the tests have no network.
+build/wheels: pyproject.toml build/tools/bin/schemathesis
+	build/tools/bin/pip download --quiet --dest $@ $$($(PYTHON) -c '$(BUILD_REQUIRES)' <$<)
+	@touch $@
+BUILD_REQUIRES = import sys, tomllib; \
+    print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"])
+
 # One more than there are CPUs, as the tests often wait. 0 is for none.
 WORKERS ?= $(shell expr $(JOBS) + 1)
 IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-worker-restart 0)
-e2e: build/tools/bin/schemathesis all
+e2e: build/tools/bin/schemathesis build/wheels all
 	@scripts/install-packages test
 	$(AS_ROOT) $(PYTHON) -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
 
@@ -79,6 +86,7 @@ lint: build/lint/bin/ruff
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 8 \
 	    clang-tidy --quiet -p build/tidy/once $(TIDY_ALIASES) $(TIDY_DEPTH) 2>build/tidy.log
 	scripts/check-includes
+	scripts/generate-python --check
 	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh
 	build/lint/bin/ruff check
 	build/lint/bin/ruff format --check
@@ -87,6 +95,7 @@ lint: build/lint/bin/ruff
 format: build/lint/bin/ruff
 	@clang-format -i $(C_FILES)
 	build/lint/bin/ruff format
+	scripts/generate-python
 
 bench: all
 	@scripts/install-packages bench

@@ -1,0 +1,142 @@
+"""Sandboxes for AI agents.
+
+with Sandbox.create("host") as sandbox:
+    print(sandbox.exec("uname -a").stdout)
+"""
+
+from cloche import options, records
+from cloche._aio.client import AsyncClient
+from cloche._aio.commands import AsyncCommand, AsyncProcess
+from cloche._aio.files import AsyncFiles
+from cloche._aio.mock import AsyncMock
+from cloche._aio.sandbox import AsyncSandbox
+from cloche._aio.streams import AsyncStream
+from cloche._aio.tenancy import AsyncLease
+from cloche._sync.client import Client
+from cloche._sync.commands import Command, Process
+from cloche._sync.files import Files
+from cloche._sync.mock import Mock
+from cloche._sync.sandbox import Sandbox
+from cloche._sync.streams import Stream
+from cloche._sync.tenancy import Lease
+from cloche.errors import (
+    AlreadyExists,
+    Cancelled,
+    CapacityExceeded,
+    ClocheError,
+    CommandFailed,
+    CommandNotFound,
+    CommandNotRunning,
+    Conflict,
+    Denied,
+    DigestMismatch,
+    Exhausted,
+    Expired,
+    Forbidden,
+    GuestCommandFailed,
+    IdempotencyConflict,
+    ImageNotFound,
+    InternalError,
+    InvalidArgument,
+    InvalidPath,
+    IsADirectory,
+    KeyNotFound,
+    LeaseNotFound,
+    Missing,
+    NoSpace,
+    NotADirectory,
+    NotEmpty,
+    NotFound,
+    NotRunning,
+    NotSetUp,
+    OutcomeUnknown,
+    OutOfMemory,
+    ProtocolError,
+    QuotaExceeded,
+    RouteNotFound,
+    SandboxNotFound,
+    SnapshotNotFound,
+    StdinClosed,
+    StoppedOutside,
+    Timeout,
+    TooLarge,
+    TransportFailed,
+    Unauthenticated,
+    Unavailable,
+    Unreachable,
+    Unsupported,
+    VersionConflict,
+    VolumeNotFound,
+)
+from cloche.records import Output, Result, SandboxInfo
+
+__all__ = [
+    "AlreadyExists",
+    "AsyncClient",
+    "AsyncCommand",
+    "AsyncFiles",
+    "AsyncLease",
+    "AsyncMock",
+    "AsyncProcess",
+    "AsyncSandbox",
+    "AsyncStream",
+    "Cancelled",
+    "CapacityExceeded",
+    "Client",
+    "ClocheError",
+    "Command",
+    "CommandFailed",
+    "CommandNotFound",
+    "CommandNotRunning",
+    "Conflict",
+    "Denied",
+    "DigestMismatch",
+    "Exhausted",
+    "Expired",
+    "Files",
+    "Forbidden",
+    "GuestCommandFailed",
+    "IdempotencyConflict",
+    "ImageNotFound",
+    "InternalError",
+    "InvalidArgument",
+    "InvalidPath",
+    "IsADirectory",
+    "KeyNotFound",
+    "Lease",
+    "LeaseNotFound",
+    "Missing",
+    "Mock",
+    "NoSpace",
+    "NotADirectory",
+    "NotEmpty",
+    "NotFound",
+    "NotRunning",
+    "NotSetUp",
+    "OutOfMemory",
+    "OutcomeUnknown",
+    "Output",
+    "Process",
+    "ProtocolError",
+    "QuotaExceeded",
+    "Result",
+    "RouteNotFound",
+    "Sandbox",
+    "SandboxInfo",
+    "SandboxNotFound",
+    "SnapshotNotFound",
+    "StdinClosed",
+    "StoppedOutside",
+    "Stream",
+    "Timeout",
+    "TooLarge",
+    "TransportFailed",
+    "Unauthenticated",
+    "Unavailable",
+    "Unreachable",
+    "Unsupported",
+    "VersionConflict",
+    "VolumeNotFound",
+    "options",
+    "records",
+]

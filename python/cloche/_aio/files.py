@@ -1,0 +1,162 @@
+"""The files of a sandbox."""
+
+import builtins
+import functools
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cloche._aio.caller import AsyncGroup
+from cloche._aio.streams import AsyncStream, of_items
+from cloche._aio.waiting import Content, opening, pieces, run
+from cloche._connection import RawStream
+from cloche.errors import ClocheError, make_error
+from cloche.options import AnyPath
+from cloche.records import FileEntry, FileEvent
+
+
+def _read_all(raw: RawStream) -> bytes:
+    content = io.BytesIO()
+    while piece := raw.read():
+        content.write(piece.data)
+    return content.getvalue()
+
+
+class AsyncFiles(AsyncGroup):
+    """A relative path starts in the sandbox's working directory."""
+
+    def using(self, *, root: AnyPath | None = None, user: str | None = None) -> "AsyncFiles":
+        """The same files as another user has them, or with nothing outside root in reach."""
+        given = {key: value for key, value in [("root", root), ("user", user)] if value is not None}
+        return AsyncFiles(self._caller.within(**given))
+
+    async def read(self, path: AnyPath, *, offset: int = 0, length: int | None = None) -> bytes:
+        return await self._caller.open(
+            "file.read", _read_all, path=path, offset=offset, length=length
+        )
+
+    async def read_text(
+        self, path: AnyPath, *, encoding: str = "utf-8", errors: str = "strict"
+    ) -> str:
+        content = await self.read(path)
+        return content.decode(encoding, errors)
+
+    @opening
+    async def stream(
+        self, path: AnyPath, *, offset: int = 0, length: int | None = None
+    ) -> AsyncStream[bytes]:
+        """Reads a file of any size, a piece at a time."""
+        return await self._caller.open(
+            "file.read",
+            lambda raw: AsyncStream(raw, lambda piece: piece.data),
+            path=path,
+            offset=offset,
+            length=length,
+        )
+
+    async def write(
+        self,
+        path: AnyPath,
+        content: Content,
+        *,
+        mode: int | None = None,
+        owner: str | None = None,
+        parents: bool = True,
+    ) -> None:
+        """Streams text, bytes, an open file or an iterable. The file gets all of it, or none."""
+        raw = await self._caller.open(
+            "file.write", lambda raw: raw, path=path, mode=mode, owner=owner, parents=parents
+        )
+        try:
+            async for piece in pieces(content):
+                await run(functools.partial(raw.write, piece), raw.close)
+            await run(raw.finish, raw.close)
+        finally:
+            raw.close()
+
+    async def stat(self, path: AnyPath, *, follow: bool = False) -> FileEntry:
+        return await self._caller.fetch("file.stat", FileEntry.from_json, path=path, follow=follow)
+
+    async def exists(self, path: AnyPath) -> bool:
+        return await self._caller.fetch("file.exists", lambda it: bool(it["exists"]), path=path)
+
+    async def list(
+        self, path: AnyPath = ".", *, recursive: bool = False, depth: int | None = None
+    ) -> builtins.list[FileEntry]:
+        return await self._caller.fetch(
+            "file.list", FileEntry.from_items, path=path, recursive=recursive, depth=depth
+        )
+
+    async def find(
+        self, path: AnyPath, pattern: str, *, depth: int | None = None
+    ) -> builtins.list[FileEntry]:
+        """pattern is a glob for names, or with a slash for paths, where ** is any depth."""
+        return await self._caller.fetch(
+            "file.find", FileEntry.from_items, path=path, pattern=pattern, depth=depth
+        )
+
+    async def mkdir(
+        self,
+        path: AnyPath,
+        *,
+        mode: int | None = None,
+        owner: str | None = None,
+        parents: bool = False,
+    ) -> None:
+        await self._caller.do("file.mkdir", path=path, mode=mode, owner=owner, parents=parents)
+
+    async def remove(self, path: AnyPath, *, recursive: bool = False, force: bool = False) -> None:
+        """With force, a missing path is no error."""
+        await self._caller.do("file.remove", path=path, recursive=recursive, force=force)
+
+    async def copy(self, path: AnyPath, to: AnyPath, *, parents: bool = False) -> None:
+        """Copies a file or a tree; into `to` if that is a folder."""
+        await self._caller.do("file.copy", path=path, to=to, parents=parents)
+
+    async def move(self, path: AnyPath, to: AnyPath, *, parents: bool = False) -> None:
+        await self._caller.do("file.move", path=path, to=to, parents=parents)
+
+    async def chmod(self, path: AnyPath, mode: int, *, recursive: bool = False) -> None:
+        await self._caller.do("file.chmod", path=path, mode=mode, recursive=recursive)
+
+    async def chown(self, path: AnyPath, owner: str, *, recursive: bool = False) -> None:
+        await self._caller.do("file.chown", path=path, owner=owner, recursive=recursive)
+
+    async def replace(self, path: AnyPath, old: str | bytes, new: str | bytes) -> int:
+        """Replaces each occurrence, and says how many there were."""
+        result = await self._caller.do("file.replace", path=path, old=old, new=new)
+        return int(result["replacements"])
+
+    @opening
+    async def watch(self, path: AnyPath, *, recursive: bool = False) -> AsyncStream[FileEvent]:
+        """Every change that is made after this returns is seen."""
+        events = of_items(FileEvent.from_json, announced=True)
+        return await self._caller.open("file.watch", events, path=path, recursive=recursive)
+
+    async def upload(self, local: AnyPath, path: AnyPath, *, parents: bool = False) -> None:
+        """Copies a file or a tree of this machine's, as cp -r does."""
+        await self._copy_tree("file.write_tree", (local, path), parents)
+
+    async def download(self, path: AnyPath, local: AnyPath, *, parents: bool = False) -> None:
+        """Writes nothing outside local, and makes no set-id file and no device."""
+        await self._copy_tree("file.read_tree", (path, local), parents)
+
+    async def _copy_tree(
+        self, operation: str, paths: tuple[AnyPath, AnyPath], parents: bool
+    ) -> None:
+        connection, access = self._caller.connection, self._caller.bound
+        await self._caller.perform(
+            lambda stop: connection.copy_tree(operation, access, paths, parents, stop)
+        )
+
+    async def batch(
+        self, operations: Sequence[Mapping[str, Any]]
+    ) -> builtins.list[dict[str, Any] | ClocheError]:
+        """Each has op, such as "write", and its arguments; each gives its JSON or its error."""
+        result = await self._caller.do("file.batch", operations=operations)
+        return [
+            make_error(error["type"], error["message"], error.get("field"))
+            if (error := each.get("error"))
+            else each
+            for each in result["items"]
+        ]

@@ -1,0 +1,27 @@
+"""Steering a sandbox of the mock provider."""
+
+from typing import Literal, Unpack
+
+from cloche._aio.caller import AsyncGroup
+from cloche.options import MockOutput, MockScript
+from cloche.records import MockCall
+
+
+class AsyncMock(AsyncGroup):
+    async def calls(self, *, clear: bool = False) -> list[MockCall]:
+        """The calls that it has had, oldest first."""
+        return await self._caller.fetch("mock.calls", MockCall.from_items, clear=clear)
+
+    async def script(self, **script: Unpack[MockScript]) -> None:
+        """Replaces its answers or its faults."""
+        await self._caller.do("mock.script", **script)
+
+    async def simulate(
+        self,
+        event: Literal["stop", "delete", "output", "exit"],
+        *,
+        command: str | None = None,
+        **output: Unpack[MockOutput],
+    ) -> None:
+        """Stops or deletes it from outside, or has a command, by default main, write or exit."""
+        await self._caller.do("mock.simulate", event=event, command=command, **output)

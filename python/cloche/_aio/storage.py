@@ -1,0 +1,102 @@
+"""Images, snapshots and volumes. owner is for an embedded client that shares a server's home."""
+
+import builtins
+from collections.abc import Mapping
+
+from cloche._aio.caller import AsyncGroup
+from cloche.options import AnyPath
+from cloche.records import Export, Freed, Image, Volume
+
+
+class AsyncImages(AsyncGroup):
+    async def pull(self, image: str, *, keep: bool = False, owner: str | None = None) -> Image:
+        """With keep, it is never evicted or pruned."""
+        return await self._caller.fetch(
+            "image.pull", Image.from_json, image=image, keep=keep, owner=owner
+        )
+
+    async def import_(
+        self, source: str, name: str | None = None, *, keep: bool = False, owner: str | None = None
+    ) -> Image:
+        """source is oci:DIR[:TAG], oci-archive:FILE, docker-archive:FILE or rootfs:DIR."""
+        return await self._caller.fetch(
+            "image.import", Image.from_json, source=source, name=name, keep=keep, owner=owner
+        )
+
+    async def list(self, *, owner: str | None = None) -> builtins.list[Image]:
+        return await self._caller.fetch("image.list", Image.from_items, owner=owner)
+
+    async def get(self, image: str, *, owner: str | None = None) -> Image:
+        return await self._caller.fetch("image.get", Image.from_json, image=image, owner=owner)
+
+    async def remove(self, image: str, *, force: bool = False, owner: str | None = None) -> Freed:
+        """With force, even if sandboxes use it. They keep their layers."""
+        return await self._caller.fetch(
+            "image.remove", Freed.from_json, image=image, force=force, owner=owner
+        )
+
+    async def prune(self, *, owner: str | None = None) -> Freed:
+        """Removes every image that nothing needs."""
+        return await self._caller.fetch("image.prune", Freed.from_json, owner=owner)
+
+    async def export(self, image: str, path: AnyPath, *, owner: str | None = None) -> Export:
+        """Writes it as an OCI archive."""
+        return await self._caller.fetch(
+            "image.export", Export.from_json, image=image, path=path, owner=owner
+        )
+
+
+class AsyncSnapshots(AsyncGroup):
+    """A sandbox's snapshot() makes one."""
+
+    async def list(self, *, owner: str | None = None) -> builtins.list[Image]:
+        return await self._caller.fetch("snapshot.list", Image.from_items, owner=owner)
+
+    async def get(self, snapshot: str, *, owner: str | None = None) -> Image:
+        return await self._caller.fetch(
+            "snapshot.get", Image.from_json, snapshot=snapshot, owner=owner
+        )
+
+    async def remove(self, snapshot: str, *, owner: str | None = None) -> Freed:
+        """The sandboxes that were made of it live on."""
+        return await self._caller.fetch(
+            "snapshot.remove", Freed.from_json, snapshot=snapshot, owner=owner
+        )
+
+    async def export(self, snapshot: str, path: AnyPath, *, owner: str | None = None) -> Export:
+        """Writes it as an OCI archive."""
+        return await self._caller.fetch(
+            "snapshot.export", Export.from_json, snapshot=snapshot, path=path, owner=owner
+        )
+
+    async def import_(
+        self, source: str, name: str, *, replace: bool = False, owner: str | None = None
+    ) -> Image:
+        """source is spelt as an image's is, such as oci-archive:FILE."""
+        return await self._caller.fetch(
+            "snapshot.import",
+            Image.from_json,
+            source=source,
+            name=name,
+            replace=replace,
+            owner=owner,
+        )
+
+
+class AsyncVolumes(AsyncGroup):
+    async def create(
+        self, name: str, *, labels: Mapping[str, str] | None = None, owner: str | None = None
+    ) -> Volume:
+        """Makes it, unless it exists."""
+        return await self._caller.fetch(
+            "volume.create", Volume.from_json, name=name, labels=labels, owner=owner
+        )
+
+    async def list(self, *, owner: str | None = None) -> builtins.list[Volume]:
+        return await self._caller.fetch("volume.list", Volume.from_items, owner=owner)
+
+    async def get(self, name: str, *, owner: str | None = None) -> Volume:
+        return await self._caller.fetch("volume.get", Volume.from_json, name=name, owner=owner)
+
+    async def remove(self, name: str, *, owner: str | None = None) -> Volume:
+        return await self._caller.fetch("volume.remove", Volume.from_json, name=name, owner=owner)

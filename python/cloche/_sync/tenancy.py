@@ -1,0 +1,101 @@
+# Generated from ../_aio/tenancy.py by 'make format'. Do not edit.
+"""Leases, tokens, keys and quotas. The first two need a server."""
+
+import builtins
+from typing import Any, Self
+
+from cloche._lifetimes import Renewer
+from cloche._sync.caller import Caller, Group
+from cloche.errors import LeaseNotFound
+from cloche.options import Duration, Size
+from cloche.records import Key, LeaseInfo, Quota, Token
+
+
+class Lease:
+    """When it lapses or is removed, so are the sandboxes that were made with lease=its id.
+
+    A `with` block renews it, and then removes it. If it lapsed, that raises LeaseNotFound."""
+
+    def __init__(self, caller: Caller, raw: dict[str, Any]) -> None:
+        self.info = LeaseInfo.from_json(raw)
+        self.id = self.info.id
+        self._caller = caller.on(lease=self.id)
+        self._renewer: Renewer | None = None
+        self._removed = False
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    def renew(self, ttl: Duration | None = None) -> LeaseInfo:
+        self.info = self._caller.fetch("lease.renew", LeaseInfo.from_json, ttl=ttl)
+        if self._renewer:
+            self._renewer.wake()
+        return self.info
+
+    def remove(self) -> None:
+        self._caller.do("lease.remove")
+        self._removed = True
+
+    def __enter__(self) -> Self:
+        self._renewer = self._renewer or Renewer(self._caller.connection, self.id, self.info.ttl)
+        return self
+
+    def __exit__(self, kind: object, *error: object) -> None:
+        if self._renewer:
+            self._renewer.stop()
+            self._renewer = None
+        try:
+            self.remove()
+        except LeaseNotFound:
+            if not kind and not self._removed:
+                raise
+
+
+class Leases(Group):
+    def create(self, ttl: Duration) -> Lease:
+        """It lasts for ttl after each renewal."""
+        return Lease(self._caller, self._caller.do("lease.create", ttl=ttl))
+
+    def get(self, lease: str) -> Lease:
+        return Lease(self._caller, self._caller.do("lease.get", lease=lease))
+
+    def list(self) -> builtins.list[Lease]:
+        page = self._caller.do("lease.list")
+        return [Lease(self._caller, each) for each in page["items"]]
+
+
+class Tokens(Group):
+    def create(self, *, sandbox: str | None = None, ttl: Duration | None = None) -> Token:
+        """A short-lived key, for all that is the owner's or for one sandbox."""
+        return self._caller.fetch("token.create", Token.from_json, sandbox=sandbox, ttl=ttl)
+
+
+class Keys(Group):
+    def create(self, *, owner: str | None = None, name: str | None = None) -> Key:
+        """The key itself is given only this once. Without an owner, it is the operator's."""
+        return self._caller.fetch("key.create", Key.from_json, owner=owner, name=name)
+
+    def list(self) -> builtins.list[Key]:
+        return self._caller.fetch("key.list", Key.from_items)
+
+    def remove(self, id: str) -> Key:
+        """Revokes it, with its tokens and URLs."""
+        return self._caller.fetch("key.remove", Key.from_json, id=id)
+
+
+class Quotas(Group):
+    def get(self, owner: str | None = None) -> Quota:
+        """What an owner, by default the caller, may have, and has."""
+        return self._caller.fetch("quota.get", Quota.from_json, owner=owner)
+
+    def set(
+        self, owner: str, *, max_sandboxes: int | None = None, max_memory: Size | None = None
+    ) -> Quota:
+        """What is left out is the server's default, and 0 is no limit."""
+        return self._caller.fetch(
+            "quota.set",
+            Quota.from_json,
+            owner=owner,
+            max_sandboxes=max_sandboxes,
+            max_memory=max_memory,
+        )

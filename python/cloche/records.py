@@ -1,0 +1,363 @@
+"""What operations give back. Times are datetimes, and durations are seconds."""
+
+import base64
+import functools
+import types
+import typing
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, Self, dataclass_transform
+
+from cloche.errors import CommandFailed
+from cloche.options import State
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+class _Frozen:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
+class Record(_Frozen):
+    raw: dict[str, Any] = field(repr=False, compare=False)
+    """The JSON that it was made of, with any members that have no attribute."""
+
+    @classmethod
+    def from_json(cls, raw: dict[str, Any]) -> Self:
+        record: type = cls
+        members = {name: _read(kind, _find(raw, name, kind)) for name, kind in _members(record)}
+        return cls(raw=raw, **members)
+
+    @classmethod
+    def from_items(cls, page: dict[str, Any]) -> list[Self]:
+        return [cls.from_json(each) for each in page["items"]]
+
+
+@functools.cache
+def _members(record: type) -> list[tuple[str, Any]]:
+    return [each for each in typing.get_type_hints(record).items() if each[0] != "raw"]
+
+
+def _find(raw: dict[str, Any], name: str, kind: Any) -> Any:
+    if kind is bytes:
+        name = name.removesuffix("_bytes")
+        exact = raw.get(f"{name}_base64")
+        return base64.b64decode(exact) if exact else raw.get(name, "").encode()
+    # As os.listdir() gives a name that is not UTF-8, so that it can be passed back.
+    if name in ("name", "path", "target") and f"{name}_base64" in raw:
+        return {"base64": raw[f"{name}_base64"]}
+    for suffix, per_second in ("_ms", 1e3), ("_us", 1e6):
+        if raw.get(name + suffix) is not None:
+            return raw[name + suffix] / per_second
+    return raw.get(name)
+
+
+def _read(kind: Any, value: Any) -> Any:
+    origin, inner = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType:
+        return None if value is None else _read(inner[0], value)
+    if origin is list:
+        return [_read(inner[0], each) for each in value or ()]
+    if value is None:
+        return {} if origin is dict else kind() if kind in (str, int, float, bool) else None
+    if kind is datetime:
+        return datetime.fromisoformat(value)
+    if kind is str and isinstance(value, dict):
+        return base64.b64decode(value["base64"]).decode(errors="surrogateescape")
+    return kind.from_json(value) if isinstance(kind, type) and issubclass(kind, Record) else value
+
+
+class PublishedPort(Record):
+    host_address: str
+    host_port: int
+    guest_port: int
+    protocol: str
+
+
+class Note(Record):
+    kind: str
+    message: str
+
+
+class CommandInfo(Record):
+    """A command, running or finished."""
+
+    id: str
+    state: Literal["running", "finished"]
+    pid: int | None
+    argv: list[str] | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    exit_code: int | None
+    signal: int | None
+    reason: str | None
+    message: str | None
+
+
+class Result(CommandInfo):
+    """How a command ended. In stdout and stderr, what is not UTF-8 is replaced."""
+
+    sandbox: str
+    exit_code: int
+    reason: str
+    duration: float | None
+    stdout: str
+    stderr: str
+    stdout_bytes: bytes = field(repr=False)
+    stderr_bytes: bytes = field(repr=False)
+    dropped_bytes: int
+    notes: list[Note]
+    warnings: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    def check(self) -> Self:
+        """Raises CommandFailed unless it exited with 0."""
+        if self.ok:
+            return self
+        why = self.message or f"the command exited with {self.exit_code}"
+        error = CommandFailed(f"{why}\n{self.stderr[-2000:]}".rstrip())
+        error.result = self
+        raise error
+
+
+class Output(_Frozen):
+    """A piece of a command's output. A character split between pieces is in the later text."""
+
+    source: Literal["stdout", "stderr", "output", "system"]
+    data: bytes
+    text: str
+    offset: int
+
+
+class SandboxInfo(Record):
+    id: str
+    name: str | None
+    state: State
+    version: int
+    reason: str | None
+    message: str | None
+    provider: str
+    owner: str | None
+    lease: str | None
+    labels: dict[str, str]
+    metadata: Any
+    spec: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    started_at: datetime | None
+    expires_at: datetime | None
+    stopped_at: datetime | None
+    stopped_by: str | None
+    exit_code: int | None
+    signal: int | None
+    main: CommandInfo | None
+    ports: list[PublishedPort]
+    detached: bool
+    image_id: str | None
+    forked_from: str | None
+    warnings: list[str]
+
+
+class Event(Record):
+    cursor: str
+    time: datetime
+    sandbox: str
+    name: str | None
+    owner: str | None
+    state: State
+    reason: str | None
+    version: int
+
+
+class EventPage(Record):
+    items: list[Event]
+    next_cursor: str
+
+
+class LogEntry(Record):
+    time: datetime
+    source: str
+    command: str | None
+    cursor: str
+    data: str
+    data_bytes: bytes = field(repr=False)
+
+
+class Metrics(Record):
+    time: datetime
+    uptime: float
+    cpu_count: int | None
+    cpu_time: float | None
+    cpu_percent: float
+    memory_used_bytes: int | None
+    memory_limit_bytes: int | None
+    disk_read_bytes: int | None
+    disk_write_bytes: int | None
+    network_received_bytes: int | None
+    network_sent_bytes: int | None
+    processes: int
+
+
+class Url(Record):
+    url: str
+    path_url: str | None
+    guest_port: int
+    expires_at: datetime | None
+
+
+class FileEntry(Record):
+    name: str
+    path: str
+    type: Literal["file", "directory", "symlink", "other"]
+    size_bytes: int
+    mode: int
+    read_only: bool
+    owner: str
+    group: str
+    uid: int
+    gid: int
+    modified_at: datetime
+    created_at: datetime | None
+    target: str | None
+
+
+class FileEvent(Record):
+    event: Literal["create", "write", "remove", "rename", "attributes", "overflow"]
+    name: str
+    path: str
+    type: Literal["file", "directory", "symlink", "other"]
+
+
+class Change(Record):
+    change: Literal["added", "modified", "deleted"]
+    type: str
+    path: str
+
+
+class Branch(Record):
+    name: str
+    commit: str
+    head: bool
+
+
+class Changes(Record):
+    items: list[Change]
+    patch: str | None
+    patch_bytes: bytes = field(repr=False)
+    ignored_count: int
+    git_changed: bool
+    branches: list[Branch]
+    warnings: list[str]
+
+
+class Image(Record):
+    """An image or a snapshot."""
+
+    name: str
+    id: str
+    owner: str | None
+    size_bytes: int
+    created_at: datetime | None
+    last_used_at: datetime | None
+    digest: str | None
+    keep: bool
+    memory: bool
+    sandbox: str | None
+    sandboxes: list[str]
+    warnings: list[str]
+
+
+class Freed(Record):
+    removed: list[str]
+    freed_bytes: int
+
+
+class Export(Record):
+    size_bytes: int
+    warnings: list[str]
+
+
+class Volume(Record):
+    name: str
+    owner: str | None
+    created_at: datetime | None
+    labels: dict[str, str]
+    sandboxes: list[str]
+
+
+class LeaseInfo(Record):
+    id: str
+    owner: str | None
+    ttl: float
+    expires_at: datetime
+
+
+class Token(Record):
+    token: str = field(repr=False)
+    sandbox: str | None
+    expires_at: datetime
+
+
+class Key(Record):
+    id: str
+    key: str | None = field(repr=False)
+    owner: str | None
+    name: str | None
+    created_at: datetime
+
+
+class Quota(Record):
+    owner: str | None
+    max_sandboxes: int
+    max_memory_bytes: int
+    sandboxes: int
+    memory_bytes: int
+
+
+class MockCall(Record):
+    operation: str
+    args: dict[str, Any]
+    time: datetime
+    fault: str | None
+
+
+class Provider(Record):
+    name: str
+    summary: str
+    features: dict[str, bool]
+
+
+class Operation(Record):
+    name: str
+    route: str
+    summary: str
+    scope: str
+    replayable: bool
+    streams: bool
+
+
+class Kernel(Record):
+    release: str
+    warnings: list[str]
+
+
+class Check(Record):
+    name: str
+    ok: bool
+    detail: str
+
+
+class Leak(Record):
+    kind: str
+    name: str
+    message: str
+
+
+class Report(Record):
+    ok: bool | None
+    checks: list[Check]
+    leaks: list[Leak]
+    purged_records: int

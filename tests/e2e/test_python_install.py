@@ -1,0 +1,113 @@
+"""pip gives a package that works outside the checkout, with the library and every program."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import PATIENCE, ROOT, Cloche
+
+# Compiling everything again would take minutes, and make has just done so with the same flags.
+REUSE_OBJECTS = """#!/bin/sh
+for word; do
+    case $before:$word in
+    -o:*/src/*.c.o) [ -f "$BUILT/$word" ] && exec cp "$BUILT/$word" "$word" ;;
+    esac
+    before=$word
+done
+exec "$@"
+"""
+
+
+def run(*argv, **options):
+    return subprocess.run(argv, capture_output=True, text=True, timeout=10 * PATIENCE, **options)
+
+
+def output(*argv, **options):
+    done = run(*argv, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def copy_checkout(folder):
+    names = output(
+        "git", "-c", "safe.directory=*", "ls-files", "-coz", "--exclude-standard", cwd=ROOT
+    )
+    for name in names.split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    return folder
+
+
+def pip_install(folder, what, cwd, **env):
+    launcher = folder / "reuse-objects"
+    launcher.write_text(REUSE_OBJECTS)
+    launcher.chmod(0o755)
+    output(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    env.update(
+        PATH="/usr/bin:/bin",
+        TMPDIR=str(folder),
+        PIP_CONFIG_FILE=os.devnull,
+        PIP_NO_INDEX="1",
+        PIP_NO_CACHE_DIR="1",
+        PIP_FIND_LINKS=str(ROOT / "build/wheels"),
+        CMAKE_C_COMPILER_LAUNCHER=str(launcher),
+        BUILT=str(ROOT / "build"),
+    )
+    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
+    return run(*pip, "install", what, cwd=cwd, env=env)
+
+
+def programs_under(prefix):
+    return {
+        path.relative_to(prefix)
+        for part in ("bin", "libexec")
+        for path in (prefix / part).rglob("*")
+        if path.is_file() and os.access(path, os.X_OK)
+    }
+
+
+@pytest.mark.parametrize("way", ["folder", "git"])
+def test_pip_gives_a_working_package(cloche, way):
+    folder = cloche.folder
+    source = copy_checkout(folder / "source")
+    if way == "git":
+        script = "git init -q && git add . && git -c user.name=t -c user.email=t@t commit -qm all"
+        output("sh", "-c", script, cwd=source, env=cloche.env)
+        done = pip_install(folder, f"git+file://{source}", folder)
+    else:
+        done = pip_install(folder, ".", source)
+    assert done.returncode == 0, done.stdout + done.stderr
+    example = shutil.copy(source / "examples/try_fixes.py", folder)
+    shutil.rmtree(source)
+
+    (package,) = folder.glob("venv/lib/*/site-packages/cloche")
+    output("cmake", "--install", ROOT / "build", "--prefix", folder / "prefix")
+    assert programs_under(package / "_native") == programs_under(folder / "prefix")
+    assert Path("libexec/cloche/cloche-keeper") in programs_under(package / "_native")
+    assert os.listdir(package / "_native/lib") == ["libcloche.so.0"]
+    assert (package / "py.typed").exists()
+
+    installed = Cloche(package / "_native/libexec/cloche", folder)
+    installed.program = str(folder / "venv/bin/cloche")
+    python = folder / "venv/bin/python"
+    said = output(python, example, env=installed.env, cwd="/")
+    assert [line.split(":")[0] for line in said.splitlines()] == ["fails", "fails", "passes"]
+    installed.assert_clean()
+    sandbox = installed.create()
+    assert list(installed.keepers()) == [sandbox]
+    assert installed("exec", sandbox, "sh", "-c", "exit 7").returncode == 7
+    installed.close()
+    version = "import importlib.metadata as m; print(m.version('cloche'))"
+    assert output(python, "-c", version).strip() in installed.out("--version").split()
+
+
+def test_a_missing_library_is_named_with_the_remedy(cloche):
+    source = copy_checkout(cloche.folder / "source")
+    done = pip_install(cloche.folder, ".", source, PKG_CONFIG_LIBDIR=str(cloche.folder))
+    assert done.returncode != 0
+    assert "libseccomp" in done.stderr
+    assert "scripts/install-packages build" in done.stderr
