@@ -265,7 +265,7 @@ def test_a_streamed_command(sb):
 
 
 def test_commands_in_the_background_and_on_a_terminal(sb):
-    command = sb.spawn("read x; stty size; exec sleep 600", tty=True)
+    command = sb.spawn("read x; stty size; exec sleep 600", tty=True, open_stdin=True)
     command.resize(30, 100)
     command.write_stdin("\n")
     with command.attach() as process:
@@ -405,6 +405,7 @@ def test_keys_quotas_and_the_machine(client):
     assert client.quotas.set("ada", max_memory="2g").max_memory_bytes == 2 << 30
     assert "mock" in [each.name for each in client.providers()]
     assert client.doctor().checks[0].name
+    client.gc()
     client.sandboxes.create(provider="mock").remove()
     assert client.gc().purged_records == 1
     with pytest.raises(sdk.ClocheError, match="no-such-kernel"):

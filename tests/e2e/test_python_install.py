@@ -91,16 +91,16 @@ def test_pip_gives_a_working_package(cloche, way):
     assert os.listdir(package / "_native/lib") == ["libcloche.so.0"]
     assert (package / "py.typed").exists()
 
-    installed = Cloche(package / "_native/libexec/cloche", folder)
+    installed = Cloche(package / "_native/bin/../libexec/cloche", folder)
     installed.program = str(folder / "venv/bin/cloche")
     python = folder / "venv/bin/python"
     said = output(python, example, env=installed.env, cwd="/")
     assert [line.split(":")[0] for line in said.splitlines()] == ["fails", "fails", "passes"]
     installed.assert_clean()
+    cloche.keeps = True
     sandbox = installed.create()
     assert list(installed.keepers()) == [sandbox]
     assert installed("exec", sandbox, "sh", "-c", "exit 7").returncode == 7
-    installed.close()
     version = "import importlib.metadata as m; print(m.version('cloche'))"
     assert output(python, "-c", version).strip() in installed.out("--version").split()
 

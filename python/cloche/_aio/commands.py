@@ -33,7 +33,7 @@ class _AsyncControls:
         await self._caller.do("command.resize", rows=rows, columns=columns)
 
     async def write_stdin(self, data: Content) -> None:
-        """Needs open_stdin or tty. It waits until all is taken, so read meanwhile if it is much."""
+        """Needs open_stdin. It waits until all is taken, so read meanwhile if it is much."""
         async for piece in pieces(data):
             await self._caller.do("command.write_stdin", data=piece)
 

@@ -34,7 +34,7 @@ class _Controls:
         self._caller.do("command.resize", rows=rows, columns=columns)
 
     def write_stdin(self, data: Content) -> None:
-        """Needs open_stdin or tty. It waits until all is taken, so read meanwhile if it is much."""
+        """Needs open_stdin. It waits until all is taken, so read meanwhile if it is much."""
         for piece in pieces(data):
             self._caller.do("command.write_stdin", data=piece)
 
