@@ -11,6 +11,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -410,6 +411,53 @@ def test_keys_quotas_and_the_machine(client):
     assert client.gc().purged_records == 1
     with pytest.raises(sdk.ClocheError, match="no-such-kernel"):
         client.setup_vm(kernel="/no-such-kernel")
+
+
+def test_a_lease_is_renewed_through_failures_and_its_lapse_is_reported(monkeypatch):
+    calls, failures = [], {2: sdk.Unreachable()}
+
+    def call(_connection, operation, args, _cancel):
+        calls.append((operation, args))
+        if failure := failures.get(len(calls)) or failures.get(operation):
+            raise failure
+        return {"id": "l", "ttl_ms": 30, "expires_at": "2030-01-01T00:00:00Z"}
+
+    monkeypatch.setattr("cloche._connection.Connection.call", call)
+    leases = Client(in_memory=True).leases
+    with leases.create(0.03) as lease:
+        until(lambda: len(calls) > 4)
+    until(lambda: "cloche-lease" not in [each.name for each in threading.enumerate()])
+    assert lease.info.ttl == 0.03
+    assert calls[:5] == [("lease.create", {"ttl_ms": 30}), *[("lease.renew", {"lease": "l"})] * 4]
+    assert ("lease.remove", {"lease": "l"}) in calls
+    failures["lease.remove"] = sdk.LeaseNotFound()
+    with pytest.raises(sdk.LeaseNotFound), leases.get("l"):
+        pass
+
+
+def test_leases_and_tokens_are_a_servers(client, where, sb):
+    if "url" not in where:
+        for call in client.leases.list, client.tokens.create:
+            with pytest.raises(sdk.Unsupported, match="needs a server"):
+                call()
+        return
+    with client.leases.create(ttl=1) as lease:
+        leased = client.sandboxes.create("host", lease=lease.id)
+        assert leased.exec("sleep 1.5").ok
+        assert [each.id for each in client.leases.list()] == [lease.id]
+    assert [each.id for each in client.sandboxes.list()] == [sb.id]
+    token = client.tokens.create(sandbox=sb.id, ttl="1m").token
+    with Client(where["url"], api_key=token) as guest:
+        assert guest.sandboxes.get(sb.id).exec("true").ok
+        with pytest.raises(sdk.Forbidden):
+            guest.sandboxes.create("host")
+
+
+def test_a_url_and_a_key_reach_the_library():
+    with pytest.raises(sdk.InvalidArgument, match="http://HOST:PORT"):
+        Client("ftp://127.0.0.1", api_key="key")
+    with pytest.raises(sdk.Unauthenticated):
+        Client("http://127.0.0.1:1", api_key="")
 
 
 def test_the_mock(client):
