@@ -20,6 +20,7 @@ from harness import (
 )
 from internet import Internet, call_libc, leave_the_network
 from providers import Sshd, give_kernel, prepare_kernel
+from servers import Server
 
 CLONE_NEWNS = 0x20000
 MODES = ["root", "user", "single-id user"]
@@ -216,3 +217,16 @@ def sshd(cloche):
     yield server
     cloche.remove_all()
     server.stop()
+
+
+@pytest.fixture
+def make_server(cloche):
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(
+            contextlib.closing(Server(cloche, *flags, **options))
+        )
+
+
+@pytest.fixture
+def server(make_server):
+    return make_server()
