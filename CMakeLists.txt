@@ -71,7 +71,7 @@ set_source_files_properties(src/provider/native/programs.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
 
 set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c
-  src/server/rest/openapi.c src/server/announce.c src/mcp/protocol.c src/remote/trip.c
+  src/server/rest/openapi.c src/server/announce.c src/server/front.c src/mcp/protocol.c src/remote/trip.c
   PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 

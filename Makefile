@@ -40,7 +40,7 @@ build/sanitized:
 	    -DCLOCHE_FUZZ=ON >/dev/null
 	@cmake --build $@ -j $(JOBS) --target unit-tests fuzzers
 
-# Clients that the end-to-end tests run.
+# pytest, and the clients that the end-to-end tests drive.
 build/tools/bin/schemathesis: requirements-test.txt
 	@scripts/install-packages test
 	$(PYTHON) -m venv build/tools
@@ -59,7 +59,7 @@ WORKERS ?= $(shell expr $(JOBS) + 1)
 IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-worker-restart 0)
 e2e: build/tools/bin/schemathesis build/wheels all
 	@scripts/install-packages test
-	$(AS_ROOT) $(PYTHON) -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
+	$(AS_ROOT) build/tools/bin/python -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
 
 build/lint/bin/ruff: requirements-lint.txt
 	@scripts/install-packages lint

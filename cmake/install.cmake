@@ -10,6 +10,8 @@ set(PROGRAMS_PATH ${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche)
 configure_file(deploy/apparmor/cloche.in installed/cloche @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/installed/cloche
   DESTINATION ${CMAKE_INSTALL_DATADIR}/cloche/apparmor)
+configure_file(deploy/systemd/cloche.service.in cloche.service @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/cloche.service DESTINATION lib/systemd/system)
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs)
 

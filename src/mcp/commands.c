@@ -9,14 +9,17 @@ static void explain(struct use *use, const json_t *result)
 {
     const char *cause = get_text(result, "message");
     int code = (int)get_integer(result, "exit_code", 0);
+    bool timed_out = text_equal(get_text(result, "reason"), "timeout");
+    /* What follows there names a flag of the command line. */
+    int length = !cause ? 0 : (int)strcspn(cause, timed_out ? ";" : "");
     use->failed = code != 0;
-    buffer_add_format(&use->text, "[exit code %d%s%s]\n", code, cause ? ": " : "",
+    buffer_add_format(&use->text, "[exit code %d%s%.*s]\n", code, cause ? ": " : "", length,
                       cause ? cause : "");
     const json_t *notes = get_member(result, "notes");
     for (size_t i = 0; i < json_array_size(notes); i++)
         if (!text_equal(get_text(json_array_get(notes, i), "message"), cause))
             buffer_add_format(&use->text, "[%s]\n", get_text(json_array_get(notes, i), "message"));
-    if (text_equal(get_text(result, "reason"), "timeout"))
+    if (timed_out)
         buffer_add_text(&use->text, "[give a larger timeout_ms, or run it in the background]\n");
 }
 

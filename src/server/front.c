@@ -16,7 +16,7 @@ static int only_get(struct visit *visit, const char *label, struct cloche_error 
 
 static int answer_openly(struct visit *visit, bool health, struct cloche_error *err)
 {
-    auto_json json_t *well = json_pack("{s:s}", "status", "ok");
+    auto_json json_t *well = json_pack("{s:s,s:s}", "status", "ok", "version", CLOCHE_VERSION);
     int r = only_get(visit, health ? "health" : "openapi", err);
     if (r == 0)
         visit_answer(visit, 200, health ? well : visit->server->openapi);

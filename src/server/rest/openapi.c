@@ -58,8 +58,7 @@ static json_t *describe_responses(const struct operation *operation)
         set_member(headers, "ETag", COMPONENT("headers", "ETag"));
     json_t *done = json_pack("{s:s,s:o,s:o}", "description", "It is done.", "headers", headers,
                              "content", content);
-    return json_pack("{s:o,s:O*,s:o,s:o}", operation->creates ? "201" : "200", done, "206",
-                     raw ? done : NULL, "4XX", COMPONENT("responses", "Problem"), "5XX",
+    return json_pack("{s:o,s:O*,s:o,s:o,s:o,s:o}", operation->creates ? "201" : "200", done, "206", raw ? done : NULL, "414", COMPONENT("responses", "LongHead"), "431", COMPONENT("responses", "LongHead"), "4XX", COMPONENT("responses", "Problem"), "5XX",
                      COMPONENT("responses", "Problem"));
 }
 
@@ -80,6 +79,7 @@ static int add_parameter(const struct field *field, void *context)
     struct field as_text = *field;
     as_text.type =
         field->type == FIELD_NAME || field->type == FIELD_BYTES ? FIELD_TEXT : field->type;
+    as_text.max = as_text.type == FIELD_TEXT ? LESSER(field->max, MAX_PATH_BYTES) : field->max;
     json_t *schema = field_describe(&as_text, false);
     json_t *usual = get_member(self->defaults, field->name);
     if (usual)
