@@ -52,7 +52,9 @@ class Link:
     def call(self, route: str, args: dict[str, Any] | None = None) -> Any:
         method, path = route.split()
         body = json.dumps(args) if args else ""
-        self.socket.sendall(f"{method} /api/v1{path} {self.head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        self.socket.sendall(
+            f"{method} /api/v1{path} {self.head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
         reply = self.socket.recv(65536)
         while not reply.endswith(b"}\n"):
             reply += self.socket.recv(65536)
@@ -91,7 +93,9 @@ def http_cycle(work: Path, busybox: Path) -> None:
 
     def cycle(link: Link) -> Job:
         def run() -> None:
-            box = link.call("POST /sandboxes", {"image": f"rootfs:{busybox}", "ephemeral": True})["id"]
+            box = link.call("POST /sandboxes", {"image": f"rootfs:{busybox}", "ephemeral": True})[
+                "id"
+            ]
             link.call(f"POST /sandboxes/{box}/exec", {"argv": ["/bin/true"]})
             link.call(f"DELETE /sandboxes/{box}")
 
@@ -112,7 +116,9 @@ def http_exec(work: Path, busybox: Path) -> None:
         box = link.call("POST /sandboxes", {"image": "host"})["id"]
         jobs: dict[str, Job] = {
             "posix_spawn and waitpid": spawner(["/bin/true"]),
-            "cloche exec over HTTP": lambda: link.call(f"POST /sandboxes/{box}/exec", {"argv": ["/bin/true"]}),
+            "cloche exec over HTTP": lambda: link.call(
+                f"POST /sandboxes/{box}/exec", {"argv": ["/bin/true"]}
+            ),
         }
         times = in_turns(jobs, 30, burst=50)
     report("Exec of /bin/true on a kept connection", times, "posix_spawn and waitpid", 3)
@@ -120,11 +126,21 @@ def http_exec(work: Path, busybox: Path) -> None:
 
 def report_peak(server: Server, target: float | None) -> None:
     mib = resident_kib(server.pid) / 1024
-    print(f"  {'the server at its peak':<34} {mib:9.1f} MiB         {verdict(mib, target) if target else ''}")
+    print(
+        f"  {'the server at its peak':<34} {mib:9.1f} MiB         {verdict(mib, target) if target else ''}"
+    )
 
 
 def http_files(work: Path, busybox: Path) -> None:
-    output("dd", "if=/dev/urandom", f"of={work}/big", "bs=1M", "count=1024", "status=none", "conv=fsync")
+    output(
+        "dd",
+        "if=/dev/urandom",
+        f"of={work}/big",
+        "bs=1M",
+        "count=1024",
+        "status=none",
+        "conv=fsync",
+    )
     with serving(work) as server:
         box = Link(server).call("POST /sandboxes", {"image": "host"})["id"]
         curl = ["curl", "-fsS", "--noproxy", "*", "--oauth2-bearer", server.key]

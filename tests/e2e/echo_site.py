@@ -27,7 +27,12 @@ class Handler(BaseHTTPRequestHandler):
             time.sleep(500 if "hold" in query else 0)
             return
         digest = hashlib.sha256(self.read_body()).hexdigest()
-        seen = {"method": self.command, "path": self.path, "headers": dict(self.headers), "body": digest}
+        seen = {
+            "method": self.command,
+            "path": self.path,
+            "headers": dict(self.headers),
+            "body": digest,
+        }
         self.send_response(200)
         self.end_headers()
         self.wfile.write(json.dumps(seen).encode())
@@ -43,7 +48,9 @@ async def echo(link):
 
 async def main():
     async with websockets.serve(echo, "::1", 8001, max_size=None):
-        threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", 8000), Handler).serve_forever).start()
+        threading.Thread(
+            target=ThreadingHTTPServer(("127.0.0.1", 8000), Handler).serve_forever
+        ).start()
         print("ready", flush=True)
         await asyncio.Future()
 

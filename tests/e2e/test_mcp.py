@@ -44,13 +44,18 @@ class Model:
 async def on_stdio(cloche, *flags):
     cloche.keeps = True
     words = ["mcp", *map(str, flags)]
-    async with Client(StdioServerParameters(command=cloche.program, args=words, env=cloche.env)) as client:
+    async with Client(
+        StdioServerParameters(command=cloche.program, args=words, env=cloche.env)
+    ) as client:
         yield Model(client)
 
 
 @contextlib.asynccontextmanager
 async def over_http(caller, query="", **options):
-    url, headers = f"{caller.server.url}/api/v1/mcp?{query}", {"Authorization": f"Bearer {caller.key}"}
+    url, headers = (
+        f"{caller.server.url}/api/v1/mcp?{query}",
+        {"Authorization": f"Bearer {caller.key}"},
+    )
     async with (
         httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http,
         Client(streamable_http_client(url, http_client=http, **options)) as client,
@@ -68,10 +73,14 @@ def meet(request, cloche):
 
 
 @in_loop
-async def test_the_first_commands_need_no_set_up_and_their_sandbox_goes_with_the_client(meet, cloche):
+async def test_the_first_commands_need_no_set_up_and_their_sandbox_goes_with_the_client(
+    meet, cloche
+):
     async with meet() as model:
         assert cloche.json("ls") == []
-        said = await asyncio.gather(*(model.ok("run_command", command=f"echo {n}") for n in range(4)))
+        said = await asyncio.gather(
+            *(model.ok("run_command", command=f"echo {n}") for n in range(4))
+        )
         assert said == [f"{n}\n[exit code 0]\n" for n in range(4)]
         assert len(cloche.json("ls")) == 1
     until(lambda: cloche.json("ls") == [])
@@ -85,7 +94,14 @@ async def test_the_tools_are_few_described_and_of_the_table(server):
         with pytest.raises(MCPError, match="no such tool"):
             await model.client.call_tool("absent", {})
     assert len(tools) <= 12
-    needed = {"command.exec", "command.attach", "command.signal", "file.read", "file.write", "file.list"}
+    needed = {
+        "command.exec",
+        "command.attach",
+        "command.signal",
+        "file.read",
+        "file.write",
+        "file.list",
+    }
     assert needed <= {tool.meta["cloche/operation"] for tool in tools} <= table
     manual = (ROOT / "docs/mcp.md").read_text()
     for tool in tools:
@@ -129,9 +145,14 @@ async def test_a_background_command_is_followed_and_stopped_and_a_cancelled_one_
     async with meet() as model:
         said = await model.ok("run_command", command="echo up; exec sleep 500", background=True)
         (command,) = re.findall(r"command_id (\w+)", said)
-        assert await model.ok("read_output", command_id=command) == "up\n[it is still running; go on from offset 3]\n"
+        assert (
+            await model.ok("read_output", command_id=command)
+            == "up\n[it is still running; go on from offset 3]\n"
+        )
         await model.ok("signal_command", command_id=command)
-        assert "exit code 143" in await model.fails("read_output", command_id=command, offset=3, wait_ms=9000)
+        assert "exit code 143" in await model.fails(
+            "read_output", command_id=command, offset=3, wait_ms=9000
+        )
 
         call = asyncio.create_task(model.ok("run_command", command="touch on; exec sleep 501"))
         await model.ok("run_command", command="until [ -e on ]; do sleep .02; done")
@@ -143,7 +164,9 @@ async def test_a_background_command_is_followed_and_stopped_and_a_cancelled_one_
 async def test_files_are_written_edited_listed_and_read(meet):
     async with meet() as model:
         await model.ok("write_file", path="src/a.py", content="x = 'é'\r\n" + "#" * 20000)
-        assert "1 occurrence in" in await model.ok("edit_file", path="src/a.py", old="x =", new="y =")
+        assert "1 occurrence in" in await model.ok(
+            "edit_file", path="src/a.py", old="x =", new="y ="
+        )
         assert "does not hold" in await model.fails("edit_file", path="src/a.py", old="z", new="")
         said = await model.ok("read_file", path="src/a.py")
         assert (said[:9], said[-24:]) == ("y = 'é'\r\n", "go on from offset 16000]")
@@ -160,7 +183,13 @@ async def test_files_are_written_edited_listed_and_read(meet):
 async def test_a_model_gets_more_sandboxes_but_no_more_reach(meet, cloche):
     theirs = cloche.create("--name", "theirs")
     async with meet() as model:
-        for wider in ({"mounts": []}, {"network": {"mode": "all"}}, {"image": "rootfs:/"}, {"image": "snapshot:a"}, {"image": "example.test/app"}):
+        for wider in (
+            {"mounts": []},
+            {"network": {"mode": "all"}},
+            {"image": "rootfs:/"},
+            {"image": "snapshot:a"},
+            {"image": "example.test/app"},
+        ):
             await model.fails("create_sandbox", name="wide", **wider)
         for key in (theirs, "theirs"):
             await model.fails("run_command", command="true", sandbox=key)
@@ -169,7 +198,10 @@ async def test_a_model_gets_more_sandboxes_but_no_more_reach(meet, cloche):
         await model.ok("create_sandbox", name="second")
         await model.ok("write_file", path="f", content="", sandbox="second")
         await model.fails("read_file", path="f")
-        assert await model.ok("list_sandboxes") == "second: running, from host\ndefault: running, from host\n"
+        assert (
+            await model.ok("list_sandboxes")
+            == "second: running, from host\ndefault: running, from host\n"
+        )
         assert [each["spec"]["network"]["mode"] for each in cloche.json("ls")[:2]] == ["none"] * 2
         await model.ok("remove_sandbox", name="second")
     until(lambda: [each["id"] for each in cloche.json("ls")] == [theirs])
@@ -190,10 +222,15 @@ async def test_a_given_sandbox_is_used_and_left(server, cloche):
     box = server.create()
     token = server.ok("POST", "/tokens", {"sandbox": box})["token"]
     holder = type(server.owner("x"))(server, token)
-    for name, session in (("a", on_stdio(server.cli, "--sandbox", box)), ("b", over_http(holder, f"sandbox={box}"))):
+    for name, session in (
+        ("a", on_stdio(server.cli, "--sandbox", box)),
+        ("b", over_http(holder, f"sandbox={box}")),
+    ):
         async with session as model:
             await model.ok("write_file", path=name, content="")
-            assert "create_sandbox" not in {tool.name for tool in (await model.client.list_tools()).tools}
+            assert "create_sandbox" not in {
+                tool.name for tool in (await model.client.list_tools()).tools
+            }
     assert server.sh(box, "echo *") == "a b"
 
 
@@ -214,18 +251,35 @@ def test_a_session_is_its_owners_and_no_other_pages(server):
     def request(method):
         return {"jsonrpc": "2.0", "id": 1, "method": method, "params": {}}
 
-    session = {"Mcp-Session-Id": server.send("POST", "/mcp", request("initialize")).headers["Mcp-Session-Id"]}
+    session = {
+        "Mcp-Session-Id": server.send("POST", "/mcp", request("initialize")).headers[
+            "Mcp-Session-Id"
+        ]
+    }
     assert server.ok("POST", "/mcp", request("ping"), session)["result"] == {}
     assert server.send("POST", "/mcp", request("ping")).status == 400
     assert server.owner("other").send("POST", "/mcp", request("ping"), session).status == 404
-    assert server.send("POST", "/mcp", request("ping"), session | {"Origin": "http://evil.test"}).status == 403
-    assert "memory" in server.send("POST", "/mcp", request("initialize"), memory="1").json["error"]["message"]
+    assert (
+        server.send(
+            "POST", "/mcp", request("ping"), session | {"Origin": "http://evil.test"}
+        ).status
+        == 403
+    )
+    assert (
+        "memory"
+        in server.send("POST", "/mcp", request("initialize"), memory="1").json["error"]["message"]
+    )
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_stdio_answers_bad_lines_and_leaves_nothing_when_it_is_killed(cloche, how):
     call = {"name": "run_command", "arguments": {"command": "true"}}
-    lines = [b"\r", b"{oops", b"[]", json.dumps({"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": call}).encode()]
+    lines = [
+        b"\r",
+        b"{oops",
+        b"[]",
+        json.dumps({"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": call}).encode(),
+    ]
     with cloche.spawn("mcp", stdin=subprocess.PIPE) as child:
         child.stdin.write(b"\r\n".join(lines) + b"\r\n")
         child.stdin.flush()

@@ -41,8 +41,19 @@ def schemathesis(caller, parameters, *flags):
     folder = caller.server.cloche.folder
     settings = "".join(f'"{name}" = "{value}"\n' for name, value in parameters.items())
     (folder / "schemathesis.toml").write_text(f"[parameters]\n{settings}")
-    argv = [ROOT / "build/tools/bin/schemathesis", "run", f"{caller.server.url}/api/v1/openapi.json"]
-    argv += ["-H", f"Authorization: Bearer {caller.key}", "--checks", ",".join(CHECKS), "--seed", "1"]
+    argv = [
+        ROOT / "build/tools/bin/schemathesis",
+        "run",
+        f"{caller.server.url}/api/v1/openapi.json",
+    ]
+    argv += [
+        "-H",
+        f"Authorization: Bearer {caller.key}",
+        "--checks",
+        ",".join(CHECKS),
+        "--seed",
+        "1",
+    ]
     argv += ["--phases", "fuzzing", "--suppress-health-check", "all", "--warnings", "off", *flags]
     (folder / "hooks.py").write_text(HOOKS)
     env = {"SCHEMATHESIS_HOOKS": str(folder / "hooks.py"), "HOME": str(folder)}

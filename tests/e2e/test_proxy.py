@@ -59,11 +59,17 @@ def test_a_request_arrives_whole_and_without_our_credentials(site):
         seen = caller.ok("POST", path, sent, headers | host, q="1 2", access_token=token)
         assert "cloche" not in json.dumps(seen)
         assert (seen["path"], seen["body"]) == ("/a%2Fb?q=1+2", hashlib.sha256(body).hexdigest())
-        assert (seen["headers"]["X-Kept"], seen["headers"]["X-Forwarded-For"]) == ("yes", "127.0.0.1")
+        assert (seen["headers"]["X-Kept"], seen["headers"]["X-Forwarded-For"]) == (
+            "yes",
+            "127.0.0.1",
+        )
         assert seen["headers"].get("Cookie") == ("theirs=1" if host else None)
         assert seen["headers"]["Host"] == host.get("Host", "localhost:8000")
     theirs = {"Authorization": "Bearer its-own"}
-    assert site.stranger.ok("GET", f"/proxy/{token}", None, theirs)["headers"].items() >= theirs.items()
+    assert (
+        site.stranger.ok("GET", f"/proxy/{token}", None, theirs)["headers"].items()
+        >= theirs.items()
+    )
 
 
 def test_a_signed_url_reaches_one_port_until_it_expires(site):
@@ -104,7 +110,12 @@ def test_a_page_on_our_origin_is_confined_and_one_on_its_own_keeps_to_it(site):
     assert shared["Location"] == f"/api/v1{site.path}/next"
     ours = shared.get_all("Content-Security-Policy")[-1].split()
     assert (ours[0], "allow-same-origin" in ours) == ("sandbox", False)
-    assert not {"Set-Cookie", "Service-Worker-Allowed", "Clear-Site-Data", "X-Accel-Redirect"} & set(shared)
+    assert not {
+        "Set-Cookie",
+        "Service-Worker-Allowed",
+        "Clear-Site-Data",
+        "X-Accel-Redirect",
+    } & set(shared)
     own = site.says(head, by_name=True).headers
     assert (own["Location"], own.get_all("Set-Cookie")) == ("/next", ["a=1; Path=/"])
 
@@ -115,22 +126,38 @@ def test_replies_stream_and_are_framed_anew(site):
     stream.close()
     assert site.says("200 OK\r\nContent-Length: 2", "okHTTP/1.1 200 More\r\n\r\n").body == b"ok"
     assert site.says("100 Continue\r\n\r\nHTTP/1.1 418 Tea", "late").body == b"late"
-    assert site.says("200 OK\r\nContent-Length: 9", method="HEAD", hold=1).headers["Content-Length"] == "9"
+    assert (
+        site.says("200 OK\r\nContent-Length: 9", method="HEAD", hold=1).headers["Content-Length"]
+        == "9"
+    )
     assert site.says("204 None", hold=1).body == b""
 
 
 def test_what_is_not_an_answer_is_a_502_that_says_so(site):
-    for head in ("101 Switching", "999 What", "200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked"):
+    for head in (
+        "101 Switching",
+        "999 What",
+        "200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked",
+    ):
         assert site.says(head).problem == (502, "unreachable")
-    for query, said in (({"raw": "hello\n"}, "HTTP"), ({"raw": "HTTP/1.1 100 Go\r\n\r\n", "times": 99999}, "32 KiB")):
+    for query, said in (
+        ({"raw": "hello\n"}, "HTTP"),
+        ({"raw": "HTTP/1.1 100 Go\r\n\r\n", "times": 99999}, "32 KiB"),
+    ):
         assert said in site.server.send("GET", f"{site.path}/", **query).json["detail"]
     closed = site.server.send("GET", f"/sandboxes/{site.box}/ports/81/")
-    assert (closed.status, closed.json["detail"]) == (502, "nothing listens on port 81 in the sandbox")
+    assert (closed.status, closed.json["detail"]) == (
+        502,
+        "nothing listens on port 81 in the sandbox",
+    )
 
 
 def test_a_websocket_passes_by_path_and_by_name(site):
     token, port = site.token(8001), site.server.port
-    for url in (f"127.0.0.1:{port}/api/v1/proxy/{token}/ws", f"8001-{site.box}.sbx.test/ws?cloche_token={token}"):
+    for url in (
+        f"127.0.0.1:{port}/api/v1/proxy/{token}/ws",
+        f"8001-{site.box}.sbx.test/ws?cloche_token={token}",
+    ):
         line = socket.create_connection(("127.0.0.1", port))
         with connect(f"ws://{url}", sock=line, max_size=None, compression=None) as link:
             seen = link.recv(30)

@@ -6,11 +6,12 @@ import json
 import os
 import signal
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import pytest
-from harness import until
+from harness import ROOT, until
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 from websockets.sync.client import connect
 
@@ -42,7 +43,10 @@ def test_a_sandbox_is_created_used_listed_and_deleted(server):
     assert [each["id"] for each in page["items"]] == [other]
     for query in ({"cursor": page["next_cursor"]}, {"labels[a b]": "c&d=e"}):
         page = server.ok("GET", "/sandboxes", **query)
-        assert ([each["id"] for each in page["items"]], page["next_cursor"]) == ([made.json["id"]], None)
+        assert ([each["id"] for each in page["items"]], page["next_cursor"]) == (
+            [made.json["id"]],
+            None,
+        )
     assert server.ok("POST", f"{one}/stop")["state"] == "stopped"
     assert server.send("POST", f"{one}/exec", {"argv": ["true"]}).problem == (409, "not_running")
     assert server.ok("DELETE", one)["state"] == "removed"
@@ -90,7 +94,10 @@ def test_a_version_is_an_etag(server, one):
     changed = server.send("PATCH", one, change, {"If-Match": tag})
     assert changed.headers["ETag"] == f'"{changed.json["version"]}"' != tag
     for method, body in (("PATCH", change), ("DELETE", None)):
-        assert server.send(method, one, body, {"If-Match": tag}).problem == (412, "version_conflict")
+        assert server.send(method, one, body, {"If-Match": tag}).problem == (
+            412,
+            "version_conflict",
+        )
     policy = {"network": {"mode": "none"}}
     assert server.send("PATCH", one, policy).problem == (428, "precondition_required")
     server.ok("PATCH", one, policy, {"If-Match": changed.headers["ETag"]})
@@ -143,7 +150,10 @@ def test_streamed_output_is_exact_and_keeps_characters_whole(server, one):
     events = list(server.follow("POST", f"{one}/exec", {"script": script}).events())
     pieces = [data for name, _, data in events if name == "output"]
     assert "é" in output_of(events)
-    exact = [base64.b64decode(p["data_base64"]) if "data_base64" in p else p["data"].encode() for p in pieces]
+    exact = [
+        base64.b64decode(p["data_base64"]) if "data_base64" in p else p["data"].encode()
+        for p in pieces
+    ]
     assert b"".join(exact) == b"\nx\r\n\n\ny\xc3\xa9\xff\0"
 
 
@@ -163,7 +173,10 @@ def test_logs_metrics_and_events_resume(server, one):
     assert [data["data"] for _, _, data in (first, *rest)] == ["a\n", "b\n", "c\n"]
 
     metrics = server.follow("GET", f"{one}/metrics", last="7", interval_ms=10)
-    assert [(id, "processes" in data) for _, id, data in islice(metrics.events(), 2)] == [("8", True), ("9", True)]
+    assert [(id, "processes" in data) for _, id, data in islice(metrics.events(), 2)] == [
+        ("8", True),
+        ("9", True),
+    ]
     metrics.close()
 
     events = server.follow("GET", "/events")
@@ -228,7 +241,9 @@ def test_files_stream_both_ways_with_ranges(server, one):
     assert server.send("GET", f"{one}/files", path="empty").body == b""
 
 
-@pytest.mark.parametrize("framing", ["Content-Length: 999999\r\n\r\n", "Transfer-Encoding: chunked\r\n\r\n3\r\n"])
+@pytest.mark.parametrize(
+    "framing", ["Content-Length: 999999\r\n\r\n", "Transfer-Encoding: chunked\r\n\r\n3\r\n"]
+)
 def test_an_upload_that_is_cut_short_leaves_the_old_file(server, one, framing):
     server.ok("PUT", f"{one}/files", b"old", path="f")
     with socket.create_connection(("127.0.0.1", server.port)) as link:
@@ -280,3 +295,9 @@ def test_a_page_of_another_origin_may_use_a_token(server):
     allowed = server.send("OPTIONS", "/sandboxes", None, asked)
     assert (allowed.status, allowed.headers["Access-Control-Allow-Origin"]) == (204, "*")
     assert server.send("GET", "/sandboxes", None, {"Cookie": f"cloche_token={key}"}).status == 401
+
+
+def test_the_manuals_example_runs(server):
+    script = (ROOT / "docs/rest.md").read_text().split("```sh")[1].split("```")[0]
+    said = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, env=server.cli.env, text=True)
+    assert all(each in said for each in ("notes.txt\\n", "event: end", '"state":"removed"'))

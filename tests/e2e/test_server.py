@@ -119,7 +119,10 @@ def test_a_call_that_outlasts_the_grace_is_told_to_ask_again_and_its_command_goe
 
 
 def test_paused_sandboxes_outlive_a_killed_server(server):
-    boxes = [each["id"] for each in server.ok("POST", "/sandboxes/batch", {"image": "host", "count": 20})["items"]]
+    boxes = [
+        each["id"]
+        for each in server.ok("POST", "/sandboxes/batch", {"image": "host", "count": 20})["items"]
+    ]
     for box in boxes:
         server.ok("POST", f"/sandboxes/{box}/pause")
     server.restart()

@@ -58,8 +58,10 @@ static json_t *describe_responses(const struct operation *operation)
         set_member(headers, "ETag", COMPONENT("headers", "ETag"));
     json_t *done = json_pack("{s:s,s:o,s:o}", "description", "It is done.", "headers", headers,
                              "content", content);
-    return json_pack("{s:o,s:O*,s:o,s:o,s:o,s:o}", operation->creates ? "201" : "200", done, "206", raw ? done : NULL, "414", COMPONENT("responses", "LongHead"), "431", COMPONENT("responses", "LongHead"), "4XX", COMPONENT("responses", "Problem"), "5XX",
-                     COMPONENT("responses", "Problem"));
+    return json_pack("{s:o,s:O*,s:o,s:o,s:o,s:o}", operation->creates ? "201" : "200", done, "206",
+                     raw ? done : NULL, "414", COMPONENT("responses", "LongHead"), "431",
+                     COMPONENT("responses", "LongHead"), "4XX", COMPONENT("responses", "Problem"),
+                     "5XX", COMPONENT("responses", "Problem"));
 }
 
 struct describer {
