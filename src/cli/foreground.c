@@ -25,6 +25,7 @@ struct foreground {
     bool mid_line; /* on stderr */
     struct terminal *terminal;
     json_t *result;
+    struct cloche_error lost; /* why a signal to end did not reach the server */
 };
 
 static void note_signal(int signal)
@@ -53,16 +54,20 @@ static int catch_signals(struct cloche_error *err)
     return 0;
 }
 
-/* A command that has just ended cannot be signalled, which is no failure. */
-static void forward_signals(const struct foreground *self)
+/* A command that has just ended cannot be signalled, which is no failure. While a server is away,
+ * Ctrl-C must still get its user out. */
+static void forward_signals(struct foreground *self)
 {
     for (uint8_t signal = 0; read(signal_pipe[0], &signal, 1) == 1;) {
-        struct cloche_error ignored;
+        struct cloche_error error = { 0 };
         auto_json json_t *args = json_object();
         if (signal != SIGWINCH && set_integer(args, "signal", signal) == 0)
-            BEST_EFFORT(stream_control(self->stream, "signal", args, &ignored));
+            BEST_EFFORT(stream_control(self->stream, "signal", args, &error));
         else if (self->tty && terminal_measure(args))
-            BEST_EFFORT(stream_control(self->stream, "resize", args, &ignored));
+            BEST_EFFORT(stream_control(self->stream, "resize", args, &error));
+        if (error_is(&error, "unreachable") &&
+            (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM))
+            self->lost = error;
     }
 }
 
@@ -171,6 +176,10 @@ static int take_turn(struct foreground *self, struct cloche_error *err)
         return error_errno(err, "wait for the command");
     if (fds[1].revents)
         forward_signals(self);
+    if (self->lost.code) {
+        *err = self->lost;
+        return error_advise(err, "the command may still be running");
+    }
     return fds[2].revents ? pass_input(self, !has_input, err) : 0;
 }
 

@@ -1,116 +1,45 @@
-/* Passing a server's stream on. If the server is lost, a command's output goes on from its offset,
- * and a log or the events from their cursor. A command's input travels in calls of its own. */
-#include <sys/eventfd.h>
-#include <sys/socket.h>
+/* Passing a server's stream on, and taking it up again if the server is lost. */
+#include <signal.h>
 
-#include "base/clock.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "remote/remote.h"
-
-enum { MAX_BATCH_BYTES = 1 << 20 };
 
 struct relay {
     struct trip trip;
     struct task *task;
     struct channel frames;
     bool opened; /* the caller has been told that it has begun */
+    bool resumed;
     bool over;
-    json_t *command; /* {sandbox, command} */
-    bool repeats_command;
-    json_t *position; /* the arguments that go on from here, or NULL */
-    pthread_t pump;
-    int pump_stop_fd;
+    json_t *result; /* of a run that was taken up again */
+    struct bookmark bookmark;
+    struct pump pump;
 };
 
-static int call_command(const struct relay *self, int cancel_fd, const char *operation,
-                        const char *key, json_t *value)
+static bool is_run(const struct relay *self)
 {
-    struct cloche_error ignored;
-    json_t *args = json_deep_copy(self->command);
-    if (key && set_member(args, key, value) < 0) {
-        json_decref(args);
-        return -ENOMEM;
-    }
-    return line_call(self->task->line, cancel_fd, operation, args, NULL, &ignored);
+    return self->task->operation->once == ONCE_RUN;
 }
 
-/* What has come meanwhile goes in one call. Once that fails, the caller finds the input closed. */
-static void *pump_input(void *argument)
-{
-    const struct relay *self = argument;
-    struct channel *input = &self->task->input;
-    auto_buffer struct buffer data = { 0 };
-    struct frame frame = { REMOTE_INPUT };
-    int r = 0;
-    while (r == 0 && frame.type == REMOTE_INPUT &&
-           channel_wait_receive(input, &frame, self->pump_stop_fd, NO_DEADLINE) == 0) {
-        data.size = 0;
-        do
-            buffer_add(&data, frame.payload.next, frame.payload.left);
-        while (frame.type == REMOTE_INPUT && data.size < MAX_BATCH_BYTES &&
-               channel_receive(input, &frame) > 0);
-        if (data.size)
-            r = call_command(self, self->pump_stop_fd, "command.write_stdin", "data",
-                             bytes_to_json(data.data, data.size));
-    }
-    if (frame.type == REMOTE_END_INPUT || r < 0)
-        call_command(self, self->pump_stop_fd, "command.close_stdin", NULL, NULL);
-    shutdown(input->fd, SHUT_RD);
-    return NULL;
-}
-
-static int meet_command(struct relay *self, const json_t *item, struct cloche_error *err)
-{
-    self->command = json_pack("{s:O,s:O}", "sandbox", get_member(item, "sandbox"), "command",
-                              get_member(item, "id"));
-    self->position = json_deep_copy(self->command);
-    if (!self->position ||
-        copy_members(self->position, self->task->args,
-                     (const char *const[]){ "max_output_bytes", "offset", NULL }) < 0)
-        return error_say(err, -EBADMSG, "the server did not say which command it is");
-    self->trip.linger_ms = 0;
-    self->pump_stop_fd = eventfd(0, EFD_CLOEXEC);
-    int r = self->pump_stop_fd < 0 ? negative(-errno) : thread_start(&self->pump, pump_input, self);
-    if (r < 0)
-        close_fd(&self->pump_stop_fd);
-    return r < 0 ? error_set(err, r, "pass the command's input on") : 0;
-}
-
-static int note_position(struct relay *self, struct frame frame, struct cloche_error *err)
-{
-    const struct operation *operation = self->task->operation;
-    struct chunk chunk;
-    auto_json json_t *item = NULL;
-    if (frame.type == RPC_OUTPUT && self->command)
-        return rpc_read_chunk(&frame, &chunk, err) < 0 || chunk.source == SOURCE_SYSTEM
-                   ? 0
-                   : set_integer(self->position, "offset", (int64_t)(chunk.offset + chunk.size));
-    bool first = operation->commands && !self->command;
-    if (frame.type != RPC_ITEM || !(first || schema_find(operation->fields, "cursor")))
-        return 0;
-    if (rpc_read_json(&frame, &item, err) < 0 || first)
-        return item ? meet_command(self, item, err) : negative(err->code);
-    self->position = self->position ? self->position : json_copy(self->task->args);
-    json_object_del(self->position, "tail");
-    return set_text(self->position, "cursor", get_text(item, "cursor")) < 0 ? error_oom(err) : 0;
-}
-
-static int pass_frame(struct relay *self, const struct frame *frame, struct cloche_error *err)
+static int pass_frame(struct relay *self, struct frame *frame, struct cloche_error *err)
 {
     bool commands = self->task->operation->commands;
     if (frame->type == REMOTE_ALIVE && (self->opened || commands))
         return 0;
     self->trip.committed = true;
-    if (frame->type == RPC_ITEM && self->repeats_command) {
-        self->repeats_command = false;
-        return 0;
-    }
     self->over = frame->type == RPC_REPLY || frame->type == RPC_ERROR;
+    if (frame->type == RPC_REPLY && self->resumed && is_run(self))
+        return rpc_read_json(frame, &self->result, err);
+    int r = bookmark_note(&self->bookmark, *frame, err);
+    if (r <= 0)
+        return r;
+    if (self->bookmark.command && !self->pump.task) {
+        self->trip.linger_ms = 0;
+        r = pump_start(&self->pump, self->task, self->bookmark.command, err);
+    }
     bool speaks_first = frame->type == RPC_ERROR || frame->type == REMOTE_ALIVE ||
                         (commands && frame->type == RPC_ITEM);
-    int r = note_position(self, *frame, err);
-    if (r == 0 && !self->opened && !speaks_first)
+    if (r >= 0 && !self->opened && !speaks_first)
         r = task_send(self->task, REMOTE_ALIVE, NULL, 0, err);
     self->opened = true;
     return r < 0
@@ -124,10 +53,8 @@ static int take(struct trip *trip, const uint8_t *data, size_t size, struct cloc
     channel_feed(&self->frames, data, size);
     int r = self->frames.in.failed ? error_oom(err) : 0;
     for (struct frame frame; r == 0 && !self->over && channel_has_frame(&self->frames);)
-        r = channel_receive(&self->frames, &frame) < 0
-                ? error_say(err, -EBADMSG, "%s did not answer as Cloche does; check CLOCHE_URL",
-                            trip->line->url)
-                : pass_frame(self, &frame, err);
+        r = channel_receive(&self->frames, &frame) < 0 ? line_refuse_stranger(trip->line, err)
+                                                       : pass_frame(self, &frame, err);
     return r;
 }
 
@@ -136,7 +63,6 @@ static void restart(struct trip *trip)
     struct relay *self = CONTAINER_OF(trip, struct relay, trip);
     channel_close(&self->frames);
     self->frames = channel_take(-1, REMOTE_MAX_BYTES);
-    self->repeats_command = self->command;
 }
 
 static int follow(struct relay *self, const struct operation *operation, const json_t *args,
@@ -146,37 +72,71 @@ static int follow(struct relay *self, const struct operation *operation, const j
     auto_json json_t *steady = json_deep_copy(args);
     self->trip = trip_for(task->line, operation, steady, task->cancel_fd);
     self->trip.accept = task->collect ? FRAMES_TYPE "; " FRAMES_COLLECT : FRAMES_TYPE;
+    self->trip.resuming = self->resumed;
     self->trip.take = take;
     self->trip.restart = restart;
-    int r = trip_make(&self->trip, self->opened, err);
+    int r = trip_make(&self->trip, err);
     trip_clear(&self->trip);
-    return self->over ? 0
-           : r < 0    ? r
-                      : error_say(err, -EBADMSG, "%s ended the stream early", task->line->url);
+    return self->over ? 0 : r < 0 ? r : line_refuse_stranger(task->line, err);
 }
 
-int relay_stream(struct task *task, struct cloche_error *err)
+/* What the server would have added, had it seen the run through. */
+static void conclude_run(const struct relay *self)
 {
-    struct relay self = { .task = task, .frames.fd = -1, .pump_stop_fd = -1 };
-    const struct operation *operation = task->operation;
-    const struct operation *sequel =
-        !operation->commands
-            ? operation
-            : ops_find(task->collect && !get_member(task->args, "offset") ? "command.wait"
-                                                                          : "command.attach");
-    int r = follow(&self, operation, task->args, err);
-    while (r < 0 && self.trip.lost && self.trip.committed && self.position)
-        r = follow(&self, sequel, self.position, err);
-    if (self.pump_stop_fd >= 0) {
-        eventfd_write(self.pump_stop_fd, 1);
-        pthread_join(self.pump, NULL);
+    const struct task *task = self->task;
+    struct cloche_error ignored;
+    auto_json json_t *sandbox = NULL;
+    json_t *key = json_pack("{s:O}", "sandbox", get_member(self->bookmark.command, "sandbox"));
+    json_object_del(self->result, "status");
+    if (line_call(task->line, task->cancel_fd, "sandbox.wait", key, &sandbox, &ignored) == 0 &&
+        text_equal(get_text(sandbox, "state"), "stopped") && !get_member(task->args, "name") &&
+        !get_member(task->args, "ephemeral"))
+        set_member(self->result, "workspace_changed", json_true());
+}
+
+static int give_up_command(const struct relay *self, int code, struct cloche_error *err)
+{
+    struct task *task = self->task;
+    const char *sandbox = get_text(self->bookmark.command, "sandbox");
+    const char *id = get_text(self->bookmark.command, "command");
+    struct cloche_error ignored;
+    if (self->pump.failed) {
+        *err = self->pump.error;
+        return error_advise(err, "its stdin is left open: cloche attach -i %s %s", sandbox, id);
     }
+    if (self->trip.lost && code != -ECANCELED)
+        return error_advise(err, "the command goes on: cloche attach %s %s", sandbox, id);
+    if (self->resumed && is_run(self) && (code == -ENOENT || code == -ESRCH))
+        return error_typed(err, -EBUSY, "outcome_unknown",
+                           "the run ended while the server was away, and its result went with its "
+                           "sandbox; a run with a name keeps both");
     /* As a command on this machine would end with the caller that stands in for it. */
-    if (r == -ECANCELED && self.command && operation->once)
-        call_command(&self, -1, "command.signal", "signal", json_integer(SIGKILL));
-    close_fd(&self.pump_stop_fd);
+    if (code == -ECANCELED && task->operation->once)
+        BEST_EFFORT(line_call(
+            task->line, -1, "command.signal",
+            json_pack("{s:s,s:s,s:i}", "sandbox", sandbox, "command", id, "signal", SIGKILL), NULL,
+            &ignored));
+    return code;
+}
+
+int relay_stream(struct task *task, json_t **out, struct cloche_error *err)
+{
+    struct relay self = { .task = task, .frames.fd = -1 };
+    int r = bookmark_open(&self.bookmark, task, err);
+    if (r == 0)
+        r = follow(&self, task->operation, task->args, err);
+    for (const struct operation *sequel = NULL; r < 0 && self.trip.lost && self.trip.committed &&
+                                                (sequel = bookmark_resume(&self.bookmark));) {
+        self.resumed = true;
+        r = follow(&self, sequel, self.bookmark.args, err);
+    }
+    pump_stop(&self.pump);
+    if (r < 0 && self.bookmark.command)
+        r = give_up_command(&self, r, err);
+    if (self.result)
+        conclude_run(&self);
+    *out = self.result;
     channel_close(&self.frames);
-    json_decref(self.command);
-    json_decref(self.position);
+    bookmark_clear(&self.bookmark);
     return r;
 }

@@ -49,6 +49,7 @@ struct trip {
     char key[33]; /* for Idempotency-Key, or "" */
     /* Once cancelled, it goes on for this long, to learn the id of what it has started. */
     int64_t linger_ms;
+    bool resuming; /* it takes up what a lost one had begun, so it waits longer for the server */
 
     /* A body that is not the arguments: a file, unless give is set. */
     const char *body_type;
@@ -82,15 +83,15 @@ void request_clear(struct request_parts *parts);
 /* Sends it once. */
 MUST_CHECK int trip_send(struct trip *trip, struct cloche_error *err);
 void trip_clear(struct trip *trip);
+int line_refuse_stranger(const struct line *line, struct cloche_error *err);
 
 /* resend.c */
 
 /* Gives it a key, if its operation takes one. */
 struct trip trip_for(struct line *line, const struct operation *operation, const json_t *args,
                      int cancel_fd);
-/* Sends it, and again for as long as that is safe and could help. With resuming, it takes up what a
- * lost one had begun, and so waits longer for the server. */
-MUST_CHECK int trip_make(struct trip *trip, bool resuming, struct cloche_error *err);
+/* Sends it, and again for as long as that is safe and could help. */
+MUST_CHECK int trip_make(struct trip *trip, struct cloche_error *err);
 /* The same, for an answer in JSON. out may be NULL. */
 MUST_CHECK int trip_call(struct trip *trip, json_t **out, struct cloche_error *err);
 /* Takes over args. */
@@ -106,8 +107,44 @@ MUST_CHECK int task_send(struct task *task, uint32_t type, const void *data, siz
 /* The call that the task asks for, as it is now. */
 MUST_CHECK int task_call(struct task *task, json_t **out, struct cloche_error *err);
 
-/* relay.c: passes a stream on, its last frame included. */
-MUST_CHECK int relay_stream(struct task *task, struct cloche_error *err);
+/* relay.c: passes a stream on, its last frame included unless that is left in *out. */
+MUST_CHECK int relay_stream(struct task *task, json_t **out, struct cloche_error *err);
+
+/* bookmark.c */
+
+struct bookmark {
+    const struct task *task;
+    json_t *args;      /* those that go on from here; NULL if none can */
+    json_t *command;   /* {sandbox, command}, once a command's stream has said so */
+    struct chunk last; /* of a log's bytes, without the data */
+    bool repeating;
+};
+
+MUST_CHECK int bookmark_open(struct bookmark *self, struct task *task, struct cloche_error *err);
+/* Returns whether the frame is news to the caller. */
+MUST_CHECK int bookmark_note(struct bookmark *self, struct frame frame, struct cloche_error *err);
+/* The operation that goes on, with args; or NULL. */
+const struct operation *bookmark_resume(struct bookmark *self);
+void bookmark_clear(struct bookmark *self);
+
+/* input.c */
+
+struct pump {
+    struct task *task;
+    const json_t *command;
+    int stop_fd;
+    int alarm_fd;
+    pthread_t thread;
+    bool started;
+    bool failed; /* this and the error may be read once it has stopped */
+    struct cloche_error error;
+};
+
+/* Passes the caller's input on, from a thread. If that fails, the task is cancelled. */
+MUST_CHECK int pump_start(struct pump *self, struct task *task, const json_t *command,
+                          struct cloche_error *err);
+/* It may be all zero. */
+void pump_stop(struct pump *self);
 
 /* upload.c: passes the caller's input on as the body. */
 MUST_CHECK int upload_stream(struct task *task, json_t **out, struct cloche_error *err);

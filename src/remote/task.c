@@ -80,7 +80,7 @@ static int perform(struct task *self, json_t **out, struct cloche_error *err)
         return negative(err->code);
     return !stream                  ? call_whole(self, out, err)
            : self->operation->cargo ? upload_stream(self, out, err)
-                                    : relay_stream(self, err);
+                                    : relay_stream(self, out, err);
 }
 
 static void finish(struct task *self)

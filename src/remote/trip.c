@@ -152,13 +152,24 @@ static CURLcode drive(struct transfer *self)
     return outcome ? outcome->data.result : CURLE_ABORTED_BY_CALLBACK;
 }
 
+static bool is_gateways(long status)
+{
+    return status >= 502 && status <= 504;
+}
+
+int line_refuse_stranger(const struct line *line, struct cloche_error *err)
+{
+    return error_say(err, -EBADMSG, "%s did not answer as Cloche does; check CLOCHE_URL",
+                     line->url);
+}
+
 static int read_problem(struct trip *trip, long status, struct cloche_error *err)
 {
     auto_json json_t *problem = json_read(trip->answer.data, trip->answer.size);
     const char *type = get_text(problem, "code");
     const char *detail = get_text(problem, "detail");
     int64_t number = get_integer(problem, "errno", 0);
-    trip->lost = type ? text_equal(type, "unavailable") : status >= 502 && status <= 504;
+    trip->lost = type ? text_equal(type, "unavailable") : is_gateways(status);
     if (!type || !detail || number <= 0 || number > 4095)
         return error_typed(err, -EIO, trip->lost ? "unreachable" : "protocol",
                            "%s answered with status %ld, and not as Cloche does; check CLOCHE_URL",
@@ -177,7 +188,10 @@ static int describe_loss(const struct transfer *self, CURLcode code)
     struct trip *trip = self->trip;
     const char *why = *self->detail ? self->detail : curl_easy_strerror(code);
     trip->lost = code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
-                 code != CURLE_URL_MALFORMAT;
+                 code != CURLE_URL_MALFORMAT && code != CURLE_UNSUPPORTED_PROTOCOL &&
+ code != CURLE_WEIRD_SERVER_REPLY;
+    if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
+        return line_refuse_stranger(trip->line, self->err);
     error_typed(self->err, -EHOSTUNREACH, "unreachable",
                 trip->sent ? "lost the server at %s: %s" : "cannot reach %s: %s", trip->line->url,
                 why);
@@ -203,7 +217,7 @@ int trip_send(struct trip *trip, struct cloche_error *err)
     curl_easy_getinfo(self.handle.easy, CURLINFO_REQUEST_SIZE, &request_bytes);
     curl_easy_getinfo(self.handle.easy, CURLINFO_RESPONSE_CODE, &self.status);
     trip->sent = request_bytes > 0;
-    trip->line->reached |= self.status != 0;
+    trip->line->reached |= self.status != 0 && !is_gateways(self.status);
     if (self.failed)
         return negative(err->code);
     if (self.status >= 300)

@@ -131,7 +131,13 @@ def remove_cgroup(folder):
 
 
 class ClientOptions(ctypes.Structure):
-    _fields_ = (("size", ctypes.c_size_t), ("home", ctypes.c_char_p))
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("home", ctypes.c_char_p),
+        ("unused", ctypes.c_uint64 * 4),
+        ("url", ctypes.c_char_p),
+        ("api_key", ctypes.c_char_p),
+    )
 
 
 class Error(ctypes.Structure):
@@ -227,6 +233,9 @@ class Cloche:
         library = ctypes.CDLL(str(ROOT / "build/lib/libcloche.so"))
         client, error = ctypes.c_void_p(), Error()
         options = ClientOptions(ctypes.sizeof(ClientOptions), bytes(self.home))
+        if "CLOCHE_URL" in self.env:
+            options.home, options.url = None, self.env["CLOCHE_URL"].encode()
+            options.api_key = self.env["CLOCHE_API_KEY"].encode()
         assert library.cloche_client_open(ctypes.byref(options), ctypes.byref(client), None) == 0
         words = (operation.encode(), json.dumps(args).encode())
         status = library.cloche_call(client, *words, None, None, ctypes.byref(error))

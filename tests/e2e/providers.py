@@ -118,6 +118,10 @@ def make_place(name, cloche, request):
         root = cloche.folder / "root"
         return Place(cloche, "shell", ["--via", via, "--via-root", root], root=root)
     busybox = request.getfixturevalue("busybox")
+    if name == "remote":
+        server = request.getfixturevalue("make_server")("--allow", "host-ports")
+        request.getfixturevalue("monkeypatch").setattr(cloche, "env", server.owner("ada").cli.env)
+        return Place(cloche, "native", image=[busybox])
     if name == "shell into busybox":
         machine = cloche.create(image=busybox)
         return Place(cloche, "shell", ["--via", f"{cloche.program} exec -i {machine}"])

@@ -10,7 +10,7 @@ import pytest
 from harness import ROOT, until
 from providers import make_place
 
-PLACES = ["native", "vm", "shell by ssh", "shell into busybox", "mock"]
+PLACES = ["native", "vm", "shell by ssh", "shell into busybox", "mock", "remote"]
 AWKWARD_NAMES = [
     "with space",
     "-rf",
@@ -166,10 +166,12 @@ def test_ports(place, cloche):
     box = place.create("-p", "0:80", main=place.command("nc -ll -p 80 -e echo hello", running=True))
     (port,) = cloche.json("inspect", box)["ports"]
     url = urllib.parse.urlsplit(cloche.out("url", box, "80"))
-    assert (url.hostname, url.port) == ("127.0.0.1", port["host_port"])
+    server = urllib.parse.urlsplit(cloche.env.get("CLOCHE_URL", "")).port
+    assert url.port == (server or port["host_port"])
+    assert server or url.hostname == "127.0.0.1"
 
     def greets():
-        with socket.create_connection((url.hostname, url.port)) as peer:
+        with socket.create_connection(("127.0.0.1", port["host_port"])) as peer:
             try:
                 return peer.recv(99) == b"hello\n"
             except ConnectionResetError:
@@ -178,7 +180,8 @@ def test_ports(place, cloche):
     if place.provider != "mock":
         until(greets)
     cloche.out("url", box, "81")
-    assert len(cloche.json("inspect", box)["ports"]) == 2
+    # A server's URL leads through the server, and opens no port of its machine.
+    assert len(cloche.json("inspect", box)["ports"]) == (1 if server else 2)
 
 
 def test_files_are_exact_whatever_their_names_and_bytes(place, cloche):

@@ -1,5 +1,6 @@
 """make install gives programs and a library that work from where they are put."""
 
+import contextlib
 import json
 import re
 import signal
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE, ROOT, Cloche
+from servers import Server
 
 
 def output(*argv, **options):
@@ -26,6 +28,15 @@ def installed(prefix, cloche):
     each.program, each.keeps = str(prefix / "bin/cloche"), True
     yield each
     each.close()
+
+
+@pytest.fixture(params=["embedded", "remote"])
+def anywhere(request, installed):
+    if request.param == "embedded":
+        yield installed
+    else:
+        with contextlib.closing(Server(installed)) as server:
+            yield server.owner("ada").cli
 
 
 def compile_with_pkg_config(prefix, source, program, *extra):
@@ -58,10 +69,10 @@ def test_the_installed_programs_run_a_sandbox(prefix, installed):
     assert "userns," in (prefix / "share/cloche/apparmor/cloche").read_text()
 
 
-def test_the_examples_build_with_cmake_and_run(examples, installed):
-    first, second = output(examples / "run_command", env=installed.env).splitlines()
+def test_the_examples_build_with_cmake_and_run(examples, anywhere):
+    first, second = output(examples / "run_command", env=anywhere.env).splitlines()
     assert (first, second.split(":")[0]) == ("exited: 42", "timeout")
-    assert output(examples / "stream_output", env=installed.env).split("\n")[:-1] == [
+    assert output(examples / "stream_output", env=anywhere.env).split("\n")[:-1] == [
         "made one",
         "made two",
         "/workspace/make.sh",
@@ -86,37 +97,38 @@ def test_exactly_the_public_names_are_exported(prefix, library, flag):
     assert set(re.findall(r" [TDBR] (\w+)", symbols)) == declared
 
 
-def test_a_batch_reports_on_each_entry(examples, installed):
+def test_a_batch_reports_on_each_entry(examples, anywhere):
     operations = [
         {"op": "write", "path": "a", "content": "four"},
         {"op": "write", "path": "a/b", "content": ""},
         {"op": "read", "path": "../etc/passwd", "root": "/"},
         {"op": "read", "path": "a"},
     ]
-    args = {"sandbox": installed.create(), "root": "/workspace", "operations": operations}
-    said = output(examples / "call", "file.batch", json.dumps(args), env=installed.env)
+    args = {"sandbox": anywhere.create(), "root": "/workspace", "operations": operations}
+    said = output(examples / "call", "file.batch", json.dumps(args), env=anywhere.env)
     written, *failed, read = json.loads(said)["items"]
     assert (written["bytes_written"], read["content"]) == (4, "four")
     assert [each["error"]["type"] for each in failed] == ["not_a_directory", "invalid_path"]
 
 
-def test_the_typed_api(api_test, installed):
+def test_the_typed_api(api_test, anywhere):
     done = subprocess.run(
-        [api_test], env=installed.env, cwd=installed.folder, capture_output=True, text=True
+        [api_test], env=anywhere.env, cwd=anywhere.folder, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("detach", ["never", "at-create", "at-start", "later"])
-def test_a_sandbox_dies_with_its_creator_unless_detached(api_test, installed, detach):
-    done = subprocess.run([api_test, detach], env=installed.env, capture_output=True, text=True)
+def test_a_sandbox_dies_with_its_creator_unless_detached(api_test, anywhere, detach):
+    done = subprocess.run([api_test, detach], env=anywhere.env, capture_output=True, text=True)
     assert done.returncode == -signal.SIGKILL, done.stderr
     sandbox, owns = done.stdout.split()
     assert owns == str(int(detach == "never"))
     if detach == "never":
-        assert installed.json("wait", sandbox)[0]["reason"] == "creator_exited"
+        reason = "killed" if "CLOCHE_URL" in anywhere.env else "creator_exited"
+        assert anywhere.json("wait", sandbox)[0]["reason"] == reason
     else:
-        assert installed.out("exec", sandbox, "echo", "alive") == "alive"
+        assert anywhere.out("exec", sandbox, "echo", "alive") == "alive"
 
 
 def test_every_operation_is_documented():

@@ -40,10 +40,13 @@ def _library(monkeypatch, programs):
     monkeypatch.setenv("CLOCHE_LIBEXEC", str(programs))
 
 
-@pytest.fixture(params=["embedded"])
+@pytest.fixture(params=["embedded", "remote"])
 def where(request, cloche):
     """The arguments of a client."""
     cloche.keeps = True
+    if request.param == "remote":
+        server = request.getfixturevalue("make_server")()
+        return {"url": server.url, "api_key": server.key}
     return {"home": cloche.home}
 
 
