@@ -87,6 +87,13 @@ static int begin_entry(struct stream *stream, const char *verb, const json_t *ar
     return r < 0 ? r : self->unpacker.sink.entry(&self->unpacker.sink, &entry, err);
 }
 
+/* syncfs takes no O_PATH descriptor. */
+static int sync_disk(int path_fd)
+{
+    auto_close int fd = dir_open(path_fd, ".");
+    return fd < 0 ? fd : or_errno(syncfs(fd));
+}
+
 static int publish(struct stream *stream, struct cloche_error *err)
 {
     struct upload *self = self_of(stream);
@@ -99,7 +106,7 @@ static int publish(struct stream *stream, struct cloche_error *err)
         (r = facts_write(self->fd, FACTS, facts)) < 0 ||
         (r = file_create(self->fd, AWAITED, 0600, "", 0)) < 0 ||
         (r = dir_make(self->call.manager->home_fd, HOME_UPLOADS, 0700)) < 0 ||
-        (r = or_errno(syncfs(self->fd))) < 0 ||
+        (r = sync_disk(self->fd)) < 0 ||
         (r = lease_publish(&self->work.lease, DRAFT, HOME_UPLOADS, id)) < 0)
         return error_set(err, r, "write to CLOCHE_HOME");
     self->result = json_pack("{s:s+,s:I}", "workspace", UPLOAD_PREFIX, id, "bytes_written",

@@ -142,6 +142,11 @@ int remote_ask(const struct request *request, bool stream, struct channel *out, 
     if (r == 0)
         r = channel_wait_receive(out, first, call->cancel_fd,
                                  call->deadline ? call->deadline : NO_DEADLINE);
+    /* Either its answer is here already, or it finds that it cannot give one, and undoes the call.
+     */
+    if ((r == -ECANCELED || r == -ETIMEDOUT) && request->operation->creates &&
+        shutdown(out->fd, SHUT_RD) == 0 && channel_wait_receive(out, first, -1, NO_DEADLINE) == 0)
+        return 0;
     return r < 0 ? remote_lost(r, err) : 0;
 }
 

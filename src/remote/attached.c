@@ -51,6 +51,26 @@ void attached_review(struct task *task, bool wanted, json_t *result)
     pthread_mutex_unlock(&task->line->mutex);
 }
 
+static void remove_one(struct task *task, const json_t *sandbox)
+{
+    struct cloche_error ignored;
+    if (get_text(sandbox, "id"))
+        BEST_EFFORT(
+            line_call(task->line, -1, "sandbox.remove",
+                      json_pack("{s:s,s:b}", "sandbox", get_text(sandbox, "id"), "force", true),
+                      NULL, &ignored));
+}
+
+void attached_take_back(struct task *task, const json_t *result)
+{
+    if (!task->operation->creates || !text_after(task->operation->result, "Sandbox"))
+        return;
+    const json_t *items = get_member(result, "items");
+    remove_one(task, result);
+    for (size_t i = 0; i < json_array_size(items); i++)
+        remove_one(task, json_array_get(items, i));
+}
+
 void attached_kill_all(struct line *line)
 {
     pthread_mutex_lock(&line->mutex);

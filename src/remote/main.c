@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "remote/remote.h"
 #include "wire/rights.h"
 
@@ -17,6 +18,17 @@ static bool is_busy(struct line *line)
     return busy;
 }
 
+/* Threads change their working directory, and so may the caller. */
+static int anchor_path(const char *name, const char *prefix)
+{
+    const char *path = getenv(name) ? text_after(getenv(name), prefix) : NULL;
+    auto_free char *cwd = path && *path && *path != '/' ? getcwd(NULL, 0) : NULL;
+    char anchored[2 * PATH_MAX];
+    return !cwd || text_format(anchored, sizeof(anchored), "%s%s/%s", prefix, cwd, path) < 0
+               ? 0
+               : setenv(name, anchored, 1);
+}
+
 int main(void)
 {
     /* So that the caller has no child to reap. */
@@ -24,6 +36,8 @@ int main(void)
     if (child != 0)
         return child < 0;
     signal(SIGPIPE, SIG_IGN);
+    if (anchor_path("CLOCHE_URL", "unix:") < 0 || anchor_path("SSL_CERT_FILE", "") < 0)
+        return 1;
     struct line line = { getenv("CLOCHE_URL"), getenv("CLOCHE_API_KEY"),
                          .mutex = PTHREAD_MUTEX_INITIALIZER, .attached = json_object() };
     if (!line.url || !line.key || !line.attached || chdir("/") < 0 ||

@@ -4,6 +4,7 @@
 
 #include <curl/curl.h>
 
+#include "base/fd.h"
 #include "ops/ops.h"
 #include "rpc/remote.h"
 
@@ -156,6 +157,8 @@ MUST_CHECK int upload_content(struct task *task, json_t **out, struct cloche_err
 bool attached_wanted(struct task *task);
 /* Notes what result says of sandboxes, and has it say which are not detached. */
 void attached_review(struct task *task, bool wanted, json_t *result);
+/* Removes the sandboxes that the task has made, for a caller that will never learn of them. */
+void attached_take_back(struct task *task, const json_t *result);
 void attached_kill_all(struct line *line);
 
 /* archives.c */
@@ -180,8 +183,18 @@ MUST_CHECK int tar_of_folder(const char *path, struct cloche_error *err);
 /* As docker save would write an image that has only that tree. */
 MUST_CHECK int tar_of_image(const char *root, struct cloche_error *err);
 
+/* commits.c */
+
+MUST_CHECK int run_git(const char *folder, const char *const *args, struct cloche_error *err);
+#define GIT(folder, err, ...) run_git(folder, (const char *const[]){ __VA_ARGS__, NULL }, err)
+struct fd_path path_for_child(int fd);
+/* Sets the result's branches. */
+MUST_CHECK int commits_fetch(const char *folder, const char *branch, int bundle_fd, json_t *result,
+                             struct cloche_error *err);
+
 /* workspace.c */
 
 /* Sends the spec's workspace, and names the upload instead. */
 MUST_CHECK int workspace_send(struct task *task, struct cloche_error *err);
+MUST_CHECK int workspace_diff(struct task *task, json_t **out, struct cloche_error *err);
 MUST_CHECK int workspace_apply(struct task *task, json_t **out, struct cloche_error *err);

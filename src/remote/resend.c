@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "remote/remote.h"
 
 /* How long the server may be away: before a call, if it has been there, and in the midst of one. */
@@ -45,6 +46,14 @@ int trip_make(struct trip *trip, struct cloche_error *err)
     }
 }
 
+static bool is_plausible(const struct trip *trip, const json_t *result)
+{
+    const char *type = trip->operation->result;
+    return json_is_object(result) &&
+           (trip->take || !strstr(type, "[]") || json_is_array(get_member(result, "items"))) &&
+           (!text_equal(type, "Sandbox") || get_text(result, "id"));
+}
+
 int trip_call(struct trip *trip, json_t **out, struct cloche_error *err)
 {
     int r = trip_make(trip, err);
@@ -52,7 +61,7 @@ int trip_call(struct trip *trip, json_t **out, struct cloche_error *err)
                                : trip->take ? json_incref(trip->said)
                                             : json_read(trip->answer.data, trip->answer.size);
     trip_clear(trip);
-    if (r == 0 && !json_is_object(result))
+    if (r == 0 && !is_plausible(trip, result))
         return line_refuse_stranger(trip->line, err);
     if (r == 0 && out)
         *out = take_ptr(&result);

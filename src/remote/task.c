@@ -56,6 +56,8 @@ static int call_whole(struct task *self, json_t **out, struct cloche_error *err)
     const struct operation *operation = self->operation;
     if (operation->task == task_apply)
         return workspace_apply(self, out, err);
+    if (operation->task == task_diff)
+        return workspace_diff(self, out, err);
     if (operation->cargo == CARGO_ARCHIVE_OUT)
         return archive_save(self, "path", out, err);
     if (operation->cargo == CARGO_ARCHIVE_IN)
@@ -109,8 +111,9 @@ static void *run(void *argument)
         guest_error_encode(&error, &last);
     else if (result)
         json_write(result, &last);
-    if (last.size && !last.failed)
-        BEST_EFFORT(task_send(self, r < 0 ? RPC_ERROR : RPC_REPLY, last.data, last.size, &error));
+    if (last.size && !last.failed &&
+        task_send(self, r < 0 ? RPC_ERROR : RPC_REPLY, last.data, last.size, &error) < 0 && r >= 0)
+        attached_take_back(self, result);
     finish(self);
     return NULL;
 }

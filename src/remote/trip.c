@@ -175,9 +175,11 @@ static int read_problem(struct trip *trip, long status, struct cloche_error *err
                            "%s answered with status %ld, and not as Cloche does; check CLOCHE_URL",
                            trip->line->url, status);
     error_typed(err, (int)-number, type, "%s", detail);
+    if (text_equal(type, "unauthenticated"))
+        error_advise(err, "check CLOCHE_API_KEY");
     if (text_equal(type, "route_not_found"))
         error_typed(err, -EOPNOTSUPP, "unsupported",
-                    "the server has no %s; check CLOCHE_URL, or upgrade the server",
+                    "%s has no %s; check CLOCHE_URL, or upgrade the server", trip->line->url,
                     trip->operation->name);
     return negative(get_text(problem, "field") ? error_blame(err, get_text(problem, "field"))
                                                : err->code);
@@ -186,18 +188,26 @@ static int read_problem(struct trip *trip, long status, struct cloche_error *err
 static int describe_loss(const struct transfer *self, CURLcode code)
 {
     struct trip *trip = self->trip;
-    const char *why = *self->detail ? self->detail : curl_easy_strerror(code);
-    trip->lost = code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
-                 code != CURLE_URL_MALFORMAT && code != CURLE_UNSUPPORTED_PROTOCOL &&
- code != CURLE_WEIRD_SERVER_REPLY;
+    const char *url = trip->line->url;
+    long number = 0;
     if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
         return line_refuse_stranger(trip->line, self->err);
+    curl_easy_getinfo(self->handle.easy, CURLINFO_OS_ERRNO, &number);
+    /* libcurl's own words would name a host and a port for a socket too. */
+    const char *why = code == CURLE_COULDNT_CONNECT && number ? strerrordesc_np((int)number)
+                      : *self->detail                         ? self->detail
+                                                              : curl_easy_strerror(code);
+    trip->lost = code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
+                 code != CURLE_URL_MALFORMAT;
     error_typed(self->err, -EHOSTUNREACH, "unreachable",
-                trip->sent ? "lost the server at %s: %s" : "cannot reach %s: %s", trip->line->url,
-                why);
-    return code == CURLE_PEER_FAILED_VERIFICATION
-               ? error_advise(self->err, "SSL_CERT_FILE can name its CA")
-               : -EHOSTUNREACH;
+                trip->sent ? "lost the server at %s: %s" : "cannot reach %s: %s", url, why);
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        error_advise(self->err, "SSL_CERT_FILE can name its CA");
+    else if (code == CURLE_SSL_CONNECT_ERROR && !trip->line->reached)
+        error_advise(self->err, "if it has no certificate, use http://");
+    else if (trip->sent && !trip->line->reached && text_after(url, "http://"))
+        error_advise(self->err, "if it has a certificate, use https://");
+    return -EHOSTUNREACH;
 }
 
 int trip_send(struct trip *trip, struct cloche_error *err)

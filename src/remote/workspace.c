@@ -3,7 +3,6 @@
  * .git. */
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "files/files.h"
 #include "model/spec.h"
@@ -100,26 +99,30 @@ int workspace_send(struct task *task, struct cloche_error *err)
                : 0;
 }
 
-/* A repository above the folder would take the patch's paths for its own. */
-static int run_git(const char *folder, const char *const *args, struct cloche_error *err)
+/* No patch can hold an empty folder. */
+static int apply_folders(const char *folder, const json_t *changes, struct cloche_error *err)
 {
-    char ceiling[PATH_MAX + 32];
-    snprintf(ceiling, sizeof(ceiling), "GIT_CEILING_DIRECTORIES=%.*s",
-             (int)(path_last(folder) - folder), folder);
-    const char *argv[24] = { "env",   "-u",  "GIT_DIR", "-u",  "GIT_WORK_TREE",
-                             ceiling, "git", "-C",      folder };
-    for (size_t i = 9; *args; i++)
-        argv[i] = *args++;
-    return process_run(argv, err);
-}
-
-#define GIT(folder, err, ...) run_git(folder, (const char *const[]){ __VA_ARGS__, NULL }, err)
-
-static struct fd_path path_for_child(int fd)
-{
-    struct fd_path path;
-    snprintf(path.text, sizeof(path.text), "/proc/%d/fd/%d", getpid(), fd);
-    return path;
+    auto_close int top_fd = dir_open(AT_FDCWD, folder);
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        const json_t *change = json_array_get(changes, i);
+        auto_buffer struct buffer bytes = { 0 };
+        if (!text_equal(get_text(change, "type"), "directory") ||
+            get_bytes(change, "path", &bytes) < 0 || !buffer_text(&bytes))
+            continue;
+        const char *path = (char *)bytes.data;
+        char enclosed[PATH_MAX];
+        if (text_format(enclosed, sizeof(enclosed), "/%s/", path) < 0 ||
+            strcasestr(enclosed, "/.git/") || strstr(enclosed, "/../"))
+            continue;
+        bool deleted = text_equal(get_text(change, "change"), "deleted");
+        auto_close int fd = open_parent_beneath(top_fd, path, deleted ? 0 : 0777);
+        if (deleted) /* unless the caller has put something in it */
+            unlinkat(fd, path_last(path), AT_REMOVEDIR);
+        int r = deleted ? 0 : fd < 0 ? fd : dir_make(fd, path_last(path), 0777);
+        if (r < 0)
+            return error_set(err, r, "make the folder '%s'", path);
+    }
+    return 0;
 }
 
 static int apply_files(struct task *task, const char *folder, struct cloche_error *err)
@@ -136,36 +139,39 @@ static int apply_files(struct task *task, const char *folder, struct cloche_erro
         return fd < 0 ? fd : error_set(err, r, "write the patch to TMPDIR");
     if (patch.size == 0 ||
         GIT(folder, err, "apply", "--whitespace=nowarn", path_for_child(fd).text) == 0)
-        return 0;
+        return apply_folders(folder, get_member(diff, "items"), err);
     /* An earlier apply may have got this far and no further. */
     struct cloche_error why = *err;
     if (GIT(folder, err, "apply", "--reverse", "--check", path_for_child(fd).text) == 0)
-        return 0;
+        return apply_folders(folder, get_member(diff, "items"), err);
     return error_typed(err, -EBUSY, "conflict",
                        "nothing was applied; 'cloche cp' copies a file over yours: %s",
                        why.message);
 }
 
-static int fetch_commits(const struct task *task, const char *folder, const json_t *sandbox,
-                         int bundle_fd, json_t *result, struct cloche_error *err)
+static int bring_commits(struct task *task, const char *folder, const json_t *sandbox,
+                         json_t *result, struct cloche_error *err)
 {
+    char path[PATH_MAX];
+    if (text_format(path, sizeof(path), "%s/.git", folder) < 0 || access(path, F_OK) < 0)
+        return add_item(member_or_new(result, "warnings", json_array),
+                        json_string("the sandbox has a repository, and your folder is not the top "
+                                    "of one; take its commits with --bundle FILE")) < 0
+                   ? error_oom(err)
+                   : 0;
+    auto_close int fd = scratch_open(err);
+    auto_json json_t *args = json_pack("{s:O,s:b,s:s}", "sandbox", get_member(sandbox, "id"),
+                                       "only_commits", true, "bundle", "-");
+    auto_json json_t *bundled = NULL;
+    if (fd < 0 || archive_receive(task, args, fd, &bundled, err) < 0)
+        return negative(err->code);
     const char *name =
         get_text(sandbox, "name") ? get_text(sandbox, "name") : get_text(sandbox, "id");
     auto_json json_t *branch = get_member(task->args, "branch")
                                    ? json_incref(get_member(task->args, "branch"))
                                    : json_sprintf("cloche/%s", name);
-    char target[512];
-    snprintf(target, sizeof(target), "HEAD:refs/heads/%s", json_string_value(branch));
-    if (GIT(folder, err, "-c", "transfer.fsckObjects=true", "fetch", "--quiet", "--no-tags",
-            "--no-recurse-submodules", path_for_child(bundle_fd).text, target) < 0)
-        return error_advise(
-            err, "any files were applied, but not the commits; take those with --bundle FILE");
-    bool forward =
-        GIT(folder, err, "merge-base", "--is-ancestor", "HEAD", target + strlen("HEAD:")) == 0;
-    return set_member(result, "branches",
-                      json_pack("[{s:O,s:b,s:b}]", "name", branch, "head", true, "fast_forward",
-                                forward)) < 0
-               ? error_oom(err)
+    return get_member(bundled, "bundle")
+               ? commits_fetch(folder, json_string_value(branch), fd, result, err)
                : 0;
 }
 
@@ -180,25 +186,50 @@ static int apply_here(struct task *task, const char *folder, const json_t *sandb
     if (task_call(task, out, err) < 0)
         return negative(err->code);
     json_object_del(*out, "warnings");
-    if (!get_flag(*out, "git_changed") || json_array_size(get_member(task->args, "paths")))
-        return 0;
-    auto_close int fd = scratch_open(err);
-    auto_json json_t *args = json_pack("{s:O,s:b,s:s}", "sandbox", get_member(sandbox, "id"),
-                                       "only_commits", true, "bundle", "-");
-    auto_json json_t *bundled = NULL;
-    if (fd < 0 || archive_receive(task, args, fd, &bundled, err) < 0)
+    return get_flag(*out, "git_changed") && !json_array_size(get_member(task->args, "paths"))
+               ? bring_commits(task, folder, sandbox, *out, err)
+               : 0;
+}
+
+static const char *origin_label(const json_t *sandbox)
+{
+    const char *origin = get_text(get_member(sandbox, "labels"), ORIGIN_LABEL);
+    return origin && strchr(origin, '/') ? origin : NULL;
+}
+
+/* A path may start with the folder's own, which the server does not know. */
+static int read_sandbox(struct task *task, json_t **out, struct cloche_error *err)
+{
+    json_t *key = json_pack("{s:O}", "sandbox", get_member(task->args, "sandbox"));
+    if (line_call(task->line, task->cancel_fd, "sandbox.get", key, out, err) < 0)
         return negative(err->code);
-    return get_member(bundled, "bundle") ? fetch_commits(task, folder, sandbox, fd, *out, err) : 0;
+    const char *origin = get_flag(task->args, "whole_root") ? NULL : origin_label(*out);
+    json_t *paths = get_member(task->args, "paths");
+    for (size_t i = 0; origin && i < json_array_size(paths); i++) {
+        auto_pool struct pool pool = { 0 };
+        const char *path = pool_text(&pool, json_array_get(paths, i));
+        const char *below = path && *path == '/' ? path_below(path, strchr(origin, '/')) : NULL;
+        if (below && json_array_set_new(paths, i, text_to_json(*below ? below : ".")) < 0)
+            return error_oom(err);
+    }
+    return 0;
+}
+
+int workspace_diff(struct task *task, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *sandbox = NULL;
+    int r = get_member(task->args, "paths") ? read_sandbox(task, &sandbox, err) : 0;
+    return r < 0 ? r : task_call(task, out, err);
 }
 
 int workspace_apply(struct task *task, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *key = json_pack("{s:O}", "sandbox", get_member(task->args, "sandbox"));
     auto_json json_t *sandbox = NULL;
-    if (line_call(task->line, task->cancel_fd, "sandbox.get", json_incref(key), &sandbox, err) < 0)
+    if (read_sandbox(task, &sandbox, err) < 0)
         return negative(err->code);
-    const char *origin = get_text(get_member(sandbox, "labels"), ORIGIN_LABEL);
-    if (!origin || !strchr(origin, '/'))
+    const char *origin = origin_label(sandbox);
+    if (!origin)
         return get_member(task->args, "bundle") ? archive_save(task, "bundle", out, err)
                                                 : task_call(task, out, err);
     const char *folder = strchr(origin, '/');

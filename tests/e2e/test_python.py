@@ -45,7 +45,7 @@ def where(request, cloche):
     """The arguments of a client."""
     cloche.keeps = True
     if request.param == "remote":
-        server = request.getfixturevalue("make_server")()
+        server = request.getfixturevalue("make_server")("--allow-registry", "127.0.0.1:1")
         return {"url": server.url, "api_key": server.key}
     return {"home": cloche.home}
 
