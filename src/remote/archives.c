@@ -12,7 +12,8 @@
 
 int scratch_open(struct cloche_error *err)
 {
-    const char *folder = getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : "/var/tmp";
+    const char *folder = getenv("TMPDIR");
+    folder = folder && *folder ? folder : "/var/tmp";
     int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     return fd < 0 ? error_errno(err, "write to '%s' (TMPDIR chooses another folder)", folder) : fd;
 }
@@ -71,6 +72,17 @@ static int source_open(const struct task *task, const struct origin *source,
                                      : spool(fd, err);
 }
 
+/* The server knows it only as its stdin. */
+static int name_origin(const char *source, struct cloche_error *err)
+{
+    struct cloche_error said = *err;
+    const char *name = strstr(said.message, "-archive:/dev/stdin");
+    const char *rest = name ? strchr(name, '\'') : NULL;
+    if (rest && text_after(said.message, "import '"))
+        error_typed(err, said.code, said.type, "import '%s%s", source, rest);
+    return negative(err->code);
+}
+
 int archive_import(struct task *task, const char *operation, json_t *args, json_t **out,
                    struct cloche_error *err)
 {
@@ -91,7 +103,8 @@ int archive_import(struct task *task, const char *operation, json_t *args, json_
     struct trip trip = trip_for(task->line, ops_find(operation), args, task->cancel_fd);
     trip.body_type = "application/x-tar";
     trip.body_fd = fd;
-    return trip_call(&trip, out, err);
+    int r = trip_call(&trip, out, err);
+    return r < 0 ? name_origin(text, err) : 0;
 }
 
 struct survey {

@@ -21,7 +21,8 @@ static bool is_busy(struct line *line)
 /* Threads change their working directory, and so may the caller. */
 static int anchor_path(const char *name, const char *prefix)
 {
-    const char *path = getenv(name) ? text_after(getenv(name), prefix) : NULL;
+    const char *value = getenv(name);
+    const char *path = value ? text_after(value, prefix) : NULL;
     auto_free char *cwd = path && *path && *path != '/' ? getcwd(NULL, 0) : NULL;
     char anchored[2 * PATH_MAX];
     return !cwd || text_format(anchored, sizeof(anchored), "%s%s/%s", prefix, cwd, path) < 0

@@ -1,10 +1,13 @@
 /* A workspace on the caller's disk. A copy goes to the server, and changes come back as a patch,
  * which git applies: it refuses one that no longer fits, or that leads through a symlink or into
  * .git. */
+#include <fnmatch.h>
+
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "files/files.h"
+#include "model/home.h"
 #include "model/spec.h"
 #include "provider/entry.h"
 #include "remote/remote.h"
@@ -67,6 +70,24 @@ static json_t *origin_of(const char *path)
                : json_sprintf("%llu %s", (unsigned long long)status.st_ino, path);
 }
 
+/* A glob may start with the folder's own path, which the server does not know. */
+static int shorten_globs(json_t *globs, const char *folder)
+{
+    for (size_t i = 0; i < json_array_size(globs); i++) {
+        const char *glob = json_string_value(json_array_get(globs, i));
+        for (const char *end = glob; *glob == '/' && (end = strchr(end + 1, '/'));) {
+            auto_free char *start = strndup(glob, (size_t)(end - glob));
+            auto_free char *real = start ? realpath(start, NULL) : NULL;
+            if (!text_equal(real, folder) || !end[strspn(end, "./")])
+                continue;
+            if (json_array_set_new(globs, i, json_sprintf(".%s", end)) < 0)
+                return -ENOMEM;
+            break;
+        }
+    }
+    return 0;
+}
+
 int workspace_send(struct task *task, struct cloche_error *err)
 {
     auto_pool struct pool pool = { 0 };
@@ -74,10 +95,14 @@ int workspace_send(struct task *task, struct cloche_error *err)
     char path[PATH_MAX];
     if (!given || text_after(given, UPLOAD_PREFIX))
         return 0;
-    if (!realpath(given, path)) {
+    auto_close int top_fd =
+        realpath(given, path) ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (top_fd < 0) {
         error_errno(err, "workspace: '%s'", given);
         return negative(error_blame(err, "workspace"));
     }
+    if (shorten_globs(get_member(task->args, "exclude"), path) < 0)
+        return error_oom(err);
     auto_close int fd = scratch_open(err);
     struct sender sender = {
         { visit, given }, { write_entry, write_data }, get_member(task->args, "exclude"), fd
@@ -222,6 +247,13 @@ int workspace_diff(struct task *task, json_t **out, struct cloche_error *err)
     return r < 0 ? r : task_call(task, out, err);
 }
 
+/* To apply there would change the server's copy, and nothing of the caller's. */
+static bool is_upload(const json_t *sandbox)
+{
+    const char *path = get_text(get_member(sandbox, "spec"), "workspace");
+    return path && fnmatch("*/" HOME_UPLOADS "/*/" PART_ROOT, path, 0) == 0;
+}
+
 int workspace_apply(struct task *task, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *key = json_pack("{s:O}", "sandbox", get_member(task->args, "sandbox"));
@@ -229,6 +261,12 @@ int workspace_apply(struct task *task, json_t **out, struct cloche_error *err)
     if (read_sandbox(task, &sandbox, err) < 0)
         return negative(err->code);
     const char *origin = origin_label(sandbox);
+    if (!origin && is_upload(sandbox) &&
+        !(get_flag(task->args, "only_commits") && get_member(task->args, "bundle")))
+        return error_say(
+            err, -EOPNOTSUPP,
+            "the sandbox does not say which folder of yours its workspace came from; "
+            "use 'cloche diff --patch' and 'git apply', or --only-commits --bundle FILE");
     if (!origin)
         return get_member(task->args, "bundle") ? archive_save(task, "bundle", out, err)
                                                 : task_call(task, out, err);

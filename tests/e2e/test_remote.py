@@ -81,6 +81,7 @@ def test_images_come_from_the_callers_disk_and_go_back_to_it(cli):
     argv = ["skopeo", "--insecure-policy", "copy", "-q", "oci:layout:t", "docker-archive:d.tar"]
     subprocess.run(argv, cwd=cli.folder, check=True)
     assert cli.sh("cat /note", image="docker-archive:d.tar") == "mine"
+    assert "'layout/index.json'" in cli.refusal("image", "import", "layout/index.json", "bad")
     assert "absent" in cli.refusal("run", "oci:absent:t", "true")
     assert "nosuch" in cli.refusal("run", "oci:layout:nosuch", "true")
     assert "absent" in cli.refusal("image", "export", "absent", "new.tar")
@@ -126,6 +127,19 @@ def test_a_workspace_is_sent_reviewed_and_applied(cli, project):
     cli.inside(box, "echo newer >a; rmdir empty")
     cli.out("apply", box)
     assert (project.read("a"), (project.path / "empty").exists()) == ("newer", False)
+
+
+def test_an_exclusion_may_start_with_the_folders_path(cli, project):
+    project.open("test ! -e .env; test -e a", "--exclude", project.path / ".env")
+    assert not list(cli.home.rglob(".env"))
+    assert "Not a directory" in cli.refusal("create", "--workspace", "project/a", "host")
+
+
+def test_a_fork_is_applied_and_a_snapshots_child_is_refused(cli, project):
+    box = project.open("echo new >a")
+    cli.out("snapshot", "create", box, "s")
+    assert "diff --patch" in cli.refusal("apply", cli.create(image="snapshot:s"))
+    assert (cli.out("apply", cli.out("fork", box)), project.read("a")) == ("M a", "new")
 
 
 def test_apply_writes_nothing_over_the_callers_own_changes(cli, project):
