@@ -152,21 +152,34 @@ static CURLcode drive(struct transfer *self)
     return outcome ? outcome->data.result : CURLE_ABORTED_BY_CALLBACK;
 }
 
+static bool is_gateways(long status)
+{
+    return status >= 502 && status <= 504;
+}
+
+int line_refuse_stranger(const struct line *line, struct cloche_error *err)
+{
+    return error_say(err, -EBADMSG, "%s did not answer as Cloche does; check CLOCHE_URL",
+                     line->url);
+}
+
 static int read_problem(struct trip *trip, long status, struct cloche_error *err)
 {
     auto_json json_t *problem = json_read(trip->answer.data, trip->answer.size);
     const char *type = get_text(problem, "code");
     const char *detail = get_text(problem, "detail");
     int64_t number = get_integer(problem, "errno", 0);
-    trip->lost = type ? text_equal(type, "unavailable") : status >= 502 && status <= 504;
+    trip->lost = type ? text_equal(type, "unavailable") : is_gateways(status);
     if (!type || !detail || number <= 0 || number > 4095)
         return error_typed(err, -EIO, trip->lost ? "unreachable" : "protocol",
                            "%s answered with status %ld, and not as Cloche does; check CLOCHE_URL",
                            trip->line->url, status);
     error_typed(err, (int)-number, type, "%s", detail);
+    if (text_equal(type, "unauthenticated"))
+        error_advise(err, "check CLOCHE_API_KEY");
     if (text_equal(type, "route_not_found"))
         error_typed(err, -EOPNOTSUPP, "unsupported",
-                    "the server has no %s; check CLOCHE_URL, or upgrade the server",
+                    "%s has no %s; check CLOCHE_URL, or upgrade the server", trip->line->url,
                     trip->operation->name);
     return negative(get_text(problem, "field") ? error_blame(err, get_text(problem, "field"))
                                                : err->code);
@@ -175,15 +188,26 @@ static int read_problem(struct trip *trip, long status, struct cloche_error *err
 static int describe_loss(const struct transfer *self, CURLcode code)
 {
     struct trip *trip = self->trip;
-    const char *why = *self->detail ? self->detail : curl_easy_strerror(code);
+    const char *url = trip->line->url;
+    long number = 0;
+    if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
+        return line_refuse_stranger(trip->line, self->err);
+    curl_easy_getinfo(self->handle.easy, CURLINFO_OS_ERRNO, &number);
+    /* libcurl's own words would name a host and a port for a socket too. */
+    const char *why = code == CURLE_COULDNT_CONNECT && number ? strerrordesc_np((int)number)
+                      : *self->detail                         ? self->detail
+                                                              : curl_easy_strerror(code);
     trip->lost = code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE &&
                  code != CURLE_URL_MALFORMAT;
     error_typed(self->err, -EHOSTUNREACH, "unreachable",
-                trip->sent ? "lost the server at %s: %s" : "cannot reach %s: %s", trip->line->url,
-                why);
-    return code == CURLE_PEER_FAILED_VERIFICATION
-               ? error_advise(self->err, "SSL_CERT_FILE can name its CA")
-               : -EHOSTUNREACH;
+                trip->sent ? "lost the server at %s: %s" : "cannot reach %s: %s", url, why);
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        error_advise(self->err, "SSL_CERT_FILE can name its CA");
+    else if (code == CURLE_SSL_CONNECT_ERROR && !trip->line->reached)
+        error_advise(self->err, "if it has no certificate, use http://");
+    else if (trip->sent && !trip->line->reached && text_after(url, "http://"))
+        error_advise(self->err, "if it has a certificate, use https://");
+    return -EHOSTUNREACH;
 }
 
 int trip_send(struct trip *trip, struct cloche_error *err)
@@ -203,7 +227,7 @@ int trip_send(struct trip *trip, struct cloche_error *err)
     curl_easy_getinfo(self.handle.easy, CURLINFO_REQUEST_SIZE, &request_bytes);
     curl_easy_getinfo(self.handle.easy, CURLINFO_RESPONSE_CODE, &self.status);
     trip->sent = request_bytes > 0;
-    trip->line->reached |= self.status != 0;
+    trip->line->reached |= self.status != 0 && !is_gateways(self.status);
     if (self.failed)
         return negative(err->code);
     if (self.status >= 300)
