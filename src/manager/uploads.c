@@ -99,7 +99,7 @@ static int publish(struct stream *stream, struct cloche_error *err)
         (r = facts_write(self->fd, FACTS, facts)) < 0 ||
         (r = file_create(self->fd, AWAITED, 0600, "", 0)) < 0 ||
         (r = dir_make(self->call.manager->home_fd, HOME_UPLOADS, 0700)) < 0 ||
-        (r = or_errno(syncfs(self->fd))) < 0 ||
+        (r = or_errno(syncfs(self->work.lease.fd))) < 0 ||
         (r = lease_publish(&self->work.lease, DRAFT, HOME_UPLOADS, id)) < 0)
         return error_set(err, r, "write to CLOCHE_HOME");
     self->result = json_pack("{s:s+,s:I}", "workspace", UPLOAD_PREFIX, id, "bytes_written",
