@@ -1,6 +1,8 @@
 /* Refusing what would reach the host, unless the operator has allowed it. Each check passes a
  * caller on this machine. Paths are checked as they are given, so that a refusal says nothing about
  * the host's files, and again once they are resolved. */
+#include <sys/stat.h>
+
 #include "base/path.h"
 #include "base/text.h"
 #include "manager/storage.h"
@@ -19,24 +21,47 @@ static int refuse(const char *field, const char *what, const char *flag, struct 
     return negative(error_blame(err, field));
 }
 
+static bool is_granted(const struct grants *grants, const char *path, bool to_write)
+{
+    for (size_t i = 0; i < json_array_size(grants->folders); i++) {
+        const json_t *folder = json_array_get(grants->folders, i);
+        if (path_below(path, get_text(folder, "path")) &&
+            !(to_write && get_flag(folder, "read_only")))
+            return true;
+    }
+    return false;
+}
+
+/* Follows no link that a caller can have made, be it in a folder that callers write to or one of
+ * their processes' in /proc. What such a link leads to can change, and would show in the answer. */
+static bool resolve(const struct grants *grants, const char *given, bool steady, char out[PATH_MAX])
+{
+    char normal[PATH_MAX];
+    if (!given || path_normalize(given, normal, sizeof(normal)) < 0)
+        return false;
+    snprintf(out, PATH_MAX, "/");
+    for (char *rest = normal + 1; rest && *rest;) {
+        bool theirs = is_granted(grants, out, true) || path_below(out, "/proc");
+        char next[PATH_MAX];
+        struct stat status;
+        if ((steady && theirs) ||
+            text_format(next, sizeof(next), "%s/%s", out[1] ? out : "", strsep(&rest, "/")) < 0)
+            return false;
+        if (lstat(next, &status) < 0 || !S_ISLNK(status.st_mode))
+            snprintf(out, PATH_MAX, "%s", next);
+        else if (theirs || !realpath(next, out))
+            return false;
+    }
+    return !(steady && is_granted(grants, out, true));
+}
+
 int grants_check_folder(const struct call *call, const char *given, enum folder_use use,
                         const char *field, struct cloche_error *err)
 {
     const struct grants *grants = grants_of(call);
     char path[PATH_MAX];
-    if (!grants)
-        return 0;
-    bool resolved = given && *given == '/' &&
-                    (realpath(given, path) || path_normalize(given, path, sizeof(path)) == 0);
-    bool readable = false;
-    bool writable = false;
-    for (size_t i = 0; resolved && i < json_array_size(grants->folders); i++) {
-        const json_t *folder = json_array_get(grants->folders, i);
-        bool below = path_below(path, get_text(folder, "path"));
-        readable |= below;
-        writable |= below && !get_flag(folder, "read_only");
-    }
-    if (use == FOLDER_WRITE ? writable : readable && !(use == FOLDER_STEADY && writable))
+    if (!grants || (resolve(grants, given, use == FOLDER_STEADY, path) &&
+                    is_granted(grants, path, use == FOLDER_WRITE)))
         return 0;
     char what[512];
     snprintf(what, sizeof(what), "%s its own '%.400s'",
@@ -87,6 +112,19 @@ int grants_check_source(const struct call *call, const char *source, const char 
                : r;
 }
 
+/* So is a plain tree, unlike one that is mounted. */
+int grants_check_import(const struct call *call, const char *source, struct cloche_error *err)
+{
+    const char *rest = NULL;
+    enum image_kind kind = image_kind_of(source, &rest);
+    if (kind == IMAGE_ROOTFS)
+        return grants_check_folder(call, rest, FOLDER_STEADY, "source", err);
+    /* The importer takes any other word for the path of an archive. */
+    char whole[2 * PATH_MAX];
+    snprintf(whole, sizeof(whole), "%s%s", kind == IMAGE_NAMED ? "oci:" : "", source);
+    return grants_check_source(call, whole, "source", err);
+}
+
 int grants_check_output(const struct call *call, const json_t *args, const char *field,
                         struct cloche_error *err)
 {
@@ -129,6 +167,9 @@ int grants_check_spec(const struct call *call, const json_t *spec, bool settled,
     if (!grants->host_ports && json_array_size(get_member(spec, "ports")))
         return refuse("ports", "ports on its own addresses ('cloche url' needs none)",
                       "--allow host-ports", err);
+    const json_t *ulimits = get_member(spec, "ulimits");
+    if (get_member(ulimits, "rtprio") || get_member(ulimits, "nice"))
+        return refuse("ulimits", "rtprio or nice, by which tasks outrank its own", NULL, err);
     const json_t *workspace = get_member(spec, "workspace");
     const char *given = json_string_value(workspace);
     auto_pool struct pool paths = { 0 };
@@ -146,6 +187,21 @@ int grants_check_spec(const struct call *call, const json_t *spec, bool settled,
                                     "mounts", err);
     }
     return r < 0 ? r : grants_check_network(call, spec, settled, err);
+}
+
+/* What the operator has made on this machine, the operator has allowed. */
+int grants_check_record(const struct call *call, const struct record *record,
+                        struct cloche_error *err)
+{
+    const struct provider *provider = target_of(call, record).provider;
+    auto_json json_t *image = NULL;
+    if (!grants_of(call) || !get_member(record->fields, "realm"))
+        return 0;
+    int r = grants_check_spec(call, get_member(record->fields, "spec"), true, err);
+    if (r < 0 || !provider || !provider->local)
+        return r;
+    r = image_of_record(call->manager, record, &image, err);
+    return r < 0 ? r : grants_check_stack(call, image, err);
 }
 
 static enum net_mode mode_for_target(const char *target)

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/fd.h"
+#include "base/sys.h"
 #include "base/text.h"
 #include "manager/storage.h"
 
@@ -82,9 +83,24 @@ int image_of_record(const struct manager *manager, const struct record *record, 
     auto_pool struct pool pool = { 0 };
     const char *reference =
         pool_text(&pool, get_member(get_member(record->fields, "spec"), "image"));
-    return id          ? image_of_id(manager->site.home, manager->home_fd, id, out, err)
-           : reference ? image_of_base(manager->site.home, reference, out, err)
-                       : error_oom(err);
+    if (id || !reference)
+        return id ? image_of_id(manager->site.home, manager->home_fd, id, out, err)
+                  : error_oom(err);
+    /* It was stored without symlinks, and a sandbox with a bind can have put one there since. */
+    const char *folder = text_after(reference, "rootfs:");
+    auto_close int fd =
+        folder ? or_errno(sys_openat2(AT_FDCWD, folder, O_PATH | O_CLOEXEC, RESOLVE_NO_SYMLINKS))
+               : -1;
+    if (fd == -ELOOP)
+        return error_invalid(err, "image", "cannot use '%s': it has become a symlink; put it back",
+                             reference);
+    auto_json json_t *image = NULL;
+    int r = image_of_base(manager->site.home, reference, &image, err);
+    if (r == 0 && set_member(image, "base", text_to_json(reference)) < 0)
+        return error_oom(err);
+    if (r == 0)
+        *out = take_ptr(&image);
+    return r;
 }
 
 int entry_add(const struct work *work, const char *shelf, const char *name, json_t *made,
@@ -178,11 +194,7 @@ int source_import(struct work *work, const json_t *source, bool snapshot, json_t
                              "cannot import '%s'; give oci:DIR, oci-archive:FILE, "
                              "docker-archive:FILE, rootfs:DIR, or - for stdin",
                              text);
-    /* The importer takes any other word for the path of an archive. */
-    char whole[2 * PATH_MAX];
-    snprintf(whole, sizeof(whole), "%s%s", image_kind_of(text, NULL) == IMAGE_NAMED ? "oci:" : "",
-             text);
-    if (grants_check_source(work->call, whole, "source", err) < 0)
+    if (grants_check_import(work->call, text, err) < 0)
         return negative(err->code);
     int r = work_run(work,
                      (struct errand){ IMAGE_PROGRAM, "import",

@@ -1,7 +1,7 @@
 /* Changing a sandbox's state. The provider is told first and the record follows, so racing callers
  * are put in order by the sandbox itself, and a caller that dies leaves no promise unkept. */
 #include "base/fd.h"
-#include "manager/internal.h"
+#include "manager/storage.h"
 
 enum { SETTLE_TIMEOUT_MS = 120000, READERS_TIMEOUT_MS = 2000 };
 
@@ -172,7 +172,9 @@ int record_start(const struct call *call, struct record *record, const struct or
     auto_json json_t *afresh =
         json_pack("{s:n,s:n,s:n,s:n,s:n,s:n,s:b}", "reason", "message", "stopped_at", "stopped_by",
                   "exit_code", "signal", "detached", detached);
-    int r = admission_enter(call, record, err);
+    int r = grants_check_record(call, record, err);
+    if (r == 0)
+        r = admission_enter(call, record, err);
     if (r == 0 && (r = record_move(call->manager, record, STATE_RESUMING, afresh, err)) < 0)
         admission_leave(call->manager, record);
     if (r < 0)
@@ -245,6 +247,8 @@ int record_halt(const struct call *call, struct record *record, const char *reas
 
 int record_open_dormant(const struct call *call, struct record *record, struct cloche_error *err)
 {
+    if (grants_check_record(call, record, err) < 0)
+        return negative(err->code);
     auto_close int lock_fd = claim(call, record, err);
     if (lock_fd < 0)
         return lock_fd == -EAGAIN ? 0 : lock_fd;

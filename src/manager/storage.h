@@ -93,6 +93,8 @@ MUST_CHECK int grants_check_registry(const struct call *call, const char *regist
 /* source, which may be NULL, is an image as a spec has it. */
 MUST_CHECK int grants_check_source(const struct call *call, const char *source, const char *field,
                                    struct cloche_error *err);
+MUST_CHECK int grants_check_import(const struct call *call, const char *source,
+                                   struct cloche_error *err);
 /* field names a file to write. */
 MUST_CHECK int grants_check_output(const struct call *call, const json_t *args, const char *field,
                                    struct cloche_error *err);
@@ -101,6 +103,9 @@ MUST_CHECK int grants_check_stack(const struct call *call, const json_t *stack,
 /* All but its image. One that is settled may have an upload's path, and the operator's proxy. */
 MUST_CHECK int grants_check_spec(const struct call *call, const json_t *spec, bool settled,
                                  struct cloche_error *err);
+/* For one that is to be started again: the operator may have taken something back. */
+MUST_CHECK int grants_check_record(const struct call *call, const struct record *record,
+                                   struct cloche_error *err);
 /* args is a spec or an update. */
 MUST_CHECK int grants_check_network(const struct call *call, const json_t *args, bool settled,
                                     struct cloche_error *err);
