@@ -28,6 +28,7 @@ static int find_exactly(const struct call *call, const char *key, bool or_remove
 }
 
 struct prefix_search {
+    const struct call *call;
     const char *key;
     char id[SANDBOX_ID_LENGTH + 1];
 };
@@ -36,7 +37,7 @@ struct prefix_search {
 static int match_prefix(const struct record *record, void *context)
 {
     struct prefix_search *search = context;
-    if (!text_after(record->id, search->key))
+    if (!text_after(record->id, search->key) || !record_is_visible(search->call, record))
         return 0;
     bool second = *search->id;
     memcpy(search->id, record->id, sizeof(search->id));
@@ -46,7 +47,7 @@ static int match_prefix(const struct record *record, void *context)
 static int find_by_prefix(const struct call *call, const char *key, struct record *out,
                           struct cloche_error *err)
 {
-    struct prefix_search search = { key };
+    struct prefix_search search = { call, key };
     if (strlen(key) >= SANDBOX_ID_LENGTH || key[strspn(key, "0123456789abcdef")])
         return -ENOENT;
     int r = records_each_visible(call, match_prefix, &search, err);

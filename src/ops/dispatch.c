@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "manager/serving.h"
 #include "ops/handlers.h"
 
 #define MAX_GATHERED_BYTES (64 * MIB)
@@ -24,6 +25,9 @@ static int authorize(const struct request *request, struct cloche_error *err)
                    ? error_say(err, -EOPNOTSUPP, "%s needs a server; set CLOCHE_URL",
                                operation->name)
                    : 0;
+    /* A request's body, or the next step of a batch, can come long after its key was read. */
+    if (manager_reauthenticate(request->call->manager, principal, err) < 0)
+        return negative(err->code);
     if (principal->port)
         return forbid("with the token of a port's URL", operation->name, err);
     if (*principal->sandbox && (operation->scope != SCOPE_SANDBOX || operation->owners_only))

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "manager/serving.h"
 #include "ops/handlers.h"
 
 /* The share of CPU time is a difference, so even a single reading takes two samples. */
@@ -164,6 +165,10 @@ CALL_HANDLER(op_events)
     }
     if (r < 0 && r != -ETIMEDOUT)
         return r;
+    /* What has happened since a key was revoked is not for its holder. */
+    const struct principal *principal = request->call->principal;
+    if (principal && manager_reauthenticate(request->call->manager, principal, err) < 0)
+        return negative(err->code);
     *out = take_ptr(&page);
     return 0;
 }
