@@ -9,6 +9,7 @@
 struct ticket {
     TAILQ_ENTRY(ticket) link;
     bool queued;
+    json_t *share;
 };
 
 struct admission {
@@ -123,26 +124,47 @@ static bool exceeds(int64_t amount, int64_t limit)
     return limit > 0 && amount > limit;
 }
 
-static int check_quota(struct manager *manager, const json_t *share, struct cloche_error *err)
+/* Those that wait ahead count too, or one owner could fill the queue. leaving may be NULL. */
+static struct load load_of_owner(const struct admission *self, const struct ticket *ticket,
+                                 const json_t *leaving)
 {
+    const char *owner = get_text(ticket->share, "owner");
+    const json_t *used = get_member(self->owners, owner);
+    struct load load = { get_integer(used, "sandboxes", 0), get_integer(used, "memory_bytes", 0) };
+    for (const struct ticket *ahead = TAILQ_FIRST(&self->queue); ahead && ahead != ticket;
+         ahead = TAILQ_NEXT(ahead, link)) {
+        bool own = text_equal(get_text(ahead->share, "owner"), owner);
+        load.sandboxes += own;
+        load.memory_bytes += own ? get_integer(ahead->share, "memory_bytes", 0) : 0;
+    }
+    if (text_equal(get_text(leaving, "owner"), owner)) {
+        load.sandboxes--;
+        load.memory_bytes -= get_integer(leaving, "memory_bytes", 0);
+    }
+    return load;
+}
+
+static int check_quota(struct manager *manager, const struct ticket *ticket, const json_t *leaving,
+                       struct cloche_error *err)
+{
+    const json_t *share = ticket->share;
     const char *owner = get_text(share, "owner");
     auto_json json_t *quota = NULL;
     if (!owner || read_quota(manager, owner, &quota, err) < 0)
         return owner ? negative(err->code) : 0;
-    const json_t *used = get_member(manager->admission->owners, owner);
+    struct load used = load_of_owner(manager->admission, ticket, leaving);
     int64_t most = get_integer(quota, "max_sandboxes", 0);
-    if (exceeds(get_integer(used, "sandboxes", 0) + 1, most))
+    if (exceeds(used.sandboxes + 1, most))
         return error_typed(err, -EAGAIN, "quota_exceeded",
                            "%s may have %lld sandboxes running or paused; stop one first", owner,
                            (long long)most);
     most = get_integer(quota, "max_memory_bytes", 0);
-    int64_t memory_bytes = get_integer(used, "memory_bytes", 0);
-    if (exceeds(memory_bytes + get_integer(share, "memory_bytes", 0), most))
+    if (exceeds(used.memory_bytes + get_integer(share, "memory_bytes", 0), most))
         return error_typed(err, -EAGAIN, "quota_exceeded",
                            "the memory limits of %s's sandboxes may add up to %s, and are at %s; "
                            "stop one first, or ask for less",
                            owner, size_format((uint64_t)most).text,
-                           size_format((uint64_t)memory_bytes).text);
+                           size_format((uint64_t)used.memory_bytes).text);
     return 0;
 }
 
@@ -170,19 +192,41 @@ static const char *find_shortage(const struct admission *self, const json_t *sha
     return NULL;
 }
 
+/* What no wait would mend. leaving is the id of one that goes first, or "". */
+static int check_limits(struct manager *manager, const struct ticket *ticket, const char *leaving,
+                        struct cloche_error *err)
+{
+    struct admission *self = manager->admission;
+    if (!ticket->share)
+        return error_oom(err);
+    if (exceeds(get_integer(ticket->share, "memory_bytes", 0), self->capacity.memory_bytes))
+        return error_invalid(err, "memory_bytes",
+                             "memory_bytes: this server has room for %s in all",
+                             size_format((uint64_t)self->capacity.memory_bytes).text);
+    int r = catch_up(manager, err);
+    return r < 0 ? r : check_quota(manager, ticket, get_member(self->live, leaving), err);
+}
+
+int admission_check_replacement(struct manager *manager, const struct record *record,
+                                const struct record *old, struct cloche_error *err)
+{
+    if (!manager->admission)
+        return 0;
+    auto_json json_t *share = share_of(manager, record);
+    pthread_mutex_lock(&manager->admission->mutex);
+    int r = check_limits(manager, &(struct ticket){ .share = share }, old->id, err);
+    pthread_mutex_unlock(&manager->admission->mutex);
+    return r;
+}
+
 /* Returns 1 once it is counted, or 0 if it is to wait. First come, first served. */
 static int try_entry(struct manager *manager, const struct record *record, struct ticket *ticket,
                      bool may_wait, struct cloche_error *err)
 {
     struct admission *self = manager->admission;
-    auto_json json_t *share = share_of(manager, record);
-    if (exceeds(get_integer(share, "memory_bytes", 0), self->capacity.memory_bytes))
-        return error_invalid(err, "memory_bytes",
-                             "memory_bytes: this server has room for %s in all",
-                             size_format((uint64_t)self->capacity.memory_bytes).text);
-    if (catch_up(manager, err) < 0 || check_quota(manager, share, err) < 0)
+    if (check_limits(manager, ticket, "", err) < 0)
         return negative(err->code);
-    const char *shortage = find_shortage(self, share);
+    const char *shortage = find_shortage(self, ticket->share);
     if (!shortage && (TAILQ_EMPTY(&self->queue) || TAILQ_FIRST(&self->queue) == ticket))
         return count(record, manager) < 0 ? error_oom(err) : 1;
     if (!may_wait || (!ticket->queued && self->load.waiting >= self->capacity.queue_length))
@@ -203,7 +247,8 @@ int admission_enter(const struct call *call, const struct record *record, struct
     if (!self || call->uncounted)
         return 0;
     AUTO(bell_leave) struct listener listener = { 0 };
-    struct ticket ticket = { 0 };
+    auto_json json_t *share = share_of(manager, record);
+    struct ticket ticket = { .share = share };
     int64_t deadline = clock_now_ms() + self->capacity.queue_timeout_ms;
     int r = 0;
     pthread_mutex_lock(&self->mutex);

@@ -176,8 +176,8 @@ static int try_spec(const struct call *call, const struct launch *plan, const st
     return r < 0 ? r : manager_stop(call, &trial, &(struct order){ .reason = "finished" }, err);
 }
 
-static int free_name(const struct call *call, const json_t *args, const struct launch *plan,
-                     struct cloche_error *err)
+static int free_name(const struct call *call, const json_t *args, const struct record *record,
+                     const struct launch *plan, struct cloche_error *err)
 {
     auto_record struct record old = { 0 };
     const char *name = get_text(args, "name");
@@ -189,6 +189,8 @@ static int free_name(const struct call *call, const json_t *args, const struct l
         return 0;
     struct order order = { "replaced", get_integer(args, "grace_ms", DEFAULT_GRACE_MS),
                            .force = true };
+    if (r == 0)
+        r = admission_check_replacement(call->manager, record, &old, err);
     if (r == 0)
         r = try_spec(call, plan, &old, err);
     return r < 0 ? r : manager_remove(call, &old, &order, err);
@@ -275,7 +277,7 @@ int manager_create(const struct call *call, const struct creation *creation, str
     /* Somebody else may take the name as soon as it is free. */
     for (int tries = 0; tries == 0 || (replace && r == -EEXIST && tries < MAX_REPLACE_TRIES);
          tries++) {
-        if (replace && free_name(call, args, &plan, err) < 0)
+        if (replace && free_name(call, args, out, &plan, err) < 0)
             return negative(err->code);
         r = attempt_first_start(call, out, plan, creation->warnings, err);
     }

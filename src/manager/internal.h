@@ -170,6 +170,9 @@ MUST_CHECK int admission_enter(const struct call *call, const struct record *rec
                                struct cloche_error *err);
 /* For one that did not start after all. */
 void admission_leave(struct manager *manager, const struct record *record);
+/* Fails if record would be over a quota, or too large, even once old has gone. */
+MUST_CHECK int admission_check_replacement(struct manager *manager, const struct record *record,
+                                           const struct record *old, struct cloche_error *err);
 void admission_free(struct admission *admission);
 
 /* leases.c: id may be NULL. */

@@ -137,7 +137,7 @@ static int end(struct manager *manager, json_t *lease, struct cloche_error *err)
     const char *id = get_text(lease, "id");
     const char *owner = get_text(lease, "owner");
     auto_json json_t *sandboxes = json_array();
-    struct query own = { .owner = owner, .unowned = !owner };
+    struct query own = { .owner = owner }; /* the operator's may hold anybody's */
     if (set_member(lease, "ended", json_true()) < 0)
         return error_oom(err);
     if (note_write(manager, (struct note){ KIND, id, lease }, err) < 0 ||
