@@ -55,7 +55,7 @@ class Caller:
     def __init__(self, server, key):
         self.server, self.key = server, key
 
-    def send(self, method, path, body=None, headers=None, **query):
+    def send(self, method, path, /, body=None, headers=None, **query):
         """A path is under /api/v1 unless it starts with //. A dict or a list is sent as JSON."""
         target = path[1:] if path.startswith("//") else f"/api/v1{path}"
         if query:
@@ -67,12 +67,12 @@ class Caller:
         connection.request(method, target, body, sent | (headers or {}))
         return Reply(connection)
 
-    def ok(self, method, path, body=None, headers=None, **query):
+    def ok(self, method, path, /, body=None, headers=None, **query):
         reply = self.send(method, path, body, headers, **query)
         assert reply.status in (200, 201), reply.body
         return reply.json
 
-    def follow(self, method, path, body=None, last=None, **query):
+    def follow(self, method, path, /, body=None, last=None, **query):
         headers = {"Accept": "text/event-stream"} | ({"Last-Event-ID": last} if last else {})
         return self.send(method, path, body, headers, **query)
 
