@@ -25,7 +25,20 @@ from servers import Server
 CLONE_NEWNS = 0x20000
 MODES = ["root", "user", "single-id user"]
 # Each worker takes a whole file at a time. These go first, so that none is left running alone.
-LONG_FILES = ["cgroup_v2", "vm", "conformance", "images", "shell", "clients", "limits", "lifecycle"]
+LONG_FILES = [
+    "cgroup_v2",
+    "vm",
+    "conformance",
+    "remote",
+    "images",
+    "shell",
+    "clients",
+    "openapi",
+    "limits",
+    "lifecycle",
+    "access",
+    "fleet",
+]
 
 
 # Unlike pytest_sessionstart, this runs however late pytest finds this file.
