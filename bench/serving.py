@@ -91,11 +91,11 @@ def http_cycle(work: Path, busybox: Path) -> None:
         bundle = write_bundle(work / name, busybox, ["/bin/true"])
         return spawner(["crun", "--root", f"{bundle}/state", "run", "--bundle", bundle, name])
 
-    def cycle(link: Link) -> Job:
+    def cycle(link: Link, **more: Any) -> Job:
+        spec = {"image": f"rootfs:{busybox}", "ephemeral": True, **more}
+
         def run() -> None:
-            box = link.call("POST /sandboxes", {"image": f"rootfs:{busybox}", "ephemeral": True})[
-                "id"
-            ]
+            box = link.call("POST /sandboxes", spec)["id"]
             link.call(f"POST /sandboxes/{box}/exec", {"argv": ["/bin/true"]})
             link.call(f"DELETE /sandboxes/{box}")
 
@@ -105,6 +105,9 @@ def http_cycle(work: Path, busybox: Path) -> None:
         jobs = {
             "crun run": views.as_peer(side_by_side([crun("a"), crun("b")], count)),
             "cloche create, exec, delete": side_by_side([cycle(Link(server)) for _ in "ab"], count),
+            "the same without a network": side_by_side(
+                [cycle(Link(server), network={"mode": "none"}) for _ in "ab"], count
+            ),
         }
         times = {name: ms / (2 * count) for name, ms in in_turns(jobs, 5, rest=0.2).items()}
     report("Each sandbox, from two clients at once", times, "crun run", 0.5)
