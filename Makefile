@@ -6,6 +6,7 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCLOCHE_WERROR=$(if $(CI),O
 # The end-to-end tests and the peers in the benchmarks need root.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
+PRETTIER = node_modules/.bin/prettier --log-level warn '**/*.js'
 
 .PHONY: all demo test unit fuzz e2e lint format bench install clean
 .NOTPARALLEL:
@@ -47,6 +48,10 @@ build/tools/bin/schemathesis: requirements-test.txt
 	build/tools/bin/pip install --quiet -r requirements-test.txt
 	@touch $@
 
+node_modules/.package-lock.json: package-lock.json
+	@scripts/install-packages test
+	npm ci --silent
+
 # What pip needs to build the Python package, since the tests have no network.
 build/wheels: pyproject.toml build/tools/bin/schemathesis
 	build/tools/bin/pip download --quiet --dest $@ $$($(PYTHON) -c '$(BUILD_REQUIRES)' <$<)
@@ -57,7 +62,7 @@ BUILD_REQUIRES = import sys, tomllib; \
 # One more than there are CPUs, as the tests often wait. 0 is for none.
 WORKERS ?= $(shell expr $(JOBS) + 1)
 IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-worker-restart 0)
-e2e: build/tools/bin/schemathesis build/wheels all
+e2e: build/tools/bin/schemathesis build/wheels node_modules/.package-lock.json all
 	@scripts/install-packages test
 	$(AS_ROOT) build/tools/bin/python -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
 
@@ -75,7 +80,7 @@ TIDY_ALIASES = --checks=-cert-dcl37-c,-cert-dcl51-cpp
 # clang-tidy reads a file once for each program that it is compiled for, unless it is told of one.
 ONCE_EACH = import json, sys; \
     json.dump(list({each["file"]: each for each in json.load(sys.stdin)[::-1]}.values()), sys.stdout)
-lint: build/lint/bin/ruff
+lint: build/lint/bin/ruff node_modules/.package-lock.json
 	@scripts/install-packages build test lint
 	@$(CONFIGURE) -B build/tidy -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON \
 	    -DCLOCHE_SANITIZE=ON -DCLOCHE_FUZZ=ON >/dev/null
@@ -91,11 +96,14 @@ lint: build/lint/bin/ruff
 	build/lint/bin/ruff check
 	build/lint/bin/ruff format --check
 	build/lint/bin/mypy
+	node_modules/.bin/eslint
+	$(PRETTIER) --check
 
-format: build/lint/bin/ruff
+format: build/lint/bin/ruff node_modules/.package-lock.json
 	@clang-format -i $(C_FILES)
 	build/lint/bin/ruff format
 	scripts/generate-python
+	$(PRETTIER) --write
 
 bench: all
 	@scripts/install-packages bench
@@ -105,4 +113,4 @@ install: all
 	cmake --install build
 
 clean:
-	rm -rf build
+	rm -rf build node_modules

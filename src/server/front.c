@@ -2,6 +2,7 @@
  * an origin with another door. */
 #include "base/text.h"
 #include "server/mcp/endpoint.h"
+#include "server/opensandbox/opensandbox.h"
 #include "server/proxy/proxy.h"
 #include "server/rest/rest.h"
 #include "server/server.h"
@@ -64,6 +65,8 @@ static int route(struct visit *visit, struct cloche_error *err)
         return proxy_by_name(visit, &name, err);
     if (path && *path == '/')
         return enter_api(visit, path, err);
+    if (opensandbox_claims(visit))
+        return opensandbox_handle(visit, err);
     return error_typed(err, -ENOENT, "route_not_found",
                        "there is no such route; " API_PREFIX "/openapi.json lists them");
 }

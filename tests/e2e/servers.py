@@ -3,10 +3,13 @@
 import copy
 import http.client
 import json
+import os
+import re
 import signal
+import subprocess
 import urllib.parse
 
-from harness import PATIENCE
+from harness import PATIENCE, ROOT
 
 
 class Reply:
@@ -134,3 +137,16 @@ class Server(Caller):
 
     def logged(self):
         return [json.loads(line) for line in self.log.read_text().splitlines()]
+
+
+def run_node_tests(name, variables):
+    """Runs tests/sdk/NAME.test.js. An SDK gets no setting but these, so none leads off loopback."""
+    done = subprocess.run(
+        ["node", "--test-reporter=spec", ROOT / f"tests/sdk/{name}.test.js"],
+        env={"PATH": os.environ["PATH"]} | variables,
+        capture_output=True,
+        text=True,
+        timeout=20 * PATIENCE,
+    )
+    assert done.returncode == 0, done.stdout[-20000:] + done.stderr
+    assert re.search(r" pass [1-9].*\n.* fail 0\n.* cancelled 0\n.* skipped 0\n", done.stdout)

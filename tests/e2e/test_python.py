@@ -180,7 +180,7 @@ def test_sizes_and_durations_are_converted_and_the_callers_own_keys_are_not(clie
         {"metadata": object()},
         {"colour": "red"},
     ],
-    ids=str,
+    ids=lambda bad: str(bad).partition(" at 0x")[0],
 )
 def test_bad_arguments_are_refused(bad):
     with pytest.raises(sdk.InvalidArgument):

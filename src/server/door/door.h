@@ -36,6 +36,7 @@ struct visit {
     void (*refuse)(struct visit *visit, const struct cloche_error *error);
     struct buffer body;
     void (*on_body)(struct visit *visit);
+    struct download *download;
     void *work; /* its door's */
     void (*release)(void *work);
 };
@@ -55,6 +56,8 @@ const char *visit_bearer(const struct visit *visit);
 /* credential may be NULL. */
 MUST_CHECK int visit_authenticate(struct visit *visit, const char *credential,
                                   struct cloche_error *err);
+/* For a door that has filled in the principal by other means. */
+void visit_admit(struct visit *visit);
 /* For a long one: fails once its key is revoked, or its token has expired. */
 MUST_CHECK int visit_recheck(struct visit *visit, struct cloche_error *err);
 /* When a long one should next look up from its wait. */
@@ -86,6 +89,18 @@ void refuse_as_problem(struct visit *visit, const struct cloche_error *error);
 unsigned error_status(const struct cloche_error *error);
 /* As in RFC 9457. */
 json_t *problem_describe(const struct visit *visit, const struct cloche_error *error);
+
+/* download.c */
+
+/* args are those of file.read. */
+MUST_CHECK int visit_download(struct visit *visit, json_t *args, struct cloche_error *err);
+void download_free(struct download *self);
+
+/* paths.c */
+
+/* Whether path fits pattern, in which {NAME} stands for one part. Unless parts is NULL, it is given
+ * those, without their escapes; -EINVAL if one is broken. */
+MUST_CHECK int path_match(const char *pattern, const char *path, json_t *parts);
 
 /* log.c: a line of JSON on stderr. Takes over fields, which may be NULL. */
 void server_log(struct server *server, const char *level, const char *message, json_t *fields);

@@ -37,6 +37,7 @@ void visit_finish(struct exchange *exchange)
     if (visit->release)
         visit->release(visit->work);
     free(visit->work);
+    download_free(visit->download);
     buffer_clear(&visit->body);
     visit_count(visit);
     visit_log(visit);
@@ -60,14 +61,18 @@ int visit_authenticate(struct visit *visit, const char *credential, struct cloch
     char trimmed[256];
     snprintf(trimmed, sizeof(trimmed), "%.*s", (int)strcspn(credential, " \t"), credential);
     int r = manager_authenticate(visit->server->manager, trimmed, &visit->principal, err);
-    if (r < 0)
-        return r;
+    if (r == 0)
+        visit_admit(visit);
+    return r;
+}
+
+void visit_admit(struct visit *visit)
+{
     snprintf(visit->caller, sizeof(visit->caller), "key:%s", visit->principal.key_id);
     visit->call =
         (struct call){ visit->server->manager, visit->caller, -1, .principal = &visit->principal,
                        .realm = principal_realm(&visit->principal) };
     visit->checked_ms = clock_now_ms();
-    return 0;
 }
 
 int64_t visit_next_beat(const struct visit *visit)

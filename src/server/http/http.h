@@ -143,3 +143,22 @@ MUST_CHECK int http_read_range(const char *header, int64_t size, struct http_ran
 bool http_wants_websocket(const struct exchange *exchange);
 MUST_CHECK int http_accept_websocket(struct exchange *exchange, http_takeover *run,
                                      struct cloche_error *err);
+
+/* form.c: a multipart/form-data body, as it comes. */
+
+struct http_form;
+
+struct http_form_reader {
+    /* file_name is NULL if the part has none. */
+    int (*part)(void *context, const char *name, const char *file_name, struct cloche_error *err);
+    int (*data)(void *context, const uint8_t *data, size_t size, struct cloche_error *err);
+    void *context;
+};
+
+MUST_CHECK int http_form_open(struct exchange *exchange, struct http_form_reader reader,
+                              struct http_form **out, struct cloche_error *err);
+MUST_CHECK int http_form_feed(struct http_form *form, const uint8_t *data, size_t size,
+                              struct cloche_error *err);
+/* Fails if the body was cut short. */
+MUST_CHECK int http_form_end(struct http_form *form, struct cloche_error *err);
+void http_form_free(struct http_form *form);

@@ -9,7 +9,6 @@ struct errand;
 struct codec {
     const char *type;
     void (*event)(struct errand *self, const struct event *event, struct buffer *out);
-    /* Both are NULL if it has no way to say so. */
     void (*failure)(struct errand *self, const struct cloche_error *error, struct buffer *out);
     void (*beat)(struct buffer *out);
 };
@@ -26,7 +25,6 @@ struct errand {
     struct event first; /* read before the status was chosen */
     bool has_first;
     bool begun;
-    int64_t left_bytes; /* of a range, or -1 */
 
     /* Of server-sent events. */
     char command[SANDBOX_ID_LENGTH + COMMAND_ID_LENGTH + 2]; /* SANDBOX:COMMAND */
@@ -60,12 +58,10 @@ MUST_CHECK int arguments_from_body(const struct buffer *body, json_t *args,
 void errand_answer(struct errand *self, const json_t *result);
 
 /* streams.c */
-extern const struct codec frames_codec, bytes_codec;
+extern const struct codec frames_codec;
 /* Opens the stream, unless it is open, and replies with it. */
 MUST_CHECK int stream_reply(struct errand *self, const struct codec *codec,
                             struct cloche_error *err);
-/* A file's bytes, or those of the range that is asked for. */
-MUST_CHECK int download_reply(struct errand *self, struct cloche_error *err);
 
 /* sse.c */
 extern const struct codec sse_codec;

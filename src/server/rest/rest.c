@@ -72,9 +72,7 @@ static const struct codec *choose_codec(const struct errand *self)
         return &frames_codec;
     if (endless || http_header_lists(exchange, "Accept", EVENTS_TYPE))
         return &sse_codec;
-    return operation->gather == GATHER_CONTENT             ? &bytes_codec
-           : text_equal(operation->name, "file.read_tree") ? &frames_codec
-                                                           : NULL;
+    return text_equal(operation->name, "file.read_tree") ? &frames_codec : NULL;
 }
 
 static bool gives_archive(const struct errand *self)
@@ -100,15 +98,16 @@ static int perform(struct errand *self, struct cloche_error *err)
     bool uploads = self->operation->cargo && route_takes_query(self->operation);
     bool terminal = self->operation->commands && http_wants_websocket(visit->exchange);
     const struct codec *codec = uploads || terminal ? NULL : choose_codec(self);
-    bool resumable = terminal || only_waits(self->operation) ||
-                     (codec && codec != &bytes_codec && !self->operation->need) ||
+    bool resumable = terminal || only_waits(self->operation) || (codec && !self->operation->need) ||
                      self->operation->endless;
     if (read_headers(self, err) < 0 || visit_watch_client(visit, resumable, err) < 0)
         return negative(err->code);
     if (uploads || terminal)
         return uploads ? upload_begin(self, err) : terminal_reply(self, err);
     if (codec)
-        return codec == &bytes_codec ? download_reply(self, err) : stream_reply(self, codec, err);
+        return stream_reply(self, codec, err);
+    if (self->operation->gather == GATHER_CONTENT)
+        return visit_download(visit, self->args, err);
     if (gives_archive(self))
         return archive_reply(self, err);
     auto_json json_t *result = NULL;
@@ -133,7 +132,7 @@ int rest_handle(struct visit *visit, const char *path, struct cloche_error *err)
     struct errand *self = visit_new_work(visit, sizeof(*self), release);
     if (!self)
         return error_oom(err);
-    *self = (struct errand){ visit, .args = json_object(), .left_bytes = -1,
+    *self = (struct errand){ visit, .args = json_object(),
                              .frames = channel_take(-1, REMOTE_MAX_INPUT_BYTES), .archive_fd = -1 };
     if (route_find(self, path, err) < 0)
         return negative(err->code);

@@ -1,26 +1,6 @@
-/* From a method and a path to an operation. It splits the path before it undoes any escape. */
+/* From a method and a path to an operation. */
 #include "base/text.h"
 #include "server/rest/internal.h"
-
-/* With args NULL, only returns whether it matches. */
-static int match(const char *pattern, const char *path, json_t *args)
-{
-    while (*pattern == '/' && *path == '/') {
-        size_t wanted = strcspn(++pattern, "/");
-        size_t given = strcspn(++path, "/");
-        if (*pattern == '{' ? given == 0 : wanted != given || memcmp(pattern, path, given) != 0)
-            return 0;
-        auto_buffer struct buffer value = { 0 };
-        if (*pattern == '{' && args &&
-            (http_decode(path, given, false, &value) < 0 ||
-             json_object_setn_new(args, pattern + 1, wanted - 2,
-                                  bytes_to_json(value.data, value.size)) < 0))
-            return -EINVAL;
-        pattern += wanted;
-        path += given;
-    }
-    return !*pattern && !*path;
-}
 
 /* A WebSocket always starts as a GET. */
 static bool takes(const struct operation *operation, const struct exchange *exchange)
@@ -35,11 +15,11 @@ int route_find(struct errand *self, const char *path, struct cloche_error *err)
 {
     auto_buffer struct buffer allowed = { 0 };
     for (const struct operation *each = operations; each->name; each++) {
-        if (!match(route_path(each), path, NULL))
+        if (!path_match(route_path(each), path, NULL))
             continue;
         if (takes(each, self->visit->exchange)) {
             self->operation = each;
-            return match(route_path(each), path, self->args) < 0
+            return path_match(route_path(each), path, self->args) < 0
                        ? error_say(err, -EINVAL, "the path has a broken escape; write %% as %%25")
                        : 0;
         }

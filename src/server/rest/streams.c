@@ -43,18 +43,6 @@ static void frame_beat(struct buffer *out)
 
 const struct codec frames_codec = { FRAMES_TYPE, frame_event, frame_failure, frame_beat };
 
-static void copy_bytes(struct errand *self, const struct event *event, struct buffer *out)
-{
-    if (event->kind == EVENT_DATA)
-        buffer_add(out, event->chunk.data, event->chunk.size);
-    if (event->kind == EVENT_DATA && self->left_bytes > 0)
-        self->left_bytes -= (int64_t)event->chunk.size;
-    /* The file has shrunk, and the length that was promised cannot be kept. */
-    out->failed |= event->kind == EVENT_END && self->left_bytes > 0;
-}
-
-const struct codec bytes_codec = { BYTES_TYPE, copy_bytes };
-
 static int next_event(struct errand *self, struct event *event, int64_t deadline,
                       struct cloche_error *err)
 {
@@ -72,7 +60,7 @@ static int fill(struct exchange *exchange, struct buffer *out)
 {
     struct errand *self = errand_of(exchange);
     const struct codec *codec = self->codec;
-    if (!self->begun && codec->beat) {
+    if (!self->begun) {
         codec->beat(out);
         berth_catch_up(self, out);
     }
@@ -88,11 +76,11 @@ static int fill(struct exchange *exchange, struct buffer *out)
             return 0;
         }
     }
-    if (r == -ETIMEDOUT && out->size == 0 && codec->beat)
+    if (r == -ETIMEDOUT && out->size == 0)
         codec->beat(out);
     if (r == 0 || r == -ETIMEDOUT)
         return 1;
-    if (r == -ECANCELED || !codec->failure)
+    if (r == -ECANCELED)
         return codec == &sse_codec ? 0 : r;
     self->visit->error = error;
     codec->failure(self, &error, out);
@@ -121,54 +109,9 @@ int stream_reply(struct errand *self, const struct codec *codec, struct cloche_e
         (!self->stream && open_stream(self, collect, err) < 0))
         return negative(err->code);
     self->codec = codec;
-    http_reply_stream(exchange, self->left_bytes < 0 ? 200 : 206, codec->type, self->left_bytes,
-                      fill);
+    http_reply_stream(exchange, 200, codec->type, -1, fill);
     visit_guard_reply(self->visit);
     /* nginx would otherwise hold events back. */
     http_add_header(exchange, "X-Accel-Buffering", "no");
-    return 0;
-}
-
-static int measure(const struct errand *self, int64_t *size, struct cloche_error *err)
-{
-    auto_json json_t *args = json_copy(self->args);
-    auto_json json_t *entry = NULL;
-    int r = set_member(args, "follow", json_true()) < 0
-                ? error_oom(err)
-                : ops_call(&self->visit->call, "file.stat", args, &entry, err);
-    *size = text_equal(get_text(entry, "type"), "file") ? get_integer(entry, "size_bytes", 0) : -1;
-    return r;
-}
-
-int download_reply(struct errand *self, struct cloche_error *err)
-{
-    struct exchange *exchange = self->visit->exchange;
-    const char *asked = http_header(exchange, "Range");
-    struct http_range range = { 0 };
-    int64_t size = -1;
-    /* A file has no tag, so no If-Range can hold. */
-    bool ranged = asked && !http_header(exchange, "If-Range") &&
-                  !get_member(self->args, "offset") && !get_member(self->args, "length");
-    if (ranged && (schema_check(self->operation->fields, self->args, err) < 0 ||
-                   measure(self, &size, err) < 0))
-        return negative(err->code);
-    int r = size < 0 ? 0 : http_read_range(asked, size, &range);
-    if (r < 0) {
-        error_typed(err, -EINVAL, "range_not_satisfiable", "the file has only %lld bytes",
-                    (long long)size);
-        visit_refuse(self->visit, err);
-        http_add_header(exchange, "Content-Range", "bytes */%lld", (long long)size);
-        return r;
-    }
-    self->left_bytes = r > 0 ? range.last - range.first + 1 : -1;
-    if (r > 0 && (set_integer(self->args, "offset", range.first) < 0 ||
-                  set_integer(self->args, "length", self->left_bytes) < 0))
-        return error_oom(err);
-    if (stream_reply(self, &bytes_codec, err) < 0)
-        return negative(err->code);
-    http_add_header(exchange, "Accept-Ranges", "bytes");
-    if (r > 0)
-        http_add_header(exchange, "Content-Range", "bytes %lld-%lld/%lld", (long long)range.first,
-                        (long long)range.last, (long long)size);
     return 0;
 }

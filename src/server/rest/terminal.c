@@ -135,7 +135,7 @@ static void pass_input(struct terminal *self)
 /* Returns whether there may be more at once. */
 static bool pass_output(struct terminal *self)
 {
-    struct event event;
+    struct event event = { 0 };
     struct cloche_error error;
     int r = visit_recheck(self->errand->visit, &error);
     if (r == 0)
