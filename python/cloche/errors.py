@@ -65,6 +65,10 @@ class SnapshotNotFound(NotFound, type="snapshot_not_found"):
     """There is no such snapshot."""
 
 
+class SecretNotFound(NotFound, type="secret_not_found"):
+    """There is no such stored secret."""
+
+
 class VolumeNotFound(NotFound, type="volume_not_found"):
     """There is no such volume."""
 

@@ -65,17 +65,39 @@ class Port(TypedDict, total=False):
     protocol: Literal["tcp", "udp"]
 
 
+class Ingress(TypedDict, total=False):
+    https_ports: Sequence[int]
+
+
 Secret = TypedDict(
     "Secret",
     {
-        "hosts": Required[Sequence[str]],
+        "hosts": Sequence[str],
         "value": str,
+        "stored": str,
         "in": Sequence[str],
         "headers": Mapping[str, str],
         "placeholder": str,
     },
     total=False,
 )
+
+
+Swap = TypedDict(
+    "Swap",
+    {"placeholder": Required[str], "secret": Required[str], "in": Sequence[str]},
+    total=False,
+)
+
+
+class Injection(TypedDict, total=False):
+    hosts: Required[Sequence[str]]
+    scheme: Literal["https", "http"]
+    methods: Sequence[str]
+    paths: Sequence[str]
+    headers: Mapping[str, str]
+    expected: Mapping[str, str]
+    swaps: Sequence[Swap]
 
 
 class MockOutput(TypedDict, total=False):
@@ -180,6 +202,8 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     exclude: Sequence[str]
     ports: Sequence[Port]
     secrets: Mapping[str, Secret]
+    injections: Sequence[Injection]
+    ingress: Ingress
     security: Literal["default", "restricted"]
     nested_userns: bool
     shell: AnyPath
@@ -209,6 +233,9 @@ class RunOptions(_Spec, CommandOptions, _Replacing, total=False):
 class UpdateOptions(_Settings, total=False):
     extend: Duration
     labels: Mapping[str, str | None]
+    secrets: Mapping[str, Secret | None]
+    injections: Sequence[Injection]
+    proxy: str
     if_version: int
 
 

@@ -288,6 +288,17 @@ class Volume(Record):
     sandboxes: list[str]
 
 
+class StoredSecret(Record):
+    id: str
+    name: str
+    owner: str | None
+    version: int
+    metadata: Any
+    placeholder: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
 class LeaseInfo(Record):
     id: str
     owner: str | None

@@ -93,6 +93,10 @@ OPTION_SETTER(add_port);
 OPTION_SETTER(add_secret);
 OPTION_SETTER(set_secret_places);
 OPTION_SETTER(add_secret_header);
+OPTION_SETTER(set_secret_source);
+OPTION_SETTER(drop_secret);
+OPTION_SETTER(add_injection);
+OPTION_SETTER(drop_injections);
 /* Gives each secret that has no value that of the caller's variable. */
 MUST_CHECK int cli_read_secrets(struct cli *cli, struct cloche_error *err);
 
@@ -217,6 +221,9 @@ VERB(verb_vm_setup);
 /* serving.c */
 VERB(verb_serve);
 VERB(verb_mcp);
+/* secrets.c */
+OPTION_SETTER(set_value_variable);
+VERB(verb_secret_store);
 /* tenancy.c */
 VERB(verb_issue);
 VERB(verb_roll);

@@ -40,6 +40,23 @@ const struct option spec_flags[] = {
     { 0 },
 };
 
+#define SECRET_FLAGS                                                            \
+    { "secret",  0,          "NAME@HOST[,HOST]",                                \
+      "secrets", add_secret, "Send your variable NAME there, and only there" }, \
+        { "secret-in",       0,                                                 \
+          "NAME=PLACES",     NULL,                                              \
+          set_secret_places, "header, path, query, body (header)" },            \
+        { "secret-header",   0,                                                 \
+          "NAME=HEADER",     NULL,                                              \
+          add_secret_header, "Set a header, with {value} in it, instead" },     \
+        { "secret-from",     0,                                                 \
+          "NAME=STORED",     NULL,                                              \
+          set_secret_source, "Use a stored secret in place of your variable" }, \
+    {                                                                           \
+        "inject", 0, "JSON", "injections", add_injection,                       \
+            "Put headers into the requests that match"                          \
+    }
+
 const struct option network_flags[] = {
     { "net", 0, "MODE", "mode", set_network_option, "none, public, non-local or all (public)" },
     { "allow", 0, "DEST", NULL, add_rule_option,
@@ -47,13 +64,8 @@ const struct option network_flags[] = {
     { "deny", 0, "DEST", NULL, add_rule_option, "Deny it, whatever allows it" },
     { "publish", 'p', "[ADDR:]HOST:GUEST[/udp]", "ports", add_port,
       "Publish a port; HOST 0 is a free one" },
-    { "secret", 0, "NAME@HOST[,HOST]", "secrets", add_secret,
-      "Send your variable NAME there, and only there" },
-    { "secret-in", 0, "NAME=PLACES", NULL, set_secret_places,
-      "header, path, query, body (header)" },
-    { "secret-header", 0, "NAME=HEADER", NULL, add_secret_header,
-      "Set a header, with {value} in it, instead" },
-    { "proxy", 0, "URL", "proxy", set_network_option, "Go through this HTTP proxy" },
+    SECRET_FLAGS,
+    { "proxy", 0, "URL", "proxy", set_network_option, "Go through this HTTP or SOCKS5 proxy" },
     { "no-proxy", 0, "DEST", "no_proxy", add_no_proxy, "But not to these" },
     { 0 },
 };
@@ -181,6 +193,10 @@ const struct option update_flags[] = {
     { "net", 0, "MODE", "mode", set_network_option, "Set the mode, and drop the rules" },
     { "allow", 0, "DEST", "allow", add_rule_change, "From now on, allow only these" },
     { "deny", 0, "DEST", "deny", add_rule_change, "Also deny these" },
+    SECRET_FLAGS,
+    { "unsecret", 0, "NAME", "secrets", drop_secret, "Remove a secret" },
+    { "no-injections", 0, NULL, "injections", drop_injections, "Remove all injections" },
+    { "proxy", 0, "URL", "proxy", set_text_option, "Change the proxy; '' for the default" },
     { "if-version", 0, "N", "if_version", set_count_option, "Refuse if it has changed since" },
     { 0 },
 };
@@ -275,6 +291,18 @@ const struct option export_flags[] = {
 
 const struct option label_flags[] = {
     { "label", 'l', "KEY=VALUE", "labels", add_label, "Set a label" },
+    { 0 },
+};
+
+const struct option secret_flags[] = {
+    { "from-env", 0, "VARIABLE", "from_env", set_value_variable,
+      "Take the value from there (stdin)" },
+    { "metadata", 0, "JSON", "metadata", set_json_option, "Anything to keep with it" },
+    { 0 },
+};
+
+const struct option keep_value_flags[] = {
+    { "keep-value", 0, NULL, "keep_value", set_local_flag, "Change only the metadata" },
     { 0 },
 };
 

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "model/network.h"
+#include "model/secrets.h"
 
 static json_t *network_of(struct cli *cli)
 {
@@ -135,15 +136,58 @@ OPTION_SETTER(add_secret_header)
                         json_string(colon + 1 + strspn(colon + 1, " ")), err);
 }
 
+OPTION_SETTER(set_secret_source)
+{
+    (void)option;
+    const char *stored = NULL;
+    json_t *secret = secret_named(cli, value, '=', &stored);
+    return secret ? option_store(secret, "stored", json_string(stored), err)
+                  : error_say(err, -EINVAL, "give NAME=STORED, such as API_TOKEN=github");
+}
+
+OPTION_SETTER(drop_secret)
+{
+    (void)option;
+    return option_store(member_or_new(cli->args, "secrets", json_object), value, json_null(), err);
+}
+
+OPTION_SETTER(drop_injections)
+{
+    (void)value;
+    return member_or_new(cli->args, option->key, json_array) ? 0 : error_oom(err);
+}
+
+/* Each secret that it names is the caller's variable, unless another flag says otherwise. */
+OPTION_SETTER(add_injection)
+{
+    json_t *injections = member_or_new(cli->args, option->key, json_array);
+    json_t *injection = json_read(value, strlen(value));
+    if (!injection)
+        return error_say(err, -EINVAL, "give JSON such as %s",
+                         "{\"hosts\": [\"a.example\"], \"headers\": {\"X-Key\": \"${KEY}\"}}");
+    if (add_item(injections, injection) < 0)
+        return error_oom(err);
+    if (schema_check(injection_fields, injection, err) < 0)
+        return negative(err->code);
+    auto_json json_t *uses = injections_uses(injections);
+    const char *name = NULL;
+    json_t *places = NULL;
+    json_object_foreach(uses, name, places)
+        if (getenv(name) &&
+            !member_or_new(member_or_new(cli->args, "secrets", json_object), name, json_object))
+            return error_oom(err);
+    return 0;
+}
+
 int cli_read_secrets(struct cli *cli, struct cloche_error *err)
 {
     const char *name = NULL;
     json_t *secret = NULL;
     json_object_foreach(get_member(cli->args, "secrets"), name, secret) {
         const char *value = getenv(name);
-        if (!json_is_object(secret) || get_member(secret, "value"))
+        if (!json_is_object(secret) || get_member(secret, "value") || get_member(secret, "stored"))
             continue;
-        if (!get_member(secret, "hosts"))
+        if (!get_member(secret, "hosts") && !get_member(cli->args, "injections"))
             return error_say(err, -EINVAL, "the secret %s has no hosts; add --secret %s@HOST", name,
                              name);
         if (!value || !*value)

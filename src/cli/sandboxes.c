@@ -88,7 +88,9 @@ VERB(verb_inspect)
 VERB(verb_update)
 {
     auto_json json_t *sandbox = NULL;
-    int r = call_on_operand(cli, &sandbox, err);
+    int r = cli_read_secrets(cli, err);
+    if (r == 0)
+        r = call_on_operand(cli, &sandbox, err);
     if (r == 0 && cli->json)
         cli_print_json(sandbox);
     else if (r == 0)

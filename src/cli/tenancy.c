@@ -14,6 +14,7 @@ static const struct family {
 } families[] = {
     { "key", "id", "key", { "id", "owner", "name", "created_at" } },
     { "lease", "lease", "id", { "id", "expires_at" } },
+    { "secret", "name", "name", { "name", "id", "updated_at" } },
     { "token", "sandbox", "token" },
 };
 

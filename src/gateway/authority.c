@@ -77,10 +77,10 @@ static int choose_protocol(SSL *ssl, const uint8_t **out, uint8_t *length, const
                : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
-struct authority *authority_read(int fd)
+struct authority *authority_read(const char *pem)
 {
     auto_free struct authority *self = calloc(1, sizeof(*self));
-    BIO *file = BIO_new_fd(fd, BIO_NOCLOSE);
+    BIO *file = BIO_new_mem_buf(pem, -1);
     bool good = self && file && (self->key = PEM_read_bio_PrivateKey(file, NULL, NULL, NULL)) &&
                 (self->certificate = PEM_read_bio_X509(file, NULL, NULL, NULL)) &&
                 (self->server_key = EVP_EC_gen("P-256")) &&

@@ -11,6 +11,19 @@
 
 enum { MAX_PROXY_HEAD_BYTES = 16 << 10 };
 
+int read_in_time(int fd, uint8_t *data, size_t size)
+{
+    int64_t deadline = deadline_after(OPENING_TIMEOUT_MS);
+    for (size_t at = 0; at < size;) {
+        int r = fd_wait(fd, POLLIN, -1, deadline);
+        ssize_t got = r < 0 ? r : read_some(fd, data + at, size - at);
+        if (got <= 0)
+            return got < 0 ? (int)got : -EPIPE;
+        at += (size_t)got;
+    }
+    return 0;
+}
+
 /* The socket is listed before it connects, so that a cut reaches it. Takes over fd. */
 static int dial(struct connection *self, int fd, const struct endpoint *to)
 {
@@ -106,6 +119,21 @@ static int ask_for_tunnel(struct connection *self)
     return -ECONNREFUSED;
 }
 
+static int ask_socks(struct connection *self)
+{
+    char authority[MAX_HOST_NAME + 8];
+    route_authority(&self->route, authority);
+    int r = socks_tunnel(self->outside_fd, &self->gateway->proxy_login, &self->route);
+    if (r == 0 || self->cut)
+        return r;
+    audit_tell(self->gateway->audit, EVENT_DENIED, "network denied: %s: the proxy %s", authority,
+               r == -EACCES         ? "refuses the login; check the credentials in --proxy"
+               : r == -ECONNREFUSED ? "refuses it; check the name, and the proxy's own rules"
+                                    : "does not answer in SOCKS5; check --proxy");
+    self->failure = "the proxy refused";
+    return -ECONNREFUSED;
+}
+
 int dial_proxy(struct connection *self, bool tunnel)
 {
     const struct proxy_url *proxy = &self->gateway->proxy;
@@ -122,5 +150,5 @@ int dial_proxy(struct connection *self, bool tunnel)
         audit_tell(self->gateway->audit, EVENT_DENIED,
                    "network denied: the proxy %s cannot be reached; check --proxy or CLOCHE_PROXY",
                    proxy->shown);
-    return r < 0 || !tunnel ? r : ask_for_tunnel(self);
+    return r < 0 || !tunnel ? r : proxy->socks ? ask_socks(self) : ask_for_tunnel(self);
 }

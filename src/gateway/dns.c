@@ -194,3 +194,20 @@ int dns_answer(struct gateway *gateway, const uint8_t *query, size_t size, bool 
     }
     return 0;
 }
+
+void dns_learn(struct gateway *gateway, const char *name)
+{
+    struct route route;
+    struct addrinfo *found = NULL;
+    route_begin_lookup(gateway, name, NULL, &route);
+    if (!route_judge(gateway, &route, NULL) ||
+        getaddrinfo(name, NULL, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found) != 0)
+        return;
+    for (const struct addrinfo *each = found; each; each = each->ai_next) {
+        struct address address = endpoint_from_socket(each->ai_addr).address;
+        route_begin_lookup(gateway, name, &address, &route);
+        if (route_judge(gateway, &route, NULL))
+            names_add(gateway->names, &address, name);
+    }
+    freeaddrinfo(found);
+}

@@ -19,6 +19,8 @@ struct audit;
 struct workers;
 struct porter;
 struct vault;
+struct authority;
+struct ssl_ctx_st;
 struct connection;
 struct flow;
 
@@ -29,12 +31,15 @@ struct gateway {
     struct audit *audit;
     struct workers *workers;
     struct porter *porter;
-    struct vault *vault;    /* NULL without secrets */
+    struct authority *authority; /* these two are set before there is a first vault */
+    struct ssl_ctx_st *upstream;
     struct proxy_url proxy; /* its host is "" without one */
-    char proxy_authorization[800];
-    int raw_fds[2]; /* inside, by whether they are for IPv6 */
+    char proxy_authorization[2200];
+    struct buffer proxy_login; /* the user, a NUL and the password; or empty */
+    int raw_fds[2];            /* inside, by whether they are for IPv6 */
 
-    pthread_rwlock_t lock; /* for these three */
+    pthread_rwlock_t lock; /* for these four */
+    struct vault *vault;   /* NULL without secrets and injections */
     json_t *settings;
     struct policy policy;
     bool ipv6;
@@ -152,6 +157,9 @@ void route_report(struct gateway *gateway, const struct route *route, const char
 MUST_CHECK int dns_answer(struct gateway *gateway, const uint8_t *query, size_t size, bool over_udp,
                           struct buffer *out);
 
+/* Looks name up as if the sandbox had, so that its addresses go by it. */
+void dns_learn(struct gateway *gateway, const char *name);
+
 struct dns_query {
     char name[MAX_HOST_NAME + 1]; /* "" if it is no name of a host */
     unsigned type;
@@ -190,6 +198,12 @@ struct connection {
     bool judged;
     bool is_lookup;
     bool intercepted;
+    enum {
+        PASSED_NOT,
+        PASSED_TLS,
+        PASSED_HTTP
+    } passed;    /* as it is, though it could be intercepted */
+    bool unread; /* it began to be relayed before it had named a host */
     bool opaque; /* it was malformed while names did not matter */
     LIST_ENTRY(connection) link;
 };
@@ -207,11 +221,16 @@ void connection_count(struct connection *self, bool sent, size_t size);
 
 /* dial.c */
 
+/* Reads exactly size bytes, within OPENING_TIMEOUT_MS. */
+MUST_CHECK int read_in_time(int fd, uint8_t *data, size_t size);
 /* Connects outside_fd, or for an inbound connection inside_fd. */
 MUST_CHECK int dial_direct(struct connection *self);
 MUST_CHECK int dial_inside(struct connection *self);
 /* With tunnel, through the proxy to the target; else only to the proxy. */
 MUST_CHECK int dial_proxy(struct connection *self, bool tunnel);
+
+/* socks.c: -EACCES if the proxy refuses the login, and -ECONNREFUSED if it refuses the target. */
+MUST_CHECK int socks_tunnel(int fd, const struct buffer *login, const struct route *route);
 
 /* relay.c: passes bytes both ways until both have ended. early goes outward first. */
 MUST_CHECK int relay(struct connection *connection, const struct buffer *early,

@@ -157,6 +157,9 @@ static int shake_hands(struct side *side, const struct buffer *early)
 static int withhold(struct connection *connection, const struct session *session, const char *why,
                     const char *detail)
 {
+    if (session->secret_count == 0)
+        audit_tell(connection->gateway->audit, EVENT_WITHHELD,
+                   "headers withheld: they are for %s, but %s%s", session->host, why, detail);
     for (size_t i = 0; i < session->secret_count; i++)
         audit_tell(connection->gateway->audit, EVENT_WITHHELD,
                    "secret withheld: %s is for %s, but %s%s", session->secrets[i]->name,
@@ -168,7 +171,7 @@ static int withhold(struct connection *connection, const struct session *session
 static int verify_server(struct connection *connection, const struct session *session,
                          struct side *server)
 {
-    SSL *ssl = server->ssl = SSL_new(connection->gateway->vault->upstream);
+    SSL *ssl = server->ssl = SSL_new(connection->gateway->upstream);
     bool literal = address_parse(session->host, &(struct address){ 0 }) == 0;
     if (!ssl || !(literal ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), session->host)
                           : SSL_set_tlsext_host_name(ssl, session->host) &&
@@ -195,7 +198,7 @@ static int run_intercepted(struct connection *connection, struct session *sessio
     int r = verify_server(connection, session, &server);
     if (r < 0)
         return r;
-    client.ssl = authority_impersonate(connection->gateway->vault->authority, session->host);
+    client.ssl = authority_impersonate(connection->gateway->authority, session->host);
     if (!client.ssl)
         return -ENOMEM;
     SSL_set_accept_state(client.ssl);
@@ -207,27 +210,85 @@ static int run_intercepted(struct connection *connection, struct session *sessio
     return session->refusal ? withhold(connection, session, session->refusal, "") : r;
 }
 
+/* A session that follows the gateway's vault from one request to the next. */
+struct follower {
+    struct session session;
+    struct connection *connection;
+    bool plain;
+    struct vault *vault;
+};
+
+static void follower_clear(struct follower *self)
+{
+    session_clear(&self->session);
+    vault_release(self->vault);
+}
+
+static void admit_secret(struct follower *self, const struct secret *secret)
+{
+    struct session *session = &self->session;
+    int64_t places = 0;
+    bool wanted = secret_is_for(secret, &self->connection->route, self->plain);
+    for (size_t i = 0; !secret->hosts.count && i < session->injection_count; i++) {
+        wanted |= get_member(session->injections[i]->uses, secret->name) != NULL;
+        places |= get_integer(session->injections[i]->uses, secret->name, 0);
+    }
+    if (!wanted)
+        return;
+    session->secrets[session->secret_count++] = secret;
+    bool in_header = (places | secret->places) & IN_HEADER || secret->headers;
+    if (!secret->value || (in_header && !fits_in_header(secret->value)))
+        audit_tell(self->connection->gateway->audit, EVENT_WITHHELD,
+                   "secret withheld: %s is for %s, but %s", secret->name, session->host,
+                   secret->value ? "its value holds a control character, which no header can"
+                                 : "it has been removed; 'cloche secret create' stores it again");
+}
+
+static bool follow(struct session *session)
+{
+    struct follower *self = CONTAINER_OF(session, struct follower, session);
+    const struct route *route = &self->connection->route;
+    struct vault *vault =
+        self->plain && route->stranger ? NULL : vault_hold(self->connection->gateway);
+    bool changed = vault != self->vault;
+    vault_release(self->vault);
+    self->vault = vault;
+    if (!changed)
+        return false;
+    session->secret_count = session->injection_count = 0;
+    for (size_t i = 0; vault && i < vault->injection_count; i++)
+        if (injection_is_for(&vault->injections[i], route, self->plain))
+            session->injections[session->injection_count++] = &vault->injections[i];
+    for (size_t i = 0; vault && i < vault->count; i++)
+        admit_secret(self, &vault->secrets[i]);
+    return true;
+}
+
+static int count_interception(struct connection *connection, const struct session *session)
+{
+    connection->intercepted = true;
+    return ++connection->gateway->intercepted_count > MAX_INTERCEPTED
+               ? withhold(connection, session, "256 such connections are open already",
+                          "; close some")
+               : 0;
+}
+
 int intercept(struct connection *connection, const struct buffer *early)
 {
-    struct gateway *gateway = connection->gateway;
     char host[MAX_HOST_NAME + 1];
     vault_host(&connection->route, host);
-    AUTO(session_clear) struct session session = { host };
-    for (size_t i = 0; i < gateway->vault->count; i++)
-        if (secret_is_for(&gateway->vault->secrets[i], &connection->route))
-            session.secrets[session.secret_count++] = &gateway->vault->secrets[i];
-    session_begin(&session);
-    connection->intercepted = true;
-    int r = ++gateway->intercepted_count > MAX_INTERCEPTED
-                ? withhold(connection, &session, "256 such connections are open already",
-                           "; close some")
-                : run_intercepted(connection, &session, early);
-    gateway->intercepted_count--;
+    AUTO(follower_clear) struct follower self = { { host, .refresh = follow }, connection };
+    follow(&self.session);
+    session_begin(&self.session);
+    int r = count_interception(connection, &self.session);
+    if (r == 0)
+        r = run_intercepted(connection, &self.session, early);
+    connection->gateway->intercepted_count--;
     return r;
 }
 
-/* The proxy is told the target that was judged, whatever the request says. */
-int forward(struct connection *connection, const struct buffer *early)
+/* A proxy is told the target that was judged, whatever the request says. */
+int forward(struct connection *connection, const struct buffer *early, bool to_proxy)
 {
     const struct route *route = &connection->route;
     char host[MAX_HOST_NAME + 1];
@@ -235,14 +296,24 @@ int forward(struct connection *connection, const struct buffer *early)
     snprintf(host, sizeof(host), "%s",
              route->claimed ? route->name : address_format(&route->seen.address).text);
     route_authority(route, authority);
-    AUTO(session_clear)
-    struct session session = { host,
-                               .proxy_authorization = connection->gateway->proxy_authorization,
-                               .authority = authority };
-    session_begin(&session);
+    AUTO(follower_clear)
+    struct follower self = { { host, .refresh = follow,
+                               .proxy_authorization =
+                                   to_proxy ? connection->gateway->proxy_authorization : NULL,
+                               .authority = authority },
+                             connection,
+                             .plain = true };
+    struct session *session = &self.session;
+    follow(session);
+    session_begin(session);
     vault_warn_of_plain(connection, early->data, early->size);
-    int r = session_from_client(&session, early->data, early->size);
-    return r < 0 ? r
-                 : converse(connection, &(struct side){ connection->inside_fd },
-                            &(struct side){ connection->outside_fd }, &session);
+    bool counted = session->injection_count > 0;
+    int r = counted ? count_interception(connection, session) : 0;
+    if (r == 0)
+        r = session_from_client(session, early->data, early->size);
+    if (r == 0)
+        r = converse(connection, &(struct side){ connection->inside_fd },
+                     &(struct side){ connection->outside_fd }, session);
+    connection->gateway->intercepted_count -= counted;
+    return counted && session->refusal ? withhold(connection, session, session->refusal, "") : r;
 }

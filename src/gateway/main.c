@@ -15,6 +15,7 @@ struct program {
     struct gateway gateway;
     struct watch control_watch;
     size_t published;
+    json_t *inherited; /* the values and the CA, for a keeper that is too old to send them */
 };
 
 static json_t *read_json(int fd)
@@ -28,22 +29,29 @@ static json_t *read_json(int fd)
     return value;
 }
 
-static int take_settings(struct gateway *gateway, int fd, struct cloche_error *err)
+static int take_settings(struct program *self, int fd, struct cloche_error *err)
 {
+    struct gateway *gateway = &self->gateway;
     auto_json json_t *settings = read_json(fd);
     AUTO(policy_clear) struct policy policy = { 0 };
-    if (!settings || policy_read(get_member(settings, "network"), get_member(settings, "secrets"),
-                                 &policy, err) < 0)
-        return settings ? negative(err->code)
-                        : error_say(err, -EBADMSG, "cannot read its settings");
+    auto_vault struct vault *vault = NULL;
+    if (!settings || json_object_update_missing(settings, self->inherited) < 0)
+        return error_say(err, -EBADMSG, "cannot read its settings");
+    if (policy_read(get_member(settings, "network"), get_member(settings, "secrets"), &policy,
+                    err) < 0 ||
+        vault_open(gateway, settings, &vault, err) < 0)
+        return negative(err->code);
     pthread_rwlock_wrlock(&gateway->lock);
     struct policy old_policy = gateway->policy;
     json_t *old_settings = gateway->settings;
+    struct vault *old_vault = gateway->vault;
+    gateway->vault = vault;
     gateway->policy = policy;
     gateway->settings = settings;
     gateway->ipv6 = get_flag(settings, "ipv6");
     pthread_rwlock_unlock(&gateway->lock);
     policy = old_policy;
+    vault = old_vault;
     settings = old_settings;
     tcp_cut(gateway, false);
     udp_cut(gateway, false);
@@ -100,30 +108,32 @@ static void on_order(struct watch *watch, uint32_t events)
     }
     auto_close int fd = fds[0];
     struct cloche_error error;
-    if ((order == GATEWAY_SETTINGS ? take_settings(&self->gateway, fd, &error)
+    if ((order == GATEWAY_SETTINGS ? take_settings(self, fd, &error)
                                    : take_doorway(self, order, &fd, &error)) < 0)
         fail(&error);
 }
 
-static int prepare_proxy(struct gateway *gateway, const char *credentials, struct cloche_error *err)
+static int prepare_proxy(struct gateway *gateway, const json_t *kept, struct cloche_error *err)
 {
     const char *url = get_text(get_member(gateway->settings, "network"), "proxy");
+    const char *credentials = proxy_credentials(kept, url);
     int r = url ? proxy_url_parse(url, &gateway->proxy, err) : 0;
-    if (r < 0 || !credentials)
+    if (r < 0 || !credentials || !*credentials)
         return r;
     auto_buffer struct buffer plain = { 0 };
     auto_buffer struct buffer encoded = { 0 };
+    const char *colon = strchr(credentials, ':');
     for (const char *at = credentials; *at; at++) {
         bool escaped = *at == '%' && strspn(at + 1, "0123456789abcdefABCDEF") >= 2;
-        buffer_add(
-            &plain,
-            &(uint8_t){ (uint8_t)(escaped ? strtol((char[]){ at[1], at[2], 0 }, NULL, 16) : *at) },
-            1);
+        uint8_t byte = (uint8_t)(escaped ? strtol((char[]){ at[1], at[2], 0 }, NULL, 16) : *at);
+        buffer_add(&plain, &byte, 1);
+        buffer_add(&gateway->proxy_login, at == colon ? "" : (char *)&byte, 1);
         at += escaped ? 2 : 0;
     }
-    buffer_add_text(&plain, strchr(credentials, ':') ? "" : ":");
+    buffer_add_text(&plain, colon ? "" : ":");
+    buffer_add(&gateway->proxy_login, "", !colon);
     base64_encode(plain.data, plain.size, &encoded);
-    if (plain.failed || !buffer_text(&encoded))
+    if (plain.failed || gateway->proxy_login.failed || !buffer_text(&encoded))
         return error_oom(err);
     snprintf(gateway->proxy_authorization, sizeof(gateway->proxy_authorization),
              "Proxy-Authorization: Basic %s\r\n", (char *)encoded.data);
@@ -146,13 +156,15 @@ static int begin(struct program *self, struct cloche_error *err)
         !(gateway->names = names_new()) || !(gateway->workers = workers_new()) ||
         !(gateway->audit = audit_new(&gateway->loop)))
         return error_errno(err, "start");
+    auto_json json_t *kept = read_json(GATEWAY_FD_SECRETS);
+    auto_buffer struct buffer pem = { 0 };
+    self->inherited =
+        json_pack("{s:O*,s:s*}", "values", get_member(kept, "values"), "authority",
+                  read_all(GATEWAY_FD_AUTHORITY, MIB, &pem) < 0 ? NULL : buffer_text(&pem));
     self->control_watch.ready = on_order;
     on_order(&self->control_watch, 0); /* the settings come first */
     loop_watch(&gateway->loop, &self->control_watch, GATEWAY_FD_CONTROL, EPOLLIN);
-
-    auto_json json_t *stored = read_json(GATEWAY_FD_SECRETS);
-    if (prepare_proxy(gateway, get_text(stored, "proxy"), err) < 0 ||
-        vault_open(gateway->settings, get_member(stored, "values"), &gateway->vault, err) < 0)
+    if (prepare_proxy(gateway, kept, err) < 0)
         return negative(err->code);
     close(GATEWAY_FD_SECRETS);
     close(GATEWAY_FD_AUTHORITY);

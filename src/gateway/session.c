@@ -52,7 +52,7 @@ static bool is_dropped(const struct session *self, const char *name, bool upgrad
 {
     return field_is_among(name, FRAMING_FIELDS) ||
            (!upgrades && field_is_among(name, "upgrade http2-settings")) ||
-           (self->secret_count &&
+           (self->echoes.count &&
             field_is_among(name, "accept-encoding sec-websocket-extensions te")) ||
            (self->proxy_authorization && field_is_among(name, "proxy-authorization")) ||
            (self->proxy_authorization && !upgrades && field_is_among(name, KEEPING_FIELDS)) ||
@@ -72,6 +72,11 @@ static int write_request(struct message *request)
     int r = self->asked_count < MAX_PIPELINED ? check_host(self) : -EMSGSIZE;
     if (r < 0)
         return r;
+    if (self->refresh && self->refresh(self))
+        swaps_learn_echoes(self);
+    if (self->echoes.failed)
+        return -ENOMEM;
+    swaps_prepare(self);
     const char *protocol = message_field(request, "upgrade", NULL);
     self->awaits_upgrade = parser->upgrade && protocol && strcasecmp(protocol, "websocket") == 0;
     request->may_chunk = parser->http_minor > 0;
@@ -99,9 +104,8 @@ static int write_request(struct message *request)
         head->failed |= head->size > 2 * MAX_HEAD_BYTES;
     }
     swaps_write_headers(self, head);
-    buffer_add_text(head, self->secret_count          ? "Accept-Encoding: identity\r\n"
-                          : self->proxy_authorization ? self->proxy_authorization
-                                                      : "");
+    buffer_add_text(head, self->echoes.count ? "Accept-Encoding: identity\r\n" : "");
+    buffer_add_text(head, self->proxy_authorization ? self->proxy_authorization : "");
     if (self->proxy_authorization && !self->awaits_upgrade)
         buffer_add_text(head, "Connection: close\r\n");
     return head->failed ? -EMSGSIZE : 0;
@@ -111,7 +115,7 @@ static int choose_decoding(struct session *self)
 {
     size_t count = 0;
     const char *coding = message_field(&self->response, "content-encoding", &count);
-    if (self->secret_count == 0 || !coding ||
+    if (self->echoes.count == 0 || !coding ||
         (count == 1 && (!*coding || field_is_among(coding, "identity"))))
         return 0;
     self->response.inflates = count == 1 && field_is_among(coding, "gzip x-gzip deflate");
@@ -138,7 +142,7 @@ static int write_response(struct message *response)
                     status == HTTP_STATUS_NOT_MODIFIED;
     int r = bodiless ? 0 : choose_decoding(self);
     response->may_chunk = !(asked & ASKED_IN_1_0) && parser->http_minor > 0;
-    response->patterns = self->secret_count ? &self->echoes : NULL;
+    response->patterns = self->echoes.count ? &self->echoes : NULL;
     struct buffer *head = &response->head;
     buffer_add_format(head, "HTTP/1.%d %03d ", parser->http_minor, status);
     replace_all(&self->echoes, response->start.data, response->start.size, head);
@@ -162,7 +166,7 @@ void session_begin(struct session *self)
 {
     message_init(&self->request, HTTP_REQUEST, write_request);
     message_init(&self->response, HTTP_RESPONSE, write_response);
-    swaps_prepare(self);
+    swaps_learn_echoes(self);
 }
 
 int session_from_client(struct session *self, const uint8_t *data, size_t size)
@@ -212,11 +216,7 @@ void session_clear(struct session *self)
 {
     message_clear(&self->request);
     message_clear(&self->response);
-    patterns_clear(&self->in_header);
-    patterns_clear(&self->in_path);
-    patterns_clear(&self->in_query);
-    for (size_t i = 0; i < ENCODING_COUNT; i++)
-        patterns_clear(&self->in_body[i]);
+    swaps_clear(self);
     patterns_clear(&self->echoes);
     buffer_clear(&self->unread);
     websocket_clear(&self->websocket);

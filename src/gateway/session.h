@@ -10,14 +10,19 @@ enum encoding { AS_IS, FOR_URL, FOR_JSON, ENCODING_COUNT };
 
 struct session {
     /* Set by the caller. */
-    const char *host; /* every request must be for it */
-    const struct secret *secrets[MAX_SECRETS];
+    const char *host;                          /* every request must be for it */
+    const struct secret *secrets[MAX_SECRETS]; /* those that may go there, by any injection too */
     size_t secret_count;
+    const struct injection *injections[MAX_INJECTIONS];
+    size_t injection_count;
+    /* Called before each request, unless it is NULL. Returns true if it has changed those. */
+    bool (*refresh)(struct session *self);
     const char *proxy_authorization; /* if set, it goes to a proxy; may be "" */
     const char *authority;           /* which is asked for this */
 
     struct message request;
     struct message response;
+    const struct injection *injection; /* that applies to the request whose head is being written */
     struct patterns in_header, in_path, in_query, in_body[ENCODING_COUNT];
     struct patterns echoes;
     size_t credential_count; /* among those */
@@ -39,10 +44,15 @@ MUST_CHECK int session_from_server(struct session *self, const uint8_t *data, si
 bool session_is_waiting(const struct session *self);
 void session_clear(struct session *self);
 
-/* swaps.c: fills the session's patterns from its secrets. */
+/* swaps.c */
+
+/* Adds the session's secrets to its echoes. */
+void swaps_learn_echoes(struct session *self);
+/* Chooses the injection for the request, and fills the patterns that it goes through. */
 void swaps_prepare(struct session *self);
+void swaps_clear(struct session *self);
 /* Appends a header's value with the placeholders swapped, also inside Basic credentials. */
 void swaps_write_value(struct session *self, const struct field_cursor *field, struct buffer *out);
-/* Whether a secret sets that header. */
+/* Whether a secret or the injection sets that header. */
 bool swaps_set_header(const struct session *self, const char *name);
 void swaps_write_headers(const struct session *self, struct buffer *out);

@@ -6,6 +6,7 @@
 #include "gateway/session.h"
 
 enum { MAX_CREDENTIALS = 64, MAX_CREDENTIAL_BYTES = 32 << 10, MIN_ENCODED_BYTES = 8 };
+enum { MAX_WRITTEN_HEAD_BYTES = 1 << 20 };
 
 static const char *encode(const char *value, enum encoding encoding, struct buffer *out)
 {
@@ -58,6 +59,8 @@ static void add_spellings(struct patterns *echoes, const char *from, const char 
 
 static void add_echoes(struct patterns *echoes, const struct secret *secret)
 {
+    if (!secret->value)
+        return;
     auto_buffer struct buffer from = { 0 };
     auto_buffer struct buffer to = { 0 };
     const char *placeholder = secret->placeholder;
@@ -72,25 +75,68 @@ static void add_echoes(struct patterns *echoes, const struct secret *secret)
                       base64_core(placeholder, lead, &to), PAIRS("+", "-", "/", "_"));
 }
 
-void swaps_prepare(struct session *self)
+void swaps_learn_echoes(struct session *self)
+{
+    for (size_t i = 0; i < self->secret_count; i++)
+        add_echoes(&self->echoes, self->secrets[i]);
+}
+
+static const struct secret *find_secret(const struct session *self, const char *name)
+{
+    for (size_t i = 0; i < self->secret_count; i++)
+        if (text_equal(self->secrets[i]->name, name))
+            return self->secrets[i];
+    return NULL;
+}
+
+/* A stored secret may have been given a version that no header can hold. */
+static const char *value_for_header(const struct secret *secret)
+{
+    return secret && secret->value && fits_in_header(secret->value) ? secret->value : NULL;
+}
+
+static void add_swap(struct session *self, const char *placeholder, const struct secret *secret,
+                     unsigned places)
 {
     auto_buffer struct buffer encoded = { 0 };
-    for (size_t i = 0; i < self->secret_count; i++) {
-        const struct secret *secret = self->secrets[i];
-        if (secret->places & IN_HEADER)
-            patterns_add(&self->in_header, secret->placeholder, secret->value);
-        if (secret->places & IN_PATH)
-            patterns_add(&self->in_path, secret->placeholder,
-                         encode(secret->value, FOR_URL, &encoded));
-        if (secret->places & IN_QUERY)
-            patterns_add(&self->in_query, secret->placeholder,
-                         encode(secret->value, FOR_URL, &encoded));
-        for (enum encoding encoding = 0; secret->places & IN_BODY && encoding < ENCODING_COUNT;
-             encoding++)
-            patterns_add(&self->in_body[encoding], secret->placeholder,
-                         encode(secret->value, encoding, &encoded));
-        add_echoes(&self->echoes, secret);
+    if (!secret || !secret->value)
+        return;
+    if (places & IN_HEADER && value_for_header(secret))
+        patterns_add(&self->in_header, placeholder, secret->value);
+    if (places & IN_PATH)
+        patterns_add(&self->in_path, placeholder, encode(secret->value, FOR_URL, &encoded));
+    if (places & IN_QUERY)
+        patterns_add(&self->in_query, placeholder, encode(secret->value, FOR_URL, &encoded));
+    for (enum encoding encoding = 0; places & IN_BODY && encoding < ENCODING_COUNT; encoding++)
+        patterns_add(&self->in_body[encoding], placeholder,
+                     encode(secret->value, encoding, &encoded));
+}
+
+void swaps_clear(struct session *self)
+{
+    patterns_clear(&self->in_header);
+    patterns_clear(&self->in_path);
+    patterns_clear(&self->in_query);
+    for (size_t i = 0; i < ENCODING_COUNT; i++)
+        patterns_clear(&self->in_body[i]);
+}
+
+void swaps_prepare(struct session *self)
+{
+    const char *method = llhttp_method_name(self->request.parser.method);
+    swaps_clear(self);
+    self->injection = NULL;
+    for (size_t i = 0; !self->injection && i < self->injection_count; i++)
+        if (injection_covers(self->injections[i]->spec, method, (char *)self->request.start.data))
+            self->injection = self->injections[i];
+    const json_t *swaps = self->injection ? get_member(self->injection->spec, "swaps") : NULL;
+    for (size_t i = 0; i < json_array_size(swaps); i++) {
+        const json_t *swap = json_array_get(swaps, i);
+        add_swap(self, get_text(swap, "placeholder"), find_secret(self, get_text(swap, "secret")),
+                 swap_places(swap));
     }
+    for (size_t i = 0; i < self->secret_count; i++)
+        add_swap(self, self->secrets[i]->placeholder, self->secrets[i], self->secrets[i]->places);
 }
 
 static bool write_basic(struct session *self, const char *value, struct buffer *out)
@@ -126,24 +172,65 @@ void swaps_write_value(struct session *self, const struct field_cursor *field, s
         replace_all(&self->in_header, field->value, strlen(field->value), out);
 }
 
-bool swaps_set_header(const struct session *self, const char *name)
+static bool has_header(json_t *headers, const char *name)
 {
     const char *each = NULL;
     json_t *value = NULL;
-    for (size_t i = 0; i < self->secret_count; i++)
-        json_object_foreach(self->secrets[i]->headers, each, value)
-            if (strcasecmp(each, name) == 0)
-                return true;
+    json_object_foreach(headers, each, value)
+        if (strcasecmp(each, name) == 0)
+            return true;
     return false;
+}
+
+static json_t *injected(const struct session *self, const char *what)
+{
+    return self->injection ? get_member(self->injection->spec, what) : NULL;
+}
+
+bool swaps_set_header(const struct session *self, const char *name)
+{
+    for (size_t i = 0; i < self->secret_count; i++)
+        if (has_header(self->secrets[i]->headers, name))
+            return true;
+    return has_header(injected(self, "headers"), name);
+}
+
+/* One that lacks a value is left out whole. */
+static void write_injected(const struct session *self, const char *name, const char *text,
+                           struct buffer *out)
+{
+    const char *expected = get_text(injected(self, "expected"), name);
+    size_t count = 0;
+    if (expected &&
+        (!text_equal(message_field(&self->request, name, &count), expected) || count > 1))
+        return;
+    size_t start = out->size;
+    struct piece piece;
+    buffer_add_format(out, "%s: ", name);
+    while (piece_next(&text, &piece) > 0 && !out->failed) {
+        const char *value =
+            piece.text ? piece.text : value_for_header(find_secret(self, piece.secret));
+        if (!value) {
+            out->size = start;
+            return;
+        }
+        buffer_add(out, value, piece.text ? piece.length : strlen(value));
+        out->failed |= out->size > MAX_WRITTEN_HEAD_BYTES;
+    }
+    buffer_add_text(out, "\r\n");
 }
 
 void swaps_write_headers(const struct session *self, struct buffer *out)
 {
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(injected(self, "headers"), name, value)
+        write_injected(self, name, json_string_value(value), out);
     for (size_t i = 0; i < self->secret_count; i++) {
         AUTO(patterns_clear) struct patterns slot = { 0 };
-        const char *name = NULL;
-        json_t *value = NULL;
         json_object_foreach(self->secrets[i]->headers, name, value) {
+            if (!value_for_header(self->secrets[i]) || has_header(injected(self, "headers"), name))
+                continue;
             patterns_add(&slot, SECRET_SLOT, self->secrets[i]->value);
             buffer_add_format(out, "%s: ", name);
             replace_all(&slot, json_string_value(value), json_string_length(value), out);

@@ -90,7 +90,10 @@ void tcp_cut(struct gateway *gateway, bool all)
         struct route route = each->route;
         bool allowed = !all && route_judge(gateway, &route, NULL);
         each->route.watched = route.watched;
-        if (allowed && !(each->opaque && route.watched) &&
+        /* Its client will connect again, and then be intercepted. */
+        bool bound = each->passed && !(route.stranger && each->passed == PASSED_HTTP) &&
+                     vault_binds(gateway, &route, each->passed == PASSED_HTTP);
+        if (allowed && !bound && !(each->opaque && route.watched) &&
             (route.seen.port != DNS_PORT || route.names_address))
             continue;
         if (all) {
@@ -108,19 +111,6 @@ void tcp_cut(struct gateway *gateway, bool all)
     /* The process is about to exit, and none is to be logged twice. */
     if (!all)
         pthread_mutex_unlock(&gateway->connections_lock);
-}
-
-static int read_in_time(int fd, uint8_t *data, size_t size)
-{
-    int64_t deadline = deadline_after(OPENING_TIMEOUT_MS);
-    for (size_t at = 0; at < size;) {
-        int r = fd_wait(fd, POLLIN, -1, deadline);
-        ssize_t got = r < 0 ? r : read_some(fd, data + at, size - at);
-        if (got <= 0)
-            return got < 0 ? (int)got : -EPIPE;
-        at += (size_t)got;
-    }
-    return 0;
 }
 
 static int serve_lookups(const struct connection *self)
@@ -147,22 +137,65 @@ struct watcher {
 
 static bool approve(struct inspector *inspector, const char *host)
 {
-    return connection_approve(CONTAINER_OF(inspector, struct watcher, inspector)->connection, host);
+    struct connection *self = CONTAINER_OF(inspector, struct watcher, inspector)->connection;
+    bool plain = inspector->kind == STREAM_HTTP;
+    if (self->unread) {
+        pthread_mutex_lock(&self->gateway->connections_lock);
+        self->passed = plain ? PASSED_HTTP : PASSED_TLS;
+        pthread_mutex_unlock(&self->gateway->connections_lock);
+    }
+    if (!connection_approve(self, host))
+        return false;
+    /* It was opened ahead of its use, before there was a reason to read it. */
+    return !self->unread || (plain && self->route.stranger) ||
+           !vault_binds(self->gateway, &self->route, plain);
+}
+
+/* Without TLS, only the resolver can say that an address is a name's. A client may not have asked
+ * it, so it is asked here. */
+static bool is_who_it_claims(struct connection *self)
+{
+    char name[MAX_HOST_NAME + 1];
+    vault_host(&self->route, name);
+    if (self->route.stranger)
+        dns_learn(self->gateway, name);
+    if (!self->route.stranger || (connection_approve(self, name) && !self->route.stranger))
+        return true;
+    audit_tell(
+        self->gateway->audit, EVENT_WITHHELD,
+        "secret withheld: %s is not an address of %s, so nothing is put into plain HTTP there",
+        address_format(&self->route.target.address).text, name);
+    return false;
+}
+
+/* Under the lock, so that an update either comes first or finds the connection marked. */
+static bool choose_interception(struct connection *self, const struct inspector *inspector)
+{
+    bool plain = inspector->kind == STREAM_HTTP && inspector->named;
+    bool known = plain || (inspector->kind == STREAM_TLS && inspector->done);
+    pthread_mutex_lock(&self->gateway->connections_lock);
+    bool bound = known && vault_binds(self->gateway, &self->route, plain);
+    self->passed = !known || bound ? PASSED_NOT : plain ? PASSED_HTTP : PASSED_TLS;
+    pthread_mutex_unlock(&self->gateway->connections_lock);
+    return bound;
 }
 
 /* Reads what the client says first, for as long as that may change what is done with it: a whole
- * TLS hello, and for the proxy an HTTP head. Ends at once if the server speaks first. */
-static int read_opening(struct connection *self, struct inspector *inspector, struct buffer *early)
+ * TLS hello, and for the proxy or with heads an HTTP head. Ends at once if the server speaks first.
+ */
+static int read_opening(struct connection *self, struct inspector *inspector, bool heads,
+                        struct buffer *early)
 {
     bool proxied = self->outside_fd < 0;
     int64_t start_ms = clock_now_ms();
     while (!inspector->done && !inspector->named &&
-           (proxied || early->size == 0 || *early->data == TLS_HANDSHAKE)) {
+           (proxied || heads || early->size == 0 || *early->data == TLS_HANDSHAKE)) {
         bool committed = inspector->kind != STREAM_UNKNOWN;
         int r = fd_wait(self->inside_fd, POLLIN, self->outside_fd,
                         committed ? start_ms + OPENING_TIMEOUT_MS
-                        : proxied ? start_ms + NAMING_MS
-                                  : NO_DEADLINE);
+                        : proxied || (early->size && *early->data != TLS_HANDSHAKE)
+                            ? start_ms + NAMING_MS
+                            : NO_DEADLINE);
         if (r < 0)
             return r == -ECANCELED || !committed ? 0 : r;
         uint8_t *room = buffer_reserve(early, CHUNK_BYTES);
@@ -188,17 +221,27 @@ static int serve_outward(struct connection *self)
     struct inspector *inspector = &watcher.inspector;
     auto_buffer struct buffer early = { 0 };
     if (proxied)
-        r = read_opening(self, inspector, &early);
-    /* Proxies seldom tunnel to a port other than 443. */
-    bool forwarded = proxied && inspector->kind == STREAM_HTTP && inspector->named;
+        r = read_opening(self, inspector, true, &early);
+    /* HTTP proxies seldom tunnel to a port other than 443. */
+    bool forwarded =
+        proxied && !gateway->proxy.socks && inspector->kind == STREAM_HTTP && inspector->named;
     if (r == 0 && proxied)
         r = dial_proxy(self, !forwarded);
-    if (r == 0 && gateway->vault)
-        r = read_opening(self, inspector, &early);
-    if (r == 0 && forwarded)
-        r = forward(self, &early);
-    else if (r == 0 && inspector->kind == STREAM_TLS && inspector->done &&
-             vault_binds(gateway->vault, &self->route))
+    struct vault *vault = vault_hold(gateway);
+    bool watched = vault != NULL;
+    bool heads = false;
+    for (size_t i = 0; vault && i < vault->injection_count; i++)
+        heads |= vault->injections[i].plain;
+    vault_release(vault);
+    if (r == 0 && watched)
+        r = read_opening(self, inspector, heads, &early);
+    bool bound = r == 0 && choose_interception(self, inspector);
+    bool plain = inspector->kind == STREAM_HTTP;
+    bound = bound && (!plain || is_who_it_claims(self));
+    self->unread = !inspector->named;
+    if (r == 0 && (forwarded || (bound && plain)))
+        r = forward(self, &early, forwarded);
+    else if (r == 0 && bound)
         r = intercept(self, &early);
     else if (r == 0)
         r = relay(self, &early, inspector);

@@ -8,6 +8,7 @@
 #include "image/image.h"
 #include "isolation/plan.h"
 #include "layers/copy.h"
+#include "model/secrets.h"
 
 #define DRAFT "traded-layer"
 
@@ -28,13 +29,11 @@ static int open_root(const struct plan *plan, struct view *view, struct cloche_e
 
 static void read_authorities(struct plan *plan, const struct view *view)
 {
-    static const char *const bundles[] = { USUAL_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt",
-                                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem" };
-    for (size_t i = 0; plan->image_authorities.size == 0 && i < ARRAY_SIZE(bundles); i++) {
-        auto_close int fd = view_open_file(view, bundles[i]);
+    for (size_t i = 0; plan->image_authorities.size == 0 && usual_bundles[i]; i++) {
+        auto_close int fd = view_open_file(view, usual_bundles[i]);
         char real[PATH_MAX] = "";
         ssize_t length = fd < 0 ? -1 : readlink(fd_path(fd, "").text, real, sizeof(real) - 1);
-        if (length < 0 || read_all(fd, 4 * MIB, &plan->image_authorities) < 0)
+        if (length < 0 || read_all(fd, MAX_CA_BUNDLE_BYTES, &plan->image_authorities) < 0)
             plan->image_authorities.size = 0;
         plan->has_usual_bundle =
             i == 0 && plan->image_authorities.size > 0 &&
@@ -54,7 +53,7 @@ int layers_inspect(struct plan *plan, struct cloche_error *err)
         return error_set(err, r, "read the image");
     plan->has_workspace = !plan->spec->workspace && has_entry(&top, path_last(DEFAULT_WORKDIR));
     plan->has_root_home = has_entry(&top, "root");
-    if (json_object_size(get_member(plan->spec->json, "secrets")) > 0)
+    if (spec_intercepts(plan->spec->json))
         read_authorities(plan, &view);
     if (!*plan->spec->user)
         return 0;

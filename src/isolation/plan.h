@@ -7,8 +7,6 @@
 #include "isolation/disk.h"
 #include "isolation/namespaces.h"
 
-#define USUAL_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
-
 struct plan {
     const struct spec *spec;
     const char *home;

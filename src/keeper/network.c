@@ -145,15 +145,17 @@ static int send_settings(struct keeper *keeper)
     struct network *network = &keeper->network;
     const struct ids *ids = &keeper->isolation.ids;
     auto_json json_t *settings =
-        json_pack("{s:s,s:O?,s:O?,s:O,s:b,s:I,s:O?}", "id", keeper->id, "network", network->policy,
-                  "secrets", get_member(keeper->spec.json, "secrets"), "ports", network->ports,
-                  "ipv6", keeper->isolation.wiring.ipv6, "run_as",
+        json_pack("{s:s,s:O?,s:O,s:b,s:I,s:O?}", "id", keeper->id, "network", network->policy,
+                  "ports", network->ports, "ipv6", keeper->isolation.wiring.ipv6, "run_as",
                   (json_int_t)(ids->mode == IDS_OWN_RANGE ? ids->base.uid + GATEWAY_ID : 0),
                   "trusted_cas", get_member(keeper->launch, "trusted_cas"));
     auto_buffer struct buffer text = { 0 };
+    text.failed = secrets_describe(keeper, settings) < 0;
     json_write(settings, &text);
     auto_close int fd = memfd_create("settings", MFD_CLOEXEC);
     int r = fd < 0 || text.failed ? -ENOMEM : write_all(fd, text.data, text.size);
+    if (text.size)
+        explicit_bzero(text.data, text.size);
     network->unsettled++;
     return r < 0 ? r : rights_send(network->control_fd, GATEWAY_SETTINGS, &fd, 1);
 }
@@ -276,7 +278,7 @@ int network_begin(struct keeper *keeper, json_t *warnings, struct cloche_error *
     keeper->network.policy = json_incref(get_member(spec, "network"));
     int r = add_wired_doorways(keeper, err);
     /* Like a default limit, the default network is done without where it cannot be had. */
-    if (r < 0 && (keeper->network.policy || get_member(spec, "secrets")))
+    if (r < 0 && (keeper->network.policy || spec_intercepts(spec)))
         return r;
     if (r < 0)
         add_item(warnings, json_sprintf("the sandbox has no network: %s", err->message));
@@ -285,6 +287,24 @@ int network_begin(struct keeper *keeper, json_t *warnings, struct cloche_error *
         if (port_publish(keeper, json_array_get(ports, i), err) < 0)
             return negative(err->code);
     return 0;
+}
+
+void network_instruct(struct keeper *keeper, bool afresh)
+{
+    struct network *network = &keeper->network;
+    if (afresh && network->control_fd >= 0) {
+        end_gateway(keeper);
+        watch_doorways(keeper, true);
+    }
+    int64_t deadline = deadline_after(SETTLE_TIMEOUT_MS);
+    int r = network->control_fd < 0 ? 0 : send_settings(keeper);
+    while (r == 0 && network->unsettled > 0) {
+        r = deadline_left_ms(deadline) > 0 ? fd_wait(network->control_fd, POLLIN, -1, deadline)
+                                           : -ETIMEDOUT;
+        network_catch_up(keeper);
+    }
+    if (r < 0)
+        lose_gateway(keeper);
 }
 
 int network_update(struct keeper *keeper, json_t *policy, int64_t version, struct cloche_error *err)
@@ -300,15 +320,7 @@ int network_update(struct keeper *keeper, json_t *policy, int64_t version, struc
         if (add_wired_doorways(keeper, err) < 0)
             return negative(err->code);
     }
-    int64_t deadline = deadline_after(SETTLE_TIMEOUT_MS);
-    int r = network->control_fd < 0 ? 0 : send_settings(keeper);
-    while (r == 0 && network->unsettled > 0) {
-        r = deadline_left_ms(deadline) > 0 ? fd_wait(network->control_fd, POLLIN, -1, deadline)
-                                           : -ETIMEDOUT;
-        network_catch_up(keeper);
-    }
-    if (r < 0)
-        lose_gateway(keeper);
+    network_instruct(keeper, false);
     return 0;
 }
 

@@ -24,6 +24,7 @@ struct network {
     json_t *ports;           /* as they are bound */
     struct buffer doorways;  /* of pointers */
     struct buffer authority; /* the certificate of the sandbox's CA, if it has one */
+    bool trusted;            /* that is among the sandbox's files */
 
     pid_t gateway_pid;
     int control_fd;
@@ -43,6 +44,8 @@ MUST_CHECK int network_begin(struct keeper *keeper, json_t *warnings, struct clo
 /* Returns once the new policy is in force. One older than the last is passed over. */
 MUST_CHECK int network_update(struct keeper *keeper, json_t *policy, int64_t version,
                               struct cloche_error *err);
+/* Returns once the gateway goes by what the keeper now knows. With afresh, it is a new one. */
+void network_instruct(struct keeper *keeper, bool afresh);
 /* Takes over fd if it is published. */
 MUST_CHECK int network_add_doorway(struct keeper *keeper, enum gateway_order kind, int fd);
 /* Takes in all that the gateway has said so far. */
@@ -65,5 +68,12 @@ MUST_CHECK int port_open_socket(struct keeper *keeper, int64_t guest_port, bool 
 
 /* Stores the values that a first launch brings, and makes or reads the sandbox's CA. */
 MUST_CHECK int secrets_prepare(struct keeper *keeper, struct cloche_error *err);
+/* Gives {certificate, user}: a CA, if one is needed and not yet trusted, and who can install it. */
+MUST_CHECK int secrets_offer_authority(struct keeper *keeper, bool needed, json_t **out,
+                                       struct cloche_error *err);
+/* Takes new secrets, injections and stored values. Returns once they are in force. */
+MUST_CHECK int secrets_use(struct keeper *keeper, const json_t *args, struct cloche_error *err);
+/* Adds all that the gateway needs of them to its settings: it can open no file by then. */
+MUST_CHECK int secrets_describe(const struct keeper *keeper, json_t *settings);
 /* The variables that give a command its placeholders, and have it trust that CA. */
 json_t *secrets_environment(const struct keeper *keeper);

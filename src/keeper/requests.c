@@ -226,6 +226,19 @@ HANDLER(update)
     return ping(client, args, err);
 }
 
+HANDLER(offer_authority)
+{
+    auto_json json_t *offer = NULL;
+    int r = secrets_offer_authority(client->keeper, get_flag(args, "needed"), &offer, err);
+    return r < 0 ? r : reply(client, offer);
+}
+
+HANDLER(use_secrets)
+{
+    int r = secrets_use(client->keeper, args, err);
+    return r < 0 ? r : ping(client, args, err);
+}
+
 HANDLER(find_port)
 {
     json_t *port = NULL;
@@ -285,6 +298,8 @@ static const struct request {
     { "pause", pause_sandbox, IN(RUNNING) | IN(PAUSED), NOT_ACTIVITY },
     { "resume", resume, AWAKE | IN(PAUSED), ACTIVITY },
     { "update", update, LIVE, ACTIVITY },
+    { "secrets.authority", offer_authority, LIVE, NOT_ACTIVITY },
+    { "secrets.use", use_secrets, LIVE, NOT_ACTIVITY },
     { "port", find_port, AWAKE, ACTIVITY },
     { "socket", open_socket, AWAKE, ACTIVITY, .hands_over = true },
     { "detach", detach, LIVE, ACTIVITY },

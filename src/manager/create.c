@@ -1,7 +1,7 @@
 /* From a request to a running sandbox. The arguments have passed their schema. */
 #include "base/random.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/secrets.h"
 #include "model/spec.h"
 #include "model/units.h"
 
@@ -120,6 +120,10 @@ int record_launch(const struct call *call, struct record *record, struct launch 
     else if (r == 0 && !plan.image)
         r = image_of_record(call->manager, record, &image, err);
     plan.image = plan.image ? plan.image : image;
+    auto_json json_t *stored = NULL;
+    if (r == 0 && !plan.dormant)
+        r = secrets_fetch(call->manager, record, &stored, err);
+    plan.stored = stored;
     if (r == 0)
         r = provider->start(&target, &plan, &started, err);
     /* One that never ran is of no use, and should not keep its name. */
@@ -130,7 +134,8 @@ int record_launch(const struct call *call, struct record *record, struct launch 
     if (r < 0 || plan.dormant)
         return r;
     json_array_extend(warnings, get_member(started, "warnings"));
-    return record_reconcile(call->manager, record, get_member(started, "status"), err);
+    r = record_reconcile(call->manager, record, get_member(started, "status"), err);
+    return r < 0 ? r : secrets_catch_up(call, record, stored, err);
 }
 
 /* What has run in a virtual machine does not come to the host's kernel unasked. */
@@ -209,7 +214,7 @@ static int settle(const struct creation *creation, struct work *work, json_t *sp
         return negative(err->code);
     if (!*image && provider->local && grants_cap_network(call, spec) < 0)
         return error_oom(err);
-    if (!*image && (network_settle(provider, spec, secrets, err) < 0 ||
+    if (!*image && (network_settle(call, provider, spec, secrets, err) < 0 ||
                     spec_settle(provider, spec, work, creation->warnings, image, err) < 0))
         return negative(err->code);
     int r = grants_check_spec(call, spec, true, err);

@@ -238,7 +238,8 @@ int grants_check_network(const struct call *call, const json_t *args, bool settl
         return 0;
     /* The gateway connects to a proxy wherever it is. */
     if (!settled && grants->network < NET_ALL &&
-        (get_member(network, "proxy") || get_member(network, "no_proxy")))
+        (get_member(network, "proxy") || get_member(network, "no_proxy") ||
+         json_string_length(get_member(args, "proxy"))))
         return refuse("network", "a choice of proxy", "--allow network-all", err);
     int mode = net_mode_find(get_text(network, "mode"));
     enum net_mode needed =

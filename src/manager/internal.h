@@ -132,10 +132,13 @@ MUST_CHECK int manager_borrow(const struct call *call, struct record *record, co
 /* network.c */
 
 /* Takes the secrets out of a new spec, as {values, proxy}; NULL if there are none. */
-MUST_CHECK int network_settle(const struct provider *provider, json_t *spec, json_t **secrets,
-                              struct cloche_error *err);
+MUST_CHECK int network_settle(const struct call *call, const struct provider *provider,
+                              json_t *spec, json_t **secrets, struct cloche_error *err);
 /* Applies an update's network, allow and deny. */
 MUST_CHECK int network_change(json_t *spec, const json_t *changes, struct cloche_error *err);
+/* Applies its proxy, and moves the credentials to kept. */
+MUST_CHECK int proxy_change(json_t *spec, const json_t *changes, json_t *kept,
+                            struct cloche_error *err);
 /* Has spec take free host ports in place of those in taken, or with NULL of all. */
 MUST_CHECK int ports_yield(json_t *spec, const json_t *taken);
 

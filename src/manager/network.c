@@ -1,9 +1,8 @@
 /* Settling and changing what a spec says of the network. A secret never gets into a record. */
 #include <stdio.h>
 
-#include "base/random.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/secrets.h"
 #include "model/network.h"
 
 #define PROXY_VARIABLE "CLOCHE_PROXY"
@@ -32,28 +31,8 @@ static int default_proxy(json_t *spec, struct cloche_error *err)
     return r < 0 ? error_wrap(err, r, PROXY_VARIABLE) : 0;
 }
 
-static int take_secret(const json_t *spec, const char *name, json_t *secret, json_t *values,
-                       struct cloche_error *err)
-{
-    if (!get_member(secret, "value"))
-        return error_invalid(err, "secrets", "the secret %s has no value", name);
-    if (secret_places(secret) && get_member(get_member(spec, "env"), name))
-        return error_invalid(err, "secrets",
-                             "%s is both a secret and a variable; leave the variable out, since it "
-                             "gets the placeholder",
-                             name);
-    char random[33];
-    if (random_hex(random, sizeof(random)) < 0 ||
-        json_object_set(values, name, get_member(secret, "value")) < 0 ||
-        (!get_member(secret, "placeholder") &&
-         set_member(secret, "placeholder", json_sprintf(PLACEHOLDER_PREFIX "%s", random)) < 0))
-        return error_oom(err);
-    json_object_del(secret, "value");
-    return 0;
-}
-
-int network_settle(const struct provider *provider, json_t *spec, json_t **secrets,
-                   struct cloche_error *err)
+int network_settle(const struct call *call, const struct provider *provider, json_t *spec,
+                   json_t **secrets, struct cloche_error *err)
 {
     int r = provider->local ? default_proxy(spec, err) : 0;
     json_t *network = get_member(spec, "network");
@@ -65,11 +44,8 @@ int network_settle(const struct provider *provider, json_t *spec, json_t **secre
     if (spell_mode(network) < 0 || (*proxy.shown && set_text(network, "proxy", proxy.shown) < 0) ||
         (*proxy.credentials && set_text(taken, "proxy", proxy.credentials) < 0))
         return error_oom(err);
-    const char *name = NULL;
-    json_t *secret = NULL;
-    json_object_foreach(get_member(spec, "secrets"), name, secret)
-        if (take_secret(spec, name, secret, member_or_new(taken, "values", json_object), err) < 0)
-            return negative(err->code);
+    if (secrets_settle(call, provider, spec, taken, err) < 0)
+        return negative(err->code);
     *secrets = json_object_size(taken) ? take_ptr(&taken) : NULL;
     return 0;
 }
@@ -125,7 +101,7 @@ int network_change(json_t *spec, const json_t *changes, struct cloche_error *err
             !json_equal(get_member(whole, fixed[i]), get_member(old, fixed[i])))
             return error_invalid(
                 err, "network",
-                "the proxy is chosen when a sandbox is made, and cannot be changed");
+                "the proxy cannot be changed as a part of the policy; give the update's own proxy");
     auto_json json_t *network = whole ? json_deep_copy(whole)
                                 : old ? json_deep_copy(old)
                                       : json_object();
@@ -134,6 +110,31 @@ int network_change(json_t *spec, const json_t *changes, struct cloche_error *err
         return error_oom(err);
     int r = schema_check(network_fields, network, err);
     return r == 0 && json_object_set(spec, "network", network) < 0 ? error_oom(err) : r;
+}
+
+int proxy_change(json_t *spec, const json_t *changes, json_t *kept, struct cloche_error *err)
+{
+    const char *url = get_text(changes, "proxy");
+    if (!url)
+        return 0;
+    json_t *old = get_member(spec, "network");
+    json_t *network = old ? json_deep_copy(old) : json_object();
+    if (set_member(spec, "network", network) < 0)
+        return error_oom(err);
+    json_object_del(network, "proxy");
+    json_object_del(network, "no_proxy");
+    int r = !*url                                 ? default_proxy(spec, err)
+            : set_text(network, "proxy", url) < 0 ? error_oom(err)
+                                                  : 0;
+    struct proxy_url proxy;
+    if (r < 0 || !get_member(network, "proxy"))
+        return r;
+    if (proxy_url_parse(get_text(network, "proxy"), &proxy, err) < 0)
+        return negative(err->code);
+    if (set_text(network, "proxy", proxy.shown) < 0 ||
+        set_text(member_or_new(kept, "proxies", json_object), proxy.shown, proxy.credentials) < 0)
+        return error_oom(err);
+    return 0;
 }
 
 static bool is_published(const json_t *ports, int64_t host_port)

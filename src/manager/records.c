@@ -38,6 +38,7 @@ static int forget_environment(json_t *fields)
     json_t *spec = json_deep_copy(get_member(fields, "spec"));
     json_object_del(spec, "env");
     json_object_del(spec, "scripts");
+    json_object_del(spec, "injections");
     json_object_del(get_member(spec, "main"), "env");
     json_object_del(get_member(spec, "main"), "stdin");
     return set_member(fields, "spec", spec);

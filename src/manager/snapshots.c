@@ -3,7 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/secrets.h"
 #include "model/spec.h"
 
 int disk_borrow(const struct work *work, struct record *record, const char *freeze, bool memory,
@@ -310,6 +310,9 @@ static int make_children(const struct call *call, struct record *parent, const j
     if (!realm_equal(in_realm.realm, get_text(parent->fields, "realm")) &&
         spec_has_volumes(get_member(parent->fields, "spec")))
         return error_typed(err, -EACCES, "forbidden", "the sandbox has volumes of the operator's");
+    if (!realm_equal(in_realm.realm, get_text(parent->fields, "realm")) &&
+        secrets_are_loose(get_member(parent->fields, "spec")))
+        return error_typed(err, -EACCES, "forbidden", "the sandbox has secrets of the operator's");
     auto_json json_t *secrets = NULL;
     auto_json json_t *wanted = json_pack("{s:b}", "authority", get_member(image, "memory") != NULL);
     int r = manager_call(call, parent, NEED_NOTHING, "secrets", wanted, &secrets, err);

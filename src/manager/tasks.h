@@ -43,6 +43,12 @@ MANAGER_TASK(task_token_create);
 MANAGER_TASK(task_quota_get);
 MANAGER_TASK(task_quota_set);
 
+MANAGER_TASK(task_secret_create);
+MANAGER_TASK(task_secret_list);
+MANAGER_TASK(task_secret_get);
+MANAGER_TASK(task_secret_update);
+MANAGER_TASK(task_secret_remove);
+
 MANAGER_TASK(task_lease_create);
 MANAGER_TASK(task_lease_list);
 MANAGER_TASK(task_lease_get);

@@ -100,5 +100,10 @@ int manager_dial(const struct call *call, struct record *record, uint16_t port, 
                  struct cloche_error *err)
 {
     auto_json json_t *args = json_pack("{s:i}", "port", port);
-    return use(call, record, NEED_AWAKE, "port", args, (struct wanted){ .tunnel = out }, err);
+    int r = use(call, record, NEED_AWAKE, "port", args, (struct wanted){ .tunnel = out }, err);
+    const json_t *ports =
+        get_member(get_member(get_member(record->fields, "spec"), "ingress"), "https_ports");
+    for (size_t i = 0; r == 0 && i < json_array_size(ports); i++)
+        out->https |= json_integer_value(json_array_get(ports, i)) == port;
+    return r;
 }

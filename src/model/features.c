@@ -63,7 +63,7 @@ static const struct lack needs[] = {
     { FEATURE_VIA, "via" },           { FEATURE_VIA, "via_start" },
     { FEATURE_VIA, "via_stop" },      { FEATURE_VIA, "via_status" },
     { FEATURE_VIA, "via_root" },      { FEATURE_VIA, "project" },
-    { FEATURE_MOCK, "mock" },
+    { FEATURE_MOCK, "mock" },         { FEATURE_SECRETS, "injections" },
 };
 
 static bool asks_for_something(const json_t *value)

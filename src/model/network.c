@@ -5,11 +5,7 @@
 
 #include "base/text.h"
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-#define DIGITS "0123456789"
-
 static const char *const actions[] = { "allow", "deny", NULL };
-static const char *const place_names[] = { "header", "path", "query", "body", NULL };
 
 static int check_mode(const char *key, const json_t *value, struct cloche_error *err)
 {
@@ -29,7 +25,9 @@ int check_destination(const char *key, const json_t *value, struct cloche_error 
 int proxy_url_parse(const char *text, struct proxy_url *out, struct cloche_error *err)
 {
     *out = (struct proxy_url){ 0 };
+    out->socks = text && text_after(text, "socks5://");
     const char *rest = !text                         ? NULL
+                       : out->socks                  ? text + strlen("socks5://")
                        : text_after(text, "http://") ? text + strlen("http://")
                        : strstr(text, "://")         ? NULL
                                                      : text;
@@ -44,12 +42,19 @@ int proxy_url_parse(const char *text, struct proxy_url *out, struct cloche_error
         destination_parse(host, &parsed, err) < 0 || parsed.below ||
         (!*parsed.name && parsed.prefix < WHOLE_ADDRESS))
         return error_say(err, -EINVAL,
-                         "it is not the URL of a proxy; give http://[USER:PASSWORD@]HOST:PORT");
+                         "it is not the URL of a proxy; give http://[USER:PASSWORD@]HOST:PORT, or "
+                         "the same with socks5://");
     snprintf(out->host, sizeof(out->host), "%s",
              *parsed.name ? parsed.name : address_format(&parsed.network).text);
-    out->port = parsed.port ? parsed.port : 80;
-    snprintf(out->shown, sizeof(out->shown), "http://%s", host);
+    out->port = parsed.port ? parsed.port : out->socks ? 1080 : 80;
+    snprintf(out->shown, sizeof(out->shown), "%s://%s", out->socks ? "socks5" : "http", host);
     return 0;
+}
+
+const char *proxy_credentials(const json_t *kept, const char *shown)
+{
+    const json_t *proxies = get_member(kept, "proxies");
+    return !shown ? NULL : proxies ? get_text(proxies, shown) : get_text(kept, "proxy");
 }
 
 static int check_proxy(const char *key, const json_t *value, struct cloche_error *err)
@@ -65,6 +70,11 @@ static const struct field rule_fields[] = {
     { 0 },
 };
 
+int check_new_proxy(const char *key, const json_t *value, struct cloche_error *err)
+{
+    return text_equal(json_string_value(value), "") ? 0 : check_proxy(key, value, err);
+}
+
 const struct field network_fields[] = {
     { "mode", "The kinds of address in reach: none, public, non-local or all. Default: public.",
       FIELD_TEXT, .min = 1, .max = 32, .check = check_mode },
@@ -75,8 +85,8 @@ const struct field network_fields[] = {
     { "ceiling", "No rule opens more than this mode reaches. A server sets it.", FIELD_TEXT,
       .choices = net_mode_names },
     /* Not text, whose check would quote it. */
-    { "proxy", "An HTTP proxy for TCP to go through, as a URL.", FIELD_ANY, .max = 1024,
-      .check = check_proxy },
+    { "proxy", "An HTTP or SOCKS5 proxy for TCP to go through, as a URL.", FIELD_ANY,
+      .max = MAX_PROXY_URL, .check = check_proxy },
     { "no_proxy", "Destinations that are reached without it.", FIELD_TEXT, SHAPE_LIST, .min = 1,
       .max = 300, .max_items = 256, .check = check_destination },
     { 0 },
@@ -103,81 +113,8 @@ const struct field port_fields[] = {
     { 0 },
 };
 
-static int check_host(const char *key, const json_t *value, struct cloche_error *err)
-{
-    (void)key;
-    struct destination host;
-    int r = destination_parse(json_string_value(value), &host, err);
-    if (r == 0 &&
-        (*host.name ? host.below && !strchr(host.name, '.') : host.prefix < WHOLE_ADDRESS))
-        return error_say(err, -EINVAL, "'%s' is too wide for a secret; name its hosts",
-                         json_string_value(value));
-    return r;
-}
-
-static bool fits_in_header(const json_t *value)
-{
-    const char *text = json_string_value(value);
-    for (size_t i = 0; i < json_string_length(value); i++)
-        if (((uint8_t)text[i] < ' ' && text[i] != '\t') || text[i] == 0x7f)
-            return false;
-    return true;
-}
-
-static int check_header(const char *name, const json_t *value, struct cloche_error *err)
-{
-    static const char *const framing[] = { "host",       "content-length", "transfer-encoding",
-                                           "connection", "upgrade",        "accept-encoding" };
-    for (size_t i = 0; i < ARRAY_SIZE(framing); i++)
-        if (strcasecmp(name, framing[i]) == 0)
-            return error_say(err, -EINVAL, "that header cannot be set");
-    if (!*name || name[strspn(name, LETTERS DIGITS "-.")] || !fits_in_header(value) ||
-        !strstr(json_string_value(value), SECRET_SLOT))
-        return error_say(err, -EINVAL,
-                         "give a header such as 'Authorization: Bearer " SECRET_SLOT "'");
-    return 0;
-}
-
-const struct field secret_fields[] = {
-    { "hosts", "Who may get it: NAME or *.NAME, with an optional port.", FIELD_TEXT, SHAPE_LIST,
-      .required = true, .min = 1, .max = 300, .max_items = 64, .check = check_host },
-    { "value", "A string. It is never given back.", FIELD_ANY, .max = MAX_SECRET_BYTES },
-    { "in", "Where its placeholder is swapped. Default: header; with headers, nowhere.", FIELD_TEXT,
-      SHAPE_LIST, .max_items = 8, .choices = place_names },
-    { "headers", "Set in every request, with " SECRET_SLOT " for the value.", FIELD_TEXT, SHAPE_MAP,
-      .max = 1024, .max_items = 16, .check = check_header },
-    { "placeholder", "What the sandbox has in its place. Default: a random word.", FIELD_TEXT,
-      .min = 8, .max = 256 },
+const struct field ingress_fields[] = {
+    { "https_ports", "Those on which the program speaks TLS. Its certificate is not checked.",
+      FIELD_INTEGER, SHAPE_LIST, .min = 2, .max = UINT16_MAX, .max_items = 256 },
     { 0 },
 };
-
-unsigned secret_places(const json_t *secret)
-{
-    const json_t *list = get_member(secret, "in");
-    unsigned places = list || json_object_size(get_member(secret, "headers")) ? 0 : IN_HEADER;
-    for (size_t i = 0; i < json_array_size(list); i++)
-        places |=
-            1U << (unsigned)text_index(place_names, json_string_value(json_array_get(list, i)));
-    return places;
-}
-
-int check_secret(const char *name, const json_t *secret, struct cloche_error *err)
-{
-    const json_t *value = get_member(secret, "value");
-    const char *placeholder = get_text(secret, "placeholder");
-    if (!*name || strchr(DIGITS, *name) || name[strspn(name, LETTERS DIGITS)] || strlen(name) > 128)
-        return error_say(err, -EINVAL, "a secret has the name of a variable, such as API_TOKEN");
-    if (json_array_size(get_member(secret, "hosts")) == 0)
-        return error_say(err, -EINVAL, "hosts: is empty; name who may get it");
-    if (placeholder && placeholder[strspn(placeholder, LETTERS DIGITS "-.")])
-        return error_say(err, -EINVAL, "placeholder: use only letters, digits and any of _ - .");
-    if (value && (json_string_length(value) == 0 ||
-                  strlen(json_string_value(value)) != json_string_length(value)))
-        return error_say(err, -EINVAL, "value: must be text that is not empty");
-    if ((secret_places(secret) & IN_HEADER || get_member(secret, "headers")) &&
-        !fits_in_header(value))
-        return error_say(err, -EINVAL,
-                         "its value holds a line break or another control character, which no "
-                         "header can; remove that");
-    return 0;
-}

@@ -1,30 +1,27 @@
-/* The parts of a spec that are about the network: its policy, its ports and its secrets. */
+/* The parts of a spec that are about the network: its policy and its ports. */
 #pragma once
 
 #include "model/policy.h"
-#include "model/schema.h"
+#include "model/secrets.h"
 
-enum { MAX_RULES = 4096, MAX_PORTS = 64, MAX_SECRETS = 64, MAX_SECRET_BYTES = 16 << 10 };
+enum { MAX_RULES = 4096, MAX_PORTS = 64, MAX_PROXY_URL = 2048 };
 
-/* In a secret's headers. */
-#define SECRET_SLOT "{value}"
-#define PLACEHOLDER_PREFIX "cloche_secret_"
-
-extern const struct field network_fields[], port_fields[], secret_fields[];
+extern const struct field network_fields[], port_fields[], ingress_fields[];
 
 int check_destination(const char *key, const json_t *value, struct cloche_error *err);
-int check_secret(const char *name, const json_t *secret, struct cloche_error *err);
+/* A proxy's URL, or "". */
+int check_new_proxy(const char *key, const json_t *value, struct cloche_error *err);
 
-/* Where in a request a secret's placeholder is swapped for its value. */
-enum { IN_HEADER = 1, IN_PATH = 2, IN_QUERY = 4, IN_BODY = 8 };
-unsigned secret_places(const json_t *secret);
-
-/* http://[USER:PASSWORD@]HOST[:PORT] */
+/* http://[USER:PASSWORD@]HOST[:PORT], or the same with socks5:// */
 struct proxy_url {
-    char credentials[512]; /* as they are written, or "" */
+    bool socks;
+    char credentials[1536]; /* as they are written, or "" */
     char host[MAX_HOST_NAME + 1];
     uint16_t port;
-    char shown[MAX_HOST_NAME + 20]; /* the URL without credentials */
+    char shown[MAX_HOST_NAME + 24]; /* the URL without credentials */
 };
 
 MUST_CHECK int proxy_url_parse(const char *text, struct proxy_url *out, struct cloche_error *err);
+/* Those for the proxy shown, among what is kept for a sandbox; or NULL. They are under "proxies" by
+ * URL once the proxy has been changed, and until then under "proxy". */
+const char *proxy_credentials(const json_t *kept, const char *shown);

@@ -120,6 +120,8 @@ static const struct field process_fields[] = {
     { 0 },
 };
 
+const char *const usual_bundles[] = { USUAL_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt",
+                                      "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem", NULL };
 const char *const log_level_names[] = { "error", "warn", "info", "debug", "trace", NULL };
 const char *const expiry_names[] = { "stop", "pause", "remove", NULL };
 
@@ -200,8 +202,13 @@ const struct field spec_fields[] = {
     { "network", "The network policy.", FIELD_OBJECT, .fields = network_fields },
     { "ports", "Ports to publish on the host.", FIELD_OBJECT, SHAPE_LIST, .max_items = MAX_PORTS,
       .fields = port_fields },
+    { "ingress", "How a server's port proxy reaches its ports.", FIELD_OBJECT,
+      .fields = ingress_fields },
     { "secrets", "By the variable that holds each one's placeholder.", FIELD_OBJECT, SHAPE_MAP,
       .max_items = MAX_SECRETS, .fields = secret_fields, .check = check_secret },
+    { "injections", "Headers and swaps for requests. The first that matches one applies.",
+      FIELD_OBJECT, SHAPE_LIST, .max_items = MAX_INJECTIONS, .fields = injection_fields,
+      .check = check_injection },
     { "security", "The security profile.", FIELD_TEXT,
       .choices = (const char *const[]){ "default", "restricted", NULL } },
     { "nested_userns", "Let programs make user namespaces.", .type = FIELD_FLAG },

@@ -15,6 +15,10 @@
 /* With secrets: the sandbox's CA, and that with the image's own. */
 #define GUEST_AUTHORITY GUEST_FOLDER "/ca.crt"
 #define GUEST_BUNDLE GUEST_FOLDER "/ca-bundle.crt"
+#define USUAL_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#define MAX_CA_BUNDLE_BYTES (4 * MIB)
+/* Where images keep theirs, that one first. NULL-terminated. */
+extern const char *const usual_bundles[];
 enum { DEFAULT_PIDS = 1024, DEFAULT_GRACE_MS = 10000, MAX_NAME_BYTES = 128, MAX_EXCLUDES = 256 };
 
 enum log_level { LEVEL_ERROR, LEVEL_WARN, LEVEL_INFO, LEVEL_DEBUG, LEVEL_TRACE };

@@ -123,3 +123,6 @@ CALL_HANDLER(op_mock);
 extern const struct field doctor_fields[];
 CALL_HANDLER(op_doctor);
 CALL_HANDLER(op_gc);
+
+/* secrets.c */
+extern const struct field stored_fields[], stored_create_fields[], stored_update_fields[];

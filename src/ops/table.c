@@ -181,6 +181,18 @@ const struct operation operations[] = {
     { "workspace.upload", "POST /workspaces", "Take a tree, to be a sandbox's workspace.",
       no_fields, "Upload", SERVED, .creates = true, .cargo = CARGO_TREE_IN, .open = op_upload },
 
+    { "secret.create", "POST /secrets", "Store a secret, for sandboxes to name. No call gives its value back.",
+      stored_create_fields, "Secret", IN_REALM, .creates = true, .once = ONCE_RESULT,
+      .task = task_secret_create },
+    { "secret.list", "GET /secrets", "List stored secrets, by name.",
+      realm_fields, "Secret[]", IN_REALM, .replayable = true, .task = task_secret_list },
+    { "secret.get", "GET /secrets/{name}", "Describe a stored secret.",
+      stored_fields, "Secret", IN_REALM, .replayable = true, .task = task_secret_get },
+    { "secret.update", "PATCH /secrets/{name}", "Give a secret a new version, in running sandboxes too.",
+      stored_update_fields, "Secret", IN_REALM, .once = ONCE_RESULT, .task = task_secret_update },
+    { "secret.remove", "DELETE /secrets/{name}", "Remove a secret, from running sandboxes too.",
+      stored_fields, "Secret", IN_REALM, .task = task_secret_remove },
+
     { "lease.create", "POST /leases", "Make a lease. When it lapses, its sandboxes are removed.",
       lease_create_fields, "Lease", SERVED, .creates = true, .once = ONCE_RESULT,
       .task = task_lease_create },

@@ -42,6 +42,7 @@ struct launch {
     const json_t *spec;
     const json_t *image;
     const json_t *secrets; /* {values, proxy}, at a first start; the provider keeps them */
+    const json_t *stored;  /* the values of its stored secrets, which are not to be kept */
     int64_t rollbacks;     /* each gives it a new disk */
     int64_t workspace_ms;  /* when its workspace was made, or 0 */
     bool provisional;      /* it is removed at its end unless its workspace has changed */
@@ -85,6 +86,7 @@ static inline void loan_close(struct loan *loan)
 struct tunnel {
     int fd; /* does not block */
     struct channel held;
+    bool https; /* the spec says that the program there speaks TLS */
 };
 
 #define NO_TUNNEL ((struct tunnel){ .fd = -1, .held.fd = -1 })

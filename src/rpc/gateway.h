@@ -18,10 +18,12 @@ enum {
 
 /* To the gateway: one byte, with one descriptor. */
 enum gateway_order {
-    GATEWAY_SETTINGS = 1, /* a file of {id, network, secrets, ports, ipv6, run_as, trusted_cas} */
-    GATEWAY_CAPTURED,     /* a socket that gets what the sandbox sends outward */
-    GATEWAY_RESOLVER,     /* one that gets only its lookups */
-    GATEWAY_PUBLISHED,    /* the host's socket for the next of ports */
+    /* A file of {id, network, ports, ipv6, run_as, trusted_cas, secrets, injections, values,
+     * stored, authority, trusted_pem}. An older keeper leaves out the last five. */
+    GATEWAY_SETTINGS = 1,
+    GATEWAY_CAPTURED,  /* a socket that gets what the sandbox sends outward */
+    GATEWAY_RESOLVER,  /* one that gets only its lookups */
+    GATEWAY_PUBLISHED, /* the host's socket for the next of ports */
 };
 
 /* From it: one byte, and then text. */

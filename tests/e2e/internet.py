@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import Child, cover, until
 from registries import Certificate
+from socks_proxy import Socks
 from website import Website
 
 CLONE_NEWNET = 0x40000000
@@ -32,6 +33,7 @@ NAMES = {
     "rebound.test": ["127.0.0.1"],
     "mixed.test": [PRIVATE, A],
 }
+SOCKS = f"{PROXY}:1080"
 ECHO_PORT, GREETING_PORT, CLOSED_PORT = 7, 25, 9
 
 
@@ -94,6 +96,8 @@ class Internet:
         for address in (f"::ffff:{A}", f"::ffff:{PRIVATE}", SIX):
             for port in (ECHO_PORT, 443):
                 self.serve(lambda at=(address, port): DatagramServer(at, DatagramEcho))
+        self.socks_asked = []
+        self.serve(lambda: Socks((PROXY, 1080), NAMES | {"far.test": [B]}, self.socks_asked))
         self.start_resolver()
         self.start_proxy()
 
@@ -176,6 +180,7 @@ class Internet:
         cloche.setup[:0] = self.resolver_setup(cloche.folder, f"{B} vpn.corp\n")
         cloche.env["SSL_CERT_FILE"] = str(self.certificate.certificate)
         self.web.requests.clear()
+        self.socks_asked.clear()
         return cloche
 
     def log(self, name):

@@ -11,6 +11,7 @@ import shutil
 import struct
 import tarfile
 import urllib.parse
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -125,6 +126,10 @@ class Things:
     def volume(self):
         return {"name": self.owner.ok("POST", "/volumes", {"name": self.name()})["name"]}
 
+    def secret(self):
+        made = self.owner.ok("POST", "/secrets", {"name": self.name(), "value": "hunter2"})
+        return {"name": made["name"]}
+
     def lease(self):
         return {"lease": self.owner.ok("POST", "/leases", {"ttl_ms": 600_000})["id"]}
 
@@ -218,6 +223,11 @@ ROWS = {
     "volume.list": (OWN, lambda t: t.volume() and {}),
     "volume.get": (BEYOND, Things.volume),
     "volume.remove": (BEYOND, Things.volume),
+    "secret.create": (OWN, lambda t: {"name": f"new-{uuid.uuid4().hex}", "value": "v"}),
+    "secret.list": (OWN, lambda t: t.secret() and {}),
+    "secret.get": (BEYOND, Things.secret),
+    "secret.update": (BEYOND, lambda t: t.secret() | {"value": "v"}),
+    "secret.remove": (BEYOND, Things.secret),
     "snapshot.create": (BEYOND, lambda t: t.box | {"name": t.name()}),
     "snapshot.list": (OWN, lambda t: t.snapshot() and {}),
     "snapshot.get": (BEYOND, Things.snapshot),
@@ -721,7 +731,7 @@ def test_no_spelling_of_a_policy_gets_past_the_grant(make_server, flags, allowed
         (2, {"network": {"proxy": f"http://{A}:3128"}}),
     ]:
         replies = [] if "allow" in change else [create(alice, **change)]
-        if "secrets" not in change and "proxy" not in change.get("network", {}):
+        if "proxy" not in change.get("network", {}):
             replies.append(alice.send("PATCH", f"/sandboxes/{box}", change, {"If-Match": "*"}))
         assert {reply.status == 403 for reply in replies} == {needed > allowed}, change
         assert all(reply.status in (200, 201) or refused(reply) == "network" for reply in replies)

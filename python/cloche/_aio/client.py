@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from cloche._aio.caller import AsyncCaller
 from cloche._aio.sandboxes import AsyncEvents, AsyncSandboxes
-from cloche._aio.storage import AsyncImages, AsyncSnapshots, AsyncVolumes
+from cloche._aio.storage import AsyncImages, AsyncSecrets, AsyncSnapshots, AsyncVolumes
 from cloche._aio.streams import AsyncStream
 from cloche._aio.tenancy import AsyncKeys, AsyncLeases, AsyncQuotas, AsyncTokens
 from cloche._aio.waiting import opening, run
@@ -42,6 +42,7 @@ class AsyncClient:
         self.events = AsyncEvents(self._caller)
         self.images = AsyncImages(self._caller)
         self.snapshots = AsyncSnapshots(self._caller)
+        self.secrets = AsyncSecrets(self._caller)
         self.volumes = AsyncVolumes(self._caller)
         self.leases = AsyncLeases(self._caller)
         self.tokens = AsyncTokens(self._caller)

@@ -1,11 +1,11 @@
-"""Images, snapshots and volumes. owner is for an embedded client that shares a server's home."""
+"""Images, snapshots, volumes and secrets. owner is for an embedded client in a server's home."""
 
 import builtins
 from collections.abc import Mapping
 
 from cloche._aio.caller import AsyncGroup
 from cloche.options import AnyPath
-from cloche.records import Export, Freed, Image, Volume
+from cloche.records import Export, Freed, Image, StoredSecret, Volume
 
 
 class AsyncImages(AsyncGroup):
@@ -100,3 +100,56 @@ class AsyncVolumes(AsyncGroup):
 
     async def remove(self, name: str, *, owner: str | None = None) -> Volume:
         return await self._caller.fetch("volume.remove", Volume.from_json, name=name, owner=owner)
+
+
+class AsyncSecrets(AsyncGroup):
+    async def create(
+        self,
+        name: str,
+        value: str,
+        *,
+        metadata: object = None,
+        placeholder: str | None = None,
+        owner: str | None = None,
+    ) -> StoredSecret:
+        """Stores it, for a sandbox's secrets to name as "stored". No call gives the value back."""
+        return await self._caller.fetch(
+            "secret.create",
+            StoredSecret.from_json,
+            name=name,
+            value=value,
+            metadata=metadata,
+            placeholder=placeholder,
+            owner=owner,
+        )
+
+    async def list(self, *, owner: str | None = None) -> builtins.list[StoredSecret]:
+        return await self._caller.fetch("secret.list", StoredSecret.from_items, owner=owner)
+
+    async def get(self, name: str, *, owner: str | None = None) -> StoredSecret:
+        return await self._caller.fetch(
+            "secret.get", StoredSecret.from_json, name=name, owner=owner
+        )
+
+    async def update(
+        self,
+        name: str,
+        value: str | None = None,
+        *,
+        metadata: object = None,
+        owner: str | None = None,
+    ) -> StoredSecret:
+        """A value is a new version, which running sandboxes use once this returns."""
+        return await self._caller.fetch(
+            "secret.update",
+            StoredSecret.from_json,
+            name=name,
+            value=value,
+            metadata=metadata,
+            owner=owner,
+        )
+
+    async def remove(self, name: str, *, owner: str | None = None) -> StoredSecret:
+        return await self._caller.fetch(
+            "secret.remove", StoredSecret.from_json, name=name, owner=owner
+        )

@@ -10,7 +10,7 @@ from cloche._connection import Connection, Piece
 from cloche._lifetimes import Claims
 from cloche._sync.caller import Caller
 from cloche._sync.sandboxes import Events, Sandboxes
-from cloche._sync.storage import Images, Snapshots, Volumes
+from cloche._sync.storage import Images, Secrets, Snapshots, Volumes
 from cloche._sync.streams import Stream
 from cloche._sync.tenancy import Keys, Leases, Quotas, Tokens
 from cloche._sync.waiting import run
@@ -43,6 +43,7 @@ class Client:
         self.events = Events(self._caller)
         self.images = Images(self._caller)
         self.snapshots = Snapshots(self._caller)
+        self.secrets = Secrets(self._caller)
         self.volumes = Volumes(self._caller)
         self.leases = Leases(self._caller)
         self.tokens = Tokens(self._caller)

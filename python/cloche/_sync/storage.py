@@ -1,12 +1,12 @@
 # Generated from ../_aio/storage.py by 'make format'. Do not edit.
-"""Images, snapshots and volumes. owner is for an embedded client that shares a server's home."""
+"""Images, snapshots, volumes and secrets. owner is for an embedded client in a server's home."""
 
 import builtins
 from collections.abc import Mapping
 
 from cloche._sync.caller import Group
 from cloche.options import AnyPath
-from cloche.records import Export, Freed, Image, Volume
+from cloche.records import Export, Freed, Image, StoredSecret, Volume
 
 
 class Images(Group):
@@ -99,3 +99,52 @@ class Volumes(Group):
 
     def remove(self, name: str, *, owner: str | None = None) -> Volume:
         return self._caller.fetch("volume.remove", Volume.from_json, name=name, owner=owner)
+
+
+class Secrets(Group):
+    def create(
+        self,
+        name: str,
+        value: str,
+        *,
+        metadata: object = None,
+        placeholder: str | None = None,
+        owner: str | None = None,
+    ) -> StoredSecret:
+        """Stores it, for a sandbox's secrets to name as "stored". No call gives the value back."""
+        return self._caller.fetch(
+            "secret.create",
+            StoredSecret.from_json,
+            name=name,
+            value=value,
+            metadata=metadata,
+            placeholder=placeholder,
+            owner=owner,
+        )
+
+    def list(self, *, owner: str | None = None) -> builtins.list[StoredSecret]:
+        return self._caller.fetch("secret.list", StoredSecret.from_items, owner=owner)
+
+    def get(self, name: str, *, owner: str | None = None) -> StoredSecret:
+        return self._caller.fetch("secret.get", StoredSecret.from_json, name=name, owner=owner)
+
+    def update(
+        self,
+        name: str,
+        value: str | None = None,
+        *,
+        metadata: object = None,
+        owner: str | None = None,
+    ) -> StoredSecret:
+        """A value is a new version, which running sandboxes use once this returns."""
+        return self._caller.fetch(
+            "secret.update",
+            StoredSecret.from_json,
+            name=name,
+            value=value,
+            metadata=metadata,
+            owner=owner,
+        )
+
+    def remove(self, name: str, *, owner: str | None = None) -> StoredSecret:
+        return self._caller.fetch("secret.remove", StoredSecret.from_json, name=name, owner=owner)

@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/sys.h"
 #include "base/text.h"
+#include "model/secrets.h"
 #include "model/setting.h"
 #include "model/spec.h"
 
@@ -109,11 +110,11 @@ static int start(const struct target *target, const struct launch *launch, json_
                   (json_int_t)reserve_bytes);
     /* The keeper has another working directory. */
     const char *chosen = getenv("SSL_CERT_FILE");
-    bool needed = chosen && *chosen && get_member(launch->spec, "secrets");
-    auto_free char *trusted = needed ? realpath(chosen, NULL) : NULL;
-    if (needed && !trusted && !launch->dormant)
+    auto_free char *trusted = chosen && *chosen ? realpath(chosen, NULL) : NULL;
+    if (chosen && *chosen && !trusted && spec_intercepts(launch->spec) && !launch->dormant)
         return error_errno(err, "SSL_CERT_FILE, '%s'", chosen);
     if ((trusted && set_member(args, "trusted_cas", text_to_json(trusted)) < 0) ||
+        (launch->stored && json_object_set(args, "stored", (json_t *)launch->stored) < 0) ||
         (launch->secrets && json_object_set(args, "secrets", (json_t *)launch->secrets) < 0))
         return error_oom(err);
     return run_keeper(target, "launch", args, launch, out, err);
@@ -150,42 +151,15 @@ static json_t *observe(const struct target *target, bool unlocked)
                      "signal", SIGKILL);
 }
 
-static int read_private(const struct target *target, const char *suffix, bool is_json, json_t **out)
-{
-    auto_buffer struct buffer text = { 0 };
-    int r = file_read(target->site->sandboxes_fd, name_of(target, suffix).text, MAX_STATUS_BYTES,
-                      &text);
-    *out = r == -ENOENT ? json_null()
-           : r < 0      ? NULL
-           : is_json    ? json_read(text.data, text.size)
-                        : bytes_to_json(text.data, text.size);
-    if (text.size)
-        explicit_bzero(text.data, text.size);
-    return *out ? 0 : r < 0 ? r : -EBADMSG;
-}
-
-/* For a fork. null if there are none. */
-static int read_secrets(const struct target *target, const json_t *args, json_t **out,
-                        struct cloche_error *err)
-{
-    auto_json json_t *secrets = NULL;
-    json_t *authority = NULL;
-    int r = read_private(target, "/" SANDBOX_SECRETS, true, &secrets);
-    if (r == 0 && json_is_object(secrets) && get_flag(args, "authority") &&
-        (r = read_private(target, "/" SANDBOX_AUTHORITY, false, &authority)) == 0)
-        r = set_member(secrets, "authority", authority);
-    if (r == 0)
-        *out = take_ptr(&secrets);
-    return r < 0 ? error_set(err, r, "read the sandbox's secrets") : 0;
-}
-
 static int call(const struct target *target, const char *verb, const json_t *args, json_t **out,
                 struct cloche_error *err)
 {
     if (text_equal(verb, "commands"))
         return history_list(target, out, err);
     if (text_equal(verb, "secrets"))
-        return read_secrets(target, args, out, err);
+        return private_read(target, args, out, err);
+    if (text_equal(verb, "secrets.keep"))
+        return private_keep(target, args, err);
     return keeper_call(target, verb, args, out, err);
 }
 

@@ -62,3 +62,12 @@ MUST_CHECK int file_stream_open(const struct target *target, const char *verb, c
 /* shell.c */
 int shell_check(const struct provider *provider, const json_t *spec, struct cloche_error *err);
 void shell_probe(const struct target *target, const json_t *spec);
+
+/* private.c */
+
+/* For a fork: what is kept, and if args asks the CA. null if there is nothing. */
+MUST_CHECK int private_read(const struct target *target, const json_t *args, json_t **out,
+                            struct cloche_error *err);
+/* Keeps what the spec in args names, and its more: {values, proxies}. */
+MUST_CHECK int private_keep(const struct target *target, const json_t *args,
+                            struct cloche_error *err);

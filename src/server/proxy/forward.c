@@ -13,6 +13,7 @@ struct forwarding {
     struct visit *visit;
     struct passage passage;
     struct tunnel tunnel;
+    struct ssl_st *ssl; /* or NULL */
     struct response response;
     int failure; /* of reading the response */
     bool deaf;   /* the program takes no more of the request */
@@ -27,6 +28,7 @@ static struct forwarding *self_of(const struct exchange *exchange)
 static void release(void *work)
 {
     struct forwarding *self = work;
+    tls_free(self->ssl);
     tunnel_close(&self->tunnel);
     response_clear(&self->response);
 }
@@ -52,7 +54,7 @@ static int await(struct forwarding *self, short events, int64_t deadline, struct
 static void receive(struct forwarding *self)
 {
     uint8_t data[READ_BYTES];
-    ssize_t got = recv(self->tunnel.fd, data, sizeof(data), 0);
+    ssize_t got = tls_receive(self->ssl, self->tunnel.fd, data, sizeof(data));
     if (got >= 0 || errno != EAGAIN)
         self->failure = got < 0 ? -EPIPE : response_feed(&self->response, data, (size_t)got);
 }
@@ -61,7 +63,7 @@ static int transmit(struct forwarding *self, const void *data, size_t size,
                     struct cloche_error *err)
 {
     for (size_t done = 0; done < size && !self->deaf;) {
-        ssize_t sent = send(self->tunnel.fd, (const char *)data + done, size - done, MSG_NOSIGNAL);
+        ssize_t sent = tls_send(self->ssl, self->tunnel.fd, (const char *)data + done, size - done);
         done += (size_t)GREATER(sent, 0);
         self->deaf = sent < 0 && errno != EAGAIN;
         if (sent >= 0 || self->deaf)
@@ -94,16 +96,17 @@ static int fill(struct exchange *exchange, struct buffer *out)
 }
 
 /* Moves what it can one way. Returns false once that way has ended. */
-static bool pump(struct pollfd *from, struct pollfd *to, struct buffer *held)
+static bool pump(struct pollfd *from, struct ssl_st *from_ssl, struct pollfd *to,
+                 struct ssl_st *to_ssl, struct buffer *held)
 {
     if (held->size == 0 && from->revents) {
         uint8_t *room = buffer_reserve(held, READ_BYTES);
-        ssize_t got = room ? recv(from->fd, room, READ_BYTES, 0) : 0;
+        ssize_t got = room ? tls_receive(from_ssl, from->fd, room, READ_BYTES) : 0;
         if (got == 0 || (got < 0 && errno != EAGAIN))
             return false;
         held->size = (size_t)GREATER(got, 0);
     }
-    ssize_t sent = held->size ? send(to->fd, held->data, held->size, MSG_NOSIGNAL) : 0;
+    ssize_t sent = held->size ? tls_send(to_ssl, to->fd, held->data, held->size) : 0;
     buffer_drop_front(held, (size_t)GREATER(sent, 0));
     return sent >= 0 || errno == EAGAIN;
 }
@@ -122,7 +125,8 @@ static void relay(struct exchange *exchange, int fd, struct buffer *inward)
         poll(fds, ARRAY_SIZE(fds), deadline_left_ms(visit_next_beat(self->visit)));
         fds[0].fd = fd;
         fds[1].fd = self->tunnel.fd;
-        open = pump(&fds[0], &fds[1], inward) && pump(&fds[1], &fds[0], outward) && !fds[2].revents;
+        open = pump(&fds[0], NULL, &fds[1], self->ssl, inward) &&
+               pump(&fds[1], self->ssl, &fds[0], NULL, outward) && !fds[2].revents;
     }
 }
 
@@ -184,6 +188,17 @@ static void take(struct exchange *exchange, const uint8_t *data, size_t size)
         visit_refuse(self->visit, &error);
 }
 
+static int secure(struct forwarding *self, struct cloche_error *err)
+{
+    int r = self->tunnel.https ? tls_begin(self->tunnel.fd, self->visit->call.cancel_fd, &self->ssl)
+                               : 0;
+    return r < 0 ? error_typed(
+                       err, r, "unreachable",
+                       "the program on port %u does not speak TLS, as https_ports says it does",
+                       self->passage.port)
+                 : 0;
+}
+
 int proxy_forward(struct visit *visit, const struct passage *passage, struct cloche_error *err)
 {
     struct exchange *exchange = visit->exchange;
@@ -202,7 +217,7 @@ int proxy_forward(struct visit *visit, const struct passage *passage, struct clo
     if (visit_check_upload(visit, exchange->length, err) < 0 ||
         visit_watch_client(visit, http_wants_websocket(exchange), err) < 0 ||
         ops_dial(&visit->call, passage->sandbox, passage->port, &self->tunnel, err) < 0 ||
-        transmit(self, head.data, head.size, err) < 0)
+        secure(self, err) < 0 || transmit(self, head.data, head.size, err) < 0)
         return negative(err->code);
     http_take_body(exchange, (struct http_body){ take, end, .streams = true });
     return 0;

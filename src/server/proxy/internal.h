@@ -24,6 +24,16 @@ void response_init(struct response *self, bool bodiless);
 MUST_CHECK int response_feed(struct response *self, const uint8_t *data, size_t size);
 void response_clear(struct response *self);
 
+/* tls.c */
+
+struct ssl_st;
+/* Free *out even after a failure. */
+MUST_CHECK int tls_begin(int fd, int cancel_fd, struct ssl_st **out);
+/* recv() and send(), through ssl unless that is NULL. To receive, give room for a whole record. */
+ssize_t tls_receive(struct ssl_st *ssl, int fd, void *data, size_t size);
+ssize_t tls_send(struct ssl_st *ssl, int fd, const void *data, size_t size);
+void tls_free(struct ssl_st *ssl);
+
 /* heads.c */
 void head_write_request(const struct visit *visit, const struct passage *passage,
                         struct buffer *out);
