@@ -40,6 +40,8 @@ class Mount(TypedDict, total=False):
     read_only: bool
     no_exec: bool
     subpath: str
+    ephemeral: bool
+    create: bool
     size: Size
     mode: int
 
@@ -117,6 +119,7 @@ MockCallback: TypeAlias = Callable[[str, dict[str, Any]], MockOutput | None]
 class _ProcessOptions(TypedDict, total=False):
     env: Mapping[str, AnyPath]
     user: str
+    shell: AnyPath
     ulimits: Mapping[str, Ulimit]
 
 
@@ -182,8 +185,8 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     secrets: Mapping[str, Secret]
     security: Literal["default", "restricted"]
     nested_userns: bool
-    shell: AnyPath
     entrypoint: Sequence[AnyPath]
+    stop_with_main: bool
     scripts: Mapping[str, str | bytes]
     ephemeral: bool
 

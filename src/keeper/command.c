@@ -104,7 +104,8 @@ static void finish(struct command *command)
     readers_feed(command);
     if (command == keeper->main_command)
         keeper->main_command = NULL;
-    if (command == keeper->only_command)
+    if (command == keeper->only_command ||
+        (command->main && keeper->spec.stop_with_main && keeper->state != STATE_STOPPING))
         lifecycle_stop(keeper, CAUSE_FINISHED, NULL, 0);
     lifecycle_check_drained(keeper);
 }

@@ -77,8 +77,10 @@ static void build_rlimits(const struct keeper *keeper, const json_t *args, struc
 
 static json_t *choose_argv(const struct keeper *keeper, const json_t *args, json_t *env)
 {
-    json_t *shell = get_member(keeper->spec.json, "shell");
+    json_t *shell = get_member(args, "shell");
     json_t *script = get_member(args, "script");
+    if (!shell)
+        shell = get_member(keeper->spec.json, "shell");
     if (!shell)
         shell = get_member(keeper->image, "shell");
     if (get_member(args, "argv"))

@@ -252,6 +252,7 @@ void storage_release_record(struct manager *manager, const struct record *record
     struct cloche_error ignored;
     const json_t *spec = get_member(record->fields, "spec");
     struct call call = { manager, NULL, -1, .realm = get_text(record->fields, "realm") };
+    volumes_release(&call, spec);
     if (*upload_find(manager, get_text(spec, "workspace")).text)
         BEST_EFFORT(storage_collect(&call, COLLECT_GARBAGE, NULL, NULL, &ignored));
     else

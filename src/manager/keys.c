@@ -2,6 +2,8 @@
  *
  *     a key    cloche_ and 64 hex digits; its id is the start of their hash
  *     a token  cloche_t_KEYID.EXPIRY.SANDBOX.PORT.SIGNATURE
+ *
+ * PORT is 0 for none, or 1, which no URL can have, for a token that manages its sandbox.
  */
 #include "base/random.h"
 #include "base/text.h"
@@ -12,6 +14,7 @@
 #define HEX "0123456789abcdef"
 enum { SECRET_LENGTH = 64, SIGNATURE_LENGTH = 32, MAX_TOKEN_BYTES = 160 };
 enum { DEFAULT_TOKEN_MS = 15 * 60 * 1000, DEFAULT_URL_MS = 60 * 60 * 1000 };
+enum { MAX_OWNER_TOKEN_MS = 24 * 60 * 60 * 1000 };
 
 static json_t *without_hash(const json_t *key)
 {
@@ -108,7 +111,7 @@ static json_t *sign(const struct manager *manager, const struct principal *holde
 {
     char claims[MAX_TOKEN_BYTES];
     snprintf(claims, sizeof(claims), "%s.%lld.%s.%u", holder->key_id, (long long)holder->expires_ms,
-             holder->sandbox, holder->port);
+             holder->sandbox, holder->port ? holder->port : (unsigned)holder->manages);
     return *manager->signing_secret
                ? json_sprintf(TOKEN_PREFIX "%s.%.*s", claims, SIGNATURE_LENGTH,
                               hmac_sha256_hex(manager->signing_secret, claims).text)
@@ -130,10 +133,16 @@ MANAGER_TASK(task_token_create)
 {
     if (call->principal->expires_ms)
         return error_typed(err, -EACCES, "forbidden", "a token cannot mint another; use a key");
+    if (!get_member(args, "sandbox") && get_flag(args, "manage"))
+        return error_invalid(err, "manage", "manage: it is for a token of one sandbox");
+    if (!get_member(args, "sandbox") && get_integer(args, "ttl_ms", 0) > MAX_OWNER_TOKEN_MS)
+        return error_invalid(err, "ttl_ms",
+                             "ttl_ms: only a token of one sandbox may outlast a day");
     if (get_member(args, "sandbox") &&
         manager_find(call, get_text(args, "sandbox"), false, record, err) < 0)
         return negative(err->code);
     struct principal holder = narrow(call, record, get_integer(args, "ttl_ms", DEFAULT_TOKEN_MS));
+    holder.manages = get_flag(args, "manage");
     *out =
         json_pack("{s:o,s:o,s:s?}", "token", sign(call->manager, &holder), "expires_at",
                   time_to_json(holder.expires_ms), "sandbox", record->fields ? record->id : NULL);
@@ -203,7 +212,8 @@ static bool read_token(const struct manager *manager, const char *token, struct 
         text_to_u64(parts[3], UINT16_MAX, &port) < 0)
         return false;
     out->expires_ms = (int64_t)expires_ms;
-    out->port = (uint16_t)port;
+    out->manages = port == 1;
+    out->port = out->manages ? 0 : (uint16_t)port;
     auto_json json_t *genuine = sign(manager, out);
     return secrets_equal(json_string_value(genuine), token);
 }

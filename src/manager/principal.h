@@ -34,6 +34,7 @@ struct principal {
     int64_t expires_ms;
     char sandbox[SANDBOX_ID_LENGTH + 1]; /* the only one that it reaches, or "" */
     uint16_t port;                       /* the only thing of that which it reaches, or 0 */
+    bool manages;                        /* it may do to that sandbox all that its owner may */
 };
 
 static inline const char *principal_realm(const struct principal *principal)

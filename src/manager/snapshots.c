@@ -113,8 +113,8 @@ static int name_snapshot(struct work *work, int r, const json_t *args, const str
     json_object_del(made, "digest");
     if (r == 0)
         r = entry_add(work, HOME_SNAPSHOTS, get_text(args, "name"), made,
-                      json_pack("{s:s?,s:O?,s:b}", "sandbox", sandbox ? sandbox->id : NULL,
-                                "provider",
+                      json_pack("{s:O*,s:s?,s:O?,s:b}", "labels", get_member(args, "labels"),
+                                "sandbox", sandbox ? sandbox->id : NULL, "provider",
                                 sandbox ? get_member(sandbox->fields, "provider") : NULL, "memory",
                                 get_flag(made, "memory")),
                       get_flag(args, "replace"), err);

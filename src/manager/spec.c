@@ -1,6 +1,7 @@
 /* From a spec as it was asked for to one that means the same at every later start. */
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "manager/storage.h"
@@ -69,6 +70,34 @@ static int resolve_workspace(const struct call *call, json_t *spec, struct cloch
     return r == 0 && set_member(spec, "workspace", text_to_json(path)) < 0 ? error_oom(err) : r;
 }
 
+/* Through no symlink, so that it lands where it was allowed to. What goes wrong shows when the
+ * source is resolved. */
+static void make_source(const char *home, const json_t *mount)
+{
+    auto_pool struct pool pool = { 0 };
+    const char *source = pool_text(&pool, get_member(mount, "source"));
+    char path[PATH_MAX];
+    if (!source || *source != '/' || path_normalize(source, path, sizeof(path)) < 0 ||
+        path_below(path, home))
+        return;
+    const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    auto_close int fd = open("/", flags);
+    for (char *rest = path + 1; rest && fd >= 0;) {
+        const char *name = strsep(&rest, "/");
+        auto_close int parent_fd = take_fd(&fd);
+        BEST_EFFORT(mkdirat(parent_fd, name, 0755));
+        fd = openat(parent_fd, name, flags);
+    }
+}
+
+static int resolve_bind(const char *home, json_t *mount, struct cloche_error *err)
+{
+    if (get_flag(mount, "create"))
+        make_source(home, mount);
+    json_object_del(mount, "create");
+    return resolve_source(home, mount, "source", "mounts", err);
+}
+
 static int resolve_sources(const struct call *call, json_t *spec, struct cloche_error *err)
 {
     const char *home = call->manager->site.home;
@@ -78,7 +107,7 @@ static int resolve_sources(const struct call *call, json_t *spec, struct cloche_
     const json_t *mounts = get_member(spec, "mounts");
     for (size_t i = 0; r == 0 && i < json_array_size(mounts); i++)
         if (text_equal(get_text(json_array_get(mounts, i), "type"), "bind"))
-            r = resolve_source(home, json_array_get(mounts, i), "source", "mounts", err);
+            r = resolve_bind(home, json_array_get(mounts, i), err);
     return r;
 }
 

@@ -141,6 +141,8 @@ MUST_CHECK int entry_describe(const struct call *call, json_t *entry, struct clo
 MUST_CHECK int volumes_ensure(const struct manager *manager, const struct record *record,
                               json_t *warnings, struct cloche_error *err);
 bool spec_has_volumes(const json_t *spec);
+/* Removes the ephemeral volumes of a sandbox that is being removed. */
+void volumes_release(const struct call *call, const json_t *spec);
 /* The record's spec, with each volume called as its folder is. */
 json_t *volumes_qualify(const struct record *record);
 

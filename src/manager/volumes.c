@@ -161,14 +161,12 @@ MANAGER_TASK(task_volume_list)
     return r < 0 || !(*out = json_pack("{s:O}", "items", items)) ? error_oom(err) : 0;
 }
 
-MANAGER_TASK(task_volume_remove)
+static int remove_unused(const struct call *call, const char *name, json_t **out,
+                         struct cloche_error *err)
 {
     struct manager *manager = call->manager;
-    const char *name = get_text(args, "name");
     auto_json json_t *volume = NULL;
-    auto_close int lock_fd = records_sweep_all(manager, NULL, err) < 0
-                                 ? -1
-                                 : catalog_lock(manager->home_fd, LOCK_EX, err);
+    auto_close int lock_fd = catalog_lock(manager->home_fd, LOCK_EX, err);
     if (lock_fd < 0 || find(call, name, &volume, err) < 0)
         return negative(err->code);
     const char *user = json_string_value(json_array_get(get_member(volume, "sandboxes"), 0));
@@ -181,4 +179,22 @@ MANAGER_TASK(task_volume_remove)
     if (r == 0)
         *out = take_ptr(&volume);
     return r;
+}
+
+MANAGER_TASK(task_volume_remove)
+{
+    int r = records_sweep_all(call->manager, NULL, err);
+    return r < 0 ? r : remove_unused(call, get_text(args, "name"), out, err);
+}
+
+void volumes_release(const struct call *call, const json_t *spec)
+{
+    const json_t *mounts = get_member(spec, "mounts");
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        auto_json json_t *removed = NULL;
+        struct cloche_error ignored;
+        if (get_flag(mount, "ephemeral"))
+            BEST_EFFORT(remove_unused(call, mount_volume_name(mount), &removed, &ignored));
+    }
 }

@@ -55,6 +55,9 @@ const struct field mount_fields[] = {
     { "no_exec", "Refuse to execute its files.", .type = FIELD_FLAG },
     { "subpath", "Show only this part of a volume. A missing one is made, as a folder.", FIELD_TEXT,
       .min = 1, .max = 1024, .check = check_subpath },
+    { "ephemeral", "Remove the volume with the sandbox, unless another has it.",
+      .type = FIELD_FLAG },
+    { "create", "Make the folder of a writable bind if it is missing.", .type = FIELD_FLAG },
     { "size_bytes", "The size of a tmpfs. Default: half the memory.", FIELD_SIZE, .min = 4 * KIB,
       .max = 65536 * GIB },
     { "mode", "The mode of a tmpfs. Default: 01777.", FIELD_INTEGER, .max = 01777 },
@@ -74,6 +77,10 @@ int check_mount(const char *key, const json_t *mount, struct cloche_error *err)
         return error_say(err, -EINVAL, source ? "a tmpfs has no source" : "source: is required");
     if (type != MOUNT_VOLUME && get_member(mount, "subpath"))
         return error_say(err, -EINVAL, "subpath is for volumes; put it in the source instead");
+    if (type != MOUNT_VOLUME && get_flag(mount, "ephemeral"))
+        return error_say(err, -EINVAL, "ephemeral is for volumes");
+    if (get_flag(mount, "create") && (type != MOUNT_BIND || get_flag(mount, "read_only")))
+        return error_say(err, -EINVAL, "create is for writable binds");
     if (type != MOUNT_TMPFS && (get_member(mount, "size_bytes") || get_member(mount, "mode")))
         return error_say(err, -EINVAL, "only a tmpfs has a size and a mode");
     if (type != MOUNT_VOLUME)

@@ -114,6 +114,8 @@ static const struct field process_fields[] = {
     { "env", "Environment variables.", FIELD_NAME, SHAPE_MAP, .max = MAX_ARGUMENT_BYTES - 1025,
       .max_items = 10000, .check = check_variable },
     { "user", "USER[:GROUP], by name or number.", FIELD_TEXT, .min = 1, .max = 127 },
+    { "shell", "What runs scripts. Default: the image's.", FIELD_NAME, .min = 1,
+      .max = MAX_PATH_BYTES },
     { "ulimits", "Resource limits by name.", FIELD_OBJECT, SHAPE_MAP,
       .max_items = RLIMIT_NAME_COUNT, .choices = rlimit_names, .fields = ulimit_fields,
       .check = check_ulimit },
@@ -205,12 +207,11 @@ const struct field spec_fields[] = {
     { "security", "The security profile.", FIELD_TEXT,
       .choices = (const char *const[]){ "default", "restricted", NULL } },
     { "nested_userns", "Let programs make user namespaces.", .type = FIELD_FLAG },
-    { "shell", "What runs scripts. Default: the image's.", FIELD_NAME, .min = 1,
-      .max = MAX_PATH_BYTES },
     { "entrypoint", "Goes before the argv of the command that the sandbox is made with.",
       FIELD_NAME, SHAPE_LIST, .max = MAX_ARGUMENT_BYTES, .max_items = 1024 },
     { "main", "The main process, which starts whenever the sandbox does.", FIELD_OBJECT,
       .fields = command_fields, .check = check_main },
+    { "stop_with_main", "Stop the sandbox when its main process ends.", .type = FIELD_FLAG },
     { "scripts", "Programs to put on PATH, by name.", FIELD_BYTES, SHAPE_MAP, .max = 128 * KIB,
       .max_items = 32, .check = check_script_name },
     { .fields = setting_fields },
@@ -274,6 +275,7 @@ int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
         .restricted = text_equal(get_text(json, "security"), "restricted"),
         .nested_userns = get_flag(json, "nested_userns"),
         .ephemeral = get_flag(json, "ephemeral"),
+        .stop_with_main = get_flag(json, "stop_with_main"),
     };
     out->workdir = pool_text(&out->pool, get_member(json, "workdir"));
     out->workspace = pool_text(&out->pool, get_member(json, "workspace"));
@@ -308,6 +310,8 @@ int spec_check(const json_t *json, struct cloche_error *err)
     if (!spec.workspace && json_array_size(get_member(json, "exclude")))
         return error_invalid(err, "exclude",
                              "exclude: it hides files of a workspace; give --workspace DIR");
+    if (spec.stop_with_main && !get_member(json, "main"))
+        return error_invalid(err, "stop_with_main", "stop_with_main: give a main process");
     if (spec.nested_userns && spec.has_writable_bind)
         return error_invalid(err, "nested_userns",
                              "nested user namespaces would let the sandbox leave privileged files "

@@ -59,6 +59,7 @@ struct spec {
     bool restricted;
     bool nested_userns;
     bool ephemeral;
+    bool stop_with_main;
     bool shows_host_files; /* by a bind or a workspace */
     bool has_writable_bind;
     struct spec_mount mounts[MAX_MOUNTS]; /* parents before their children */

@@ -71,6 +71,8 @@ static int prepare(const struct request *request, bool foreground, json_t **out,
     auto_json json_t *command = schema_select(command_fields, request->args);
     int r = command ? command_check(command, err) : error_oom(err);
     bool main = get_flag(request->args, "main");
+    if (r == 0 && main && get_flag(get_member(request->record->fields, "spec"), "stop_with_main"))
+        return error_invalid(err, "main", "main: this sandbox stops with the one that it has");
     if (r == 0 && main) {
         auto_json json_t *grace = json_pack("{s:i}", "grace_ms", DEFAULT_GRACE_MS);
         r = manager_call(request->call, request->record, NEED_AWAKE, "end_main", grace, NULL, err);

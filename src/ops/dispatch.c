@@ -30,7 +30,8 @@ static int authorize(const struct request *request, struct cloche_error *err)
         return negative(err->code);
     if (principal->port)
         return forbid("with the token of a port's URL", operation->name, err);
-    if (*principal->sandbox && (operation->scope != SCOPE_SANDBOX || operation->owners_only))
+    if (*principal->sandbox &&
+        (operation->scope != SCOPE_SANDBOX || (operation->owners_only && !principal->manages)))
         return forbid("with a token for one sandbox", operation->name, err);
     if (operation->scope == SCOPE_MACHINE && !principal_is_operator(principal))
         return forbid("without the operator's key", operation->name, err);

@@ -104,9 +104,11 @@ static const struct field memory_fields[] = {
     { 0 },
 };
 
-const struct field snapshot_create_fields[] = {
-    { .fields = sandbox_fields }, { .fields = naming_fields }, { .fields = memory_fields }, { 0 }
-};
+const struct field snapshot_create_fields[] = { { .fields = sandbox_fields },
+                                                { .fields = naming_fields },
+                                                { .fields = memory_fields },
+                                                { .fields = label_fields },
+                                                { 0 } };
 const struct field snapshot_import_fields[] = { { .fields = source_fields },
                                                 { .fields = naming_fields },
                                                 { 0 } };

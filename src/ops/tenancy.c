@@ -21,8 +21,10 @@ const struct field lease_renew_fields[] = { { .fields = lease_fields }, LEASE_TI
 const struct field token_fields[] = {
     { "sandbox", "The only one that it reaches. Default: all that is the owner's.", FIELD_TEXT,
       .min = 1, .max = MAX_KEY_BYTES },
-    { "ttl_ms", "How long it is good for. Default: 15 minutes.", FIELD_DURATION, .min = 1,
-      .max = DAY_MS },
+    { "manage", "It may also update, save and fork that sandbox.", .type = FIELD_FLAG },
+    { "ttl_ms",
+      "How long it is good for: up to a day, or a year for one sandbox. Default: 15 minutes.",
+      FIELD_DURATION, .min = 1, .max = 365L * DAY_MS },
     { 0 },
 };
 

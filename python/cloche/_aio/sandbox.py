@@ -202,13 +202,20 @@ class AsyncSandbox:
         return await self._caller.open("sandbox.metrics", samples, interval=interval)
 
     async def snapshot(
-        self, name: str, *, replace: bool = False, memory: bool = False, disk_only: bool = False
+        self,
+        name: str,
+        *,
+        replace: bool = False,
+        memory: bool = False,
+        disk_only: bool = False,
+        labels: Mapping[str, str] | None = None,
     ) -> Image:
         """Saves it as the image snapshot:NAME. With memory, it fails unless processes are kept."""
         return await self._caller.fetch(
             "snapshot.create",
             Image.from_json,
             name=name,
+            labels=labels,
             replace=replace,
             memory=memory,
             disk_only=disk_only,

@@ -67,9 +67,13 @@ class AsyncLeases(AsyncGroup):
 
 
 class AsyncTokens(AsyncGroup):
-    async def create(self, *, sandbox: str | None = None, ttl: Duration | None = None) -> Token:
+    async def create(
+        self, *, sandbox: str | None = None, ttl: Duration | None = None, manage: bool = False
+    ) -> Token:
         """A short-lived key, for all that is the owner's or for one sandbox."""
-        return await self._caller.fetch("token.create", Token.from_json, sandbox=sandbox, ttl=ttl)
+        return await self._caller.fetch(
+            "token.create", Token.from_json, sandbox=sandbox, ttl=ttl, manage=manage
+        )
 
 
 class AsyncKeys(AsyncGroup):

@@ -191,13 +191,20 @@ class Sandbox:
         return self._caller.open("sandbox.metrics", samples, interval=interval)
 
     def snapshot(
-        self, name: str, *, replace: bool = False, memory: bool = False, disk_only: bool = False
+        self,
+        name: str,
+        *,
+        replace: bool = False,
+        memory: bool = False,
+        disk_only: bool = False,
+        labels: Mapping[str, str] | None = None,
     ) -> Image:
         """Saves it as the image snapshot:NAME. With memory, it fails unless processes are kept."""
         return self._caller.fetch(
             "snapshot.create",
             Image.from_json,
             name=name,
+            labels=labels,
             replace=replace,
             memory=memory,
             disk_only=disk_only,

@@ -65,9 +65,13 @@ class Leases(Group):
 
 
 class Tokens(Group):
-    def create(self, *, sandbox: str | None = None, ttl: Duration | None = None) -> Token:
+    def create(
+        self, *, sandbox: str | None = None, ttl: Duration | None = None, manage: bool = False
+    ) -> Token:
         """A short-lived key, for all that is the owner's or for one sandbox."""
-        return self._caller.fetch("token.create", Token.from_json, sandbox=sandbox, ttl=ttl)
+        return self._caller.fetch(
+            "token.create", Token.from_json, sandbox=sandbox, ttl=ttl, manage=manage
+        )
 
 
 class Keys(Group):

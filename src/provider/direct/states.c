@@ -119,6 +119,9 @@ void ledger_catch_up(struct ledger *ledger)
         ledger_stop(ledger, "creator_exited", NULL, true);
     else if (state == STATE_DRAINING && !busy)
         ledger_stop(ledger, "drained", json_string_value(by), false);
+    else if (get_flag(get_member(ledger->json, "spec"), "stop_with_main") &&
+             text_equal(get_text(get_member(status, "main"), "state"), "finished"))
+        ledger_stop(ledger, "finished", NULL, false);
     else if (driver_of(ledger->target)->pretends)
         expire(ledger, now);
 }

@@ -64,6 +64,23 @@ static int refuse_range(struct visit *visit, int64_t size, struct cloche_error *
     return -EINVAL;
 }
 
+static int reply(struct visit *visit, const json_t *args, unsigned status, int64_t length,
+                 struct cloche_error *err)
+{
+    struct download *self = visit->download = calloc(1, sizeof(*self));
+    if (!self)
+        return error_oom(err);
+    self->left_bytes = length;
+    /* That a file cannot be read comes as the first event, and should be the status. */
+    if (ops_open(&visit->call, "file.read", args, false, &self->stream, err) < 0 ||
+        read_next(visit, err) < 0)
+        return negative(err->code);
+    http_reply_stream(visit->exchange, status, "application/octet-stream", length, fill);
+    visit_guard_reply(visit);
+    http_add_header(visit->exchange, "Accept-Ranges", "bytes");
+    return 0;
+}
+
 int visit_download(struct visit *visit, json_t *args, struct cloche_error *err)
 {
     struct exchange *exchange = visit->exchange;
@@ -80,20 +97,19 @@ int visit_download(struct visit *visit, json_t *args, struct cloche_error *err)
     if (partial < 0)
         return refuse_range(visit, size, err);
     int64_t length = partial ? range.last - range.first + 1 : -1;
-    struct download *self = visit->download = calloc(1, sizeof(*self));
-    if (!self || (partial && (set_integer(args, "offset", range.first) < 0 ||
-                              set_integer(args, "length", length) < 0)))
+    if (partial &&
+        (set_integer(args, "offset", range.first) < 0 || set_integer(args, "length", length) < 0))
         return error_oom(err);
-    self->left_bytes = length;
-    /* That a file cannot be read comes as the first event, and should be the status. */
-    if (ops_open(&visit->call, "file.read", args, false, &self->stream, err) < 0 ||
-        read_next(visit, err) < 0)
+    if (reply(visit, args, partial ? 206 : 200, length, err) < 0)
         return negative(err->code);
-    http_reply_stream(exchange, partial ? 206 : 200, "application/octet-stream", length, fill);
-    visit_guard_reply(visit);
-    http_add_header(exchange, "Accept-Ranges", "bytes");
     if (partial)
         http_add_header(exchange, "Content-Range", "bytes %lld-%lld/%lld", (long long)range.first,
                         (long long)range.last, (long long)size);
     return 0;
+}
+
+int visit_download_whole(struct visit *visit, json_t *args, int64_t size, struct cloche_error *err)
+{
+    return set_integer(args, "length", size) < 0 ? error_oom(err)
+                                                 : reply(visit, args, 200, size, err);
 }
