@@ -81,6 +81,17 @@ MUST_CHECK int parley_answer(struct parley *self, unsigned status, json_t *value
 /* With no body. Returns 0. */
 int parley_acknowledge(struct parley *self, unsigned status);
 
+/* secrets.c */
+
+struct secret_name {
+    char text[128];
+};
+
+/* What a spec calls the secret that a dialect calls name, which may be any text. */
+struct secret_name secret_name_for(const char *prefix, const char *name);
+/* Has an update's changes remove those of the sandbox's secrets that have the prefix. */
+MUST_CHECK int secrets_drop(const json_t *sandbox, const char *prefix, json_t *changes);
+
 /* relay.c */
 
 /* How a stream is written. Each adds to out; event and failure then return as http_fill does. */

@@ -1,7 +1,7 @@
 /* From a request for a sandbox to a spec. */
 #include "model/spec.h"
 #include "model/units.h"
-#include "server/opensandbox/internal.h"
+#include "server/opensandbox/egress.h"
 
 #define RENEWAL_EXTENSION "access.renew.extend.seconds"
 #if defined(__aarch64__)
@@ -57,8 +57,8 @@ static const struct field lifecycle_fields[] = {
 
 static const struct field request_fields[] = {
     REFUSED("templateId"),
-    REFUSED("networkPolicy"),
-    REFUSED("credentialProxy"),
+    { "networkPolicy", .type = FIELD_OBJECT, .fields = policy_fields },
+    { "credentialProxy", .type = FIELD_OBJECT, .fields = credential_proxy_fields },
     { "image", .type = FIELD_OBJECT, .fields = image_fields },
     { "snapshotId", .type = FIELD_TEXT, .min = 1, .max = MAX_NAME_BYTES },
     { "entrypoint", .type = FIELD_TEXT, SHAPE_LIST, .max = 128 * KIB, .max_items = 1024 },
@@ -173,7 +173,8 @@ PARLEY_HANDLER(osb_create)
     if (!spec)
         return error_oom(err);
     if (set_limits(get_member(body, "resourceLimits"), spec, err) < 0 ||
-        set_facts(body, spec, err) < 0 || volumes_translate(self, spec, err) < 0)
+        set_facts(body, spec, err) < 0 || egress_translate(body, spec, err) < 0 ||
+        volumes_translate(self, spec, err) < 0)
         return negative(err->code);
     const json_t *made = parley_ask(self, "sandbox.create", take_ptr(&spec), err);
     if (!made && error_is(err, "forbidden") && text_equal(err->field, "mounts")) {

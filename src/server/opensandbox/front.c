@@ -2,7 +2,7 @@
  * API and a sandbox's own ports are under /sandboxes/ID/proxy/PORT there. */
 #include <ctype.h>
 
-#include "server/opensandbox/internal.h"
+#include "server/opensandbox/egress.h"
 #include "server/opensandbox/opensandbox.h"
 #include "server/proxy/proxy.h"
 
@@ -23,6 +23,24 @@ static PARLEY_HANDLER(deny_isolation)
 #define ONE "/sandboxes/{sandbox}"
 #define LABEL(name) "opensandbox." name
 
+/* These are served by the lifecycle API too, under the sandbox's own path. */
+// clang-format off
+#define EGRESS_ROUTES(policy, vault)                                                    \
+    { "GET " policy, LABEL("policy_get"), osb_policy_get },                             \
+    { "PUT " policy, LABEL("policy_replace"), osb_policy_replace },                     \
+    { "POST " policy, LABEL("policy_replace"), osb_policy_replace },                    \
+    { "PATCH " policy, LABEL("policy_patch"), osb_policy_patch },                       \
+    { "DELETE " policy, LABEL("policy_delete"), osb_policy_delete },                    \
+    { "POST " vault, LABEL("vault_create"), osb_vault_create },                         \
+    { "GET " vault, LABEL("vault_get"), osb_vault_get },                                \
+    { "PATCH " vault, LABEL("vault_patch"), osb_vault_patch },                          \
+    { "DELETE " vault, LABEL("vault_delete"), osb_vault_delete },                       \
+    { "GET " vault "/credentials", LABEL("vault_get"), osb_vault_credentials },         \
+    { "GET " vault "/credentials/{name}", LABEL("vault_get"), osb_vault_credentials },  \
+    { "GET " vault "/bindings", LABEL("vault_get"), osb_vault_bindings },               \
+    { "GET " vault "/bindings/{name}", LABEL("vault_get"), osb_vault_bindings }
+// clang-format on
+
 static const struct dialect_route lifecycle_routes[] = {
     { "POST /sandboxes", LABEL("create"), osb_create },
     { "GET /sandboxes", LABEL("list"), osb_list },
@@ -40,6 +58,7 @@ static const struct dialect_route lifecycle_routes[] = {
     { "GET /snapshots", LABEL("snapshot_list"), osb_snapshot_list },
     { "GET /snapshots/{snapshot}", LABEL("snapshot_get"), osb_snapshot_get },
     { "DELETE /snapshots/{snapshot}", LABEL("snapshot_delete"), osb_snapshot_delete },
+    EGRESS_ROUTES(ONE "/networkpolicy", ONE "/credential-vault"),
     { "POST /metrics/events", LABEL("telemetry"), take_event },
     { 0 },
 };
@@ -77,6 +96,7 @@ static const struct dialect_route execd_routes[] = {
 };
 
 static const struct dialect_route egress_routes[] = {
+    EGRESS_ROUTES("/policy", "/credential-vault"),
     { 0 },
 };
 
@@ -91,8 +111,6 @@ static const struct {
     { "/code", "execd's code interpreter" },
     { "/pty", "execd's terminals" },
     { "/metrics/watch", "a watch on metrics; ask /metrics again" },
-    { "/policy", "OpenSandbox's egress rules" },
-    { "/credential-vault", "OpenSandbox's credential vault" },
 };
 
 /* The first row that has the error's type. A status of 0 is the usual one. */
