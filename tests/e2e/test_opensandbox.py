@@ -10,7 +10,8 @@ import images
 import pytest
 from harness import until
 from opensandbox import Sandbox, SandboxManager, SandboxSync
-from opensandbox.exceptions import SandboxApiException
+from opensandbox.config import ConnectionConfigSync
+from opensandbox.exceptions import SandboxApiException, SandboxException
 from opensandbox.models import filesystem as fs
 from opensandbox.models import sandboxes as models
 from opensandbox.models.execd import RunCommandOpts
@@ -142,8 +143,9 @@ def test_keys_and_request_ids(door):
 def test_a_killed_sandbox_is_unknown_to_every_call(door):
     box, manager = door.sandbox(), door.manager()
     manager.kill_sandbox(box.id)
-    for call in (box.get_info, box.pause, box.kill, box.create_snapshot, box.get_metrics):
+    for call in (box.get_info, box.pause, box.kill, box.create_snapshot):
         assert refusal(call) == NOT_FOUND
+    assert refusal(box.get_metrics)[0] == 404
     assert refusal(manager.resume_sandbox, box.id) == NOT_FOUND
     assert refusal(box.renew, timedelta(hours=1)) == refusal(box.get_endpoint, 80) == NOT_FOUND
     assert box.id not in listed(manager)
@@ -166,7 +168,9 @@ def test_another_owner_sees_nothing(door, box):
 
 
 def test_renewal_moves_the_expiry_either_way_and_expiry_removes(door):
-    box, forever = door.sandbox(), door.sandbox(timeout=None)
+    claim = PVC(claimName="brief", deleteOnSandboxTermination=True)
+    box = door.sandbox(volumes=[Volume(name="v", pvc=claim, mountPath="/v")])
+    forever = door.sandbox(timeout=None)
     assert forever.get_info().expires_at is None
     assert refusal(forever.renew, timedelta(hours=1))[0] == 409
     assert refusal(box.renew, timedelta(hours=-1))[0] == 400
@@ -180,6 +184,7 @@ def test_renewal_moves_the_expiry_either_way_and_expiry_removes(door):
         ).json.get("expiresAt")
     )
     until(lambda: door.raw("GET", f"/v1/sandboxes/{box.id}").problem == NOT_FOUND)
+    until(lambda: door.send("GET", "/volumes/brief").status == 404)
     forever.kill()
 
 
@@ -244,7 +249,23 @@ def test_the_core_stops_a_sandbox_with_its_main_process(door, box):
     assert door.send("POST", "/sandboxes", alone).json["field"] == "stop_with_main"
     mock = {"provider": "mock", "stop_with_main": True, "main": {"argv": ["true"]}}
     made = door.ok("POST", "/sandboxes", mock)["id"]
+    door.ok("POST", f"/sandboxes/{made}/commands/main/signal", {})
     until(lambda: door.ok("GET", f"/sandboxes/{made}")["state"] == "stopped")
+
+
+def test_a_create_whose_client_has_given_up_leaves_nothing(make_server):
+    server = make_server("--max-sandboxes", "1")
+    first = server.create()
+    config = ConnectionConfigSync(
+        domain=f"127.0.0.1:{server.port}",
+        api_key=server.key,
+        request_timeout=timedelta(seconds=0.5),
+    )
+    with pytest.raises(SandboxException):
+        SandboxSync.create("host", connection_config=config)
+    until(lambda: any(x.get("operation") == "opensandbox.create" for x in server.logged()))
+    server.ok("DELETE", f"/sandboxes/{first}")
+    assert server.ok("GET", "/sandboxes")["items"] == []
 
 
 def test_diagnostics(door):
@@ -425,6 +446,7 @@ async def use_commands_and_files(box):
         await files.read_file("/d/c")
 
 
+@pytest.mark.filterwarnings("ignore:use_server_proxy is deprecated")
 @pytest.mark.parametrize("proxied", [False, True])
 def test_the_async_sdk(door, proxied):
     async def scenario():

@@ -34,12 +34,15 @@ static enum MHD_Result on_data(void *context, enum MHD_ValueKind kind, const cha
     struct http_form *self = context;
     if (self->error.code || (offset == 0 && note_start(self, name ? name : "", file_name) < 0))
         return MHD_NO;
+    /* A reader that succeeds may have described a failure on its way. */
+    self->error.code = 0;
     if (size == 0)
         return MHD_YES;
     self->empty_part.size = 0;
-    return self->reader.data(self->reader.context, (const uint8_t *)data, size, &self->error) < 0
-               ? MHD_NO
-               : MHD_YES;
+    if (self->reader.data(self->reader.context, (const uint8_t *)data, size, &self->error) < 0)
+        return MHD_NO;
+    self->error.code = 0;
+    return MHD_YES;
 }
 
 int http_form_open(struct exchange *exchange, struct http_form_reader reader,
