@@ -15,6 +15,9 @@ static int take_secret(const struct call *call, const json_t *spec, const char *
     json_t *secret = get_member(get_member(spec, "secrets"), name);
     const char *stored_name = get_text(secret, "stored");
     auto_json json_t *stored = NULL;
+    if (stored_name && call->principal && *call->principal->sandbox)
+        return error_typed(err, -EACCES, "forbidden",
+                           "a token for one sandbox cannot name a stored secret");
     if (stored_name &&
         stored_secret_read(call->manager, call->realm, stored_name, &stored, err) < 0)
         return negative(error_blame(err, "secrets"));

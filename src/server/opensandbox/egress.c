@@ -3,8 +3,6 @@
 
 #include "model/network.h"
 
-enum { MAX_UPDATE_TRIES = 64 };
-
 static const char *const actions[] = { "allow", "deny", NULL };
 
 static const struct field rule_fields[] = {
@@ -40,25 +38,6 @@ int egress_translate(const json_t *body, json_t *spec, struct cloche_error *err)
         (proxied && set_member(facts_of(spec), "credential_proxy", json_true()) < 0))
         return error_oom(err);
     return 0;
-}
-
-int egress_update(struct parley *self,
-                  int (*compose)(struct parley *self, json_t *changes, struct cloche_error *err),
-                  struct cloche_error *err)
-{
-    for (int tries = 1;; tries++) {
-        auto_json json_t *changes =
-            json_pack("{s:O}", "if_version", get_member(self->sandbox, "version"));
-        int r = changes ? compose(self, changes, err) : error_oom(err);
-        if (r < 0)
-            return r;
-        json_t *changed = ask_sandbox(self, "sandbox.update", take_ptr(&changes), err);
-        if (!changed && (err->code != -ESTALE || tries == MAX_UPDATE_TRIES))
-            return negative(err->code);
-        self->sandbox = changed ? changed : ask_sandbox(self, "sandbox.get", json_object(), err);
-        if (changed || !self->sandbox)
-            return changed ? 0 : negative(err->code);
-    }
 }
 
 static json_t *network_of(const struct parley *self)
@@ -134,7 +113,7 @@ static int edit(struct parley *self, const struct field *fields, struct cloche_e
         return negative(err->code);
     if (json_array_size(self->body) == 0)
         return error_invalid(err, fields->name, "%s: give at least one", fields->name);
-    return egress_update(self, compose_edit, err) < 0 ? negative(err->code)
+    return parley_update(self, compose_edit, err) < 0 ? negative(err->code)
                                                       : osb_policy_get(self, err);
 }
 
@@ -165,7 +144,7 @@ static int compose_whole(struct parley *self, json_t *changes, struct cloche_err
 PARLEY_HANDLER(osb_policy_replace)
 {
     return schema_check(policy_fields, self->body, err) < 0 ||
-                   egress_update(self, compose_whole, err) < 0
+                   parley_update(self, compose_whole, err) < 0
                ? negative(err->code)
                : osb_policy_get(self, err);
 }

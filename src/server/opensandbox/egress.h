@@ -8,12 +8,6 @@
 extern const struct field policy_fields[], credential_proxy_fields[];
 /* Adds a checked request's networkPolicy and credentialProxy to spec, which has its facts. */
 MUST_CHECK int egress_translate(const json_t *body, json_t *spec, struct cloche_error *err);
-/* Has compose turn the parley's sandbox into an update's arguments, and applies those; afresh if
- * the sandbox has changed meanwhile. The parley then has the new record. */
-MUST_CHECK int egress_update(struct parley *self,
-                             int (*compose)(struct parley *self, json_t *changes,
-                                            struct cloche_error *err),
-                             struct cloche_error *err);
 PARLEY_HANDLER(osb_policy_get);
 PARLEY_HANDLER(osb_policy_replace);
 PARLEY_HANDLER(osb_policy_patch);

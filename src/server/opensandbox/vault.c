@@ -254,7 +254,7 @@ static int compose_creation(struct parley *self, json_t *changes, struct cloche_
 PARLEY_HANDLER(osb_vault_create)
 {
     return schema_check(create_fields, self->body, err) < 0 ||
-                   egress_update(self, compose_creation, err) < 0
+                   parley_update(self, compose_creation, err) < 0
                ? negative(err->code)
                : answer_state(self, 201, err);
 }
@@ -276,7 +276,7 @@ static int compose_patch(struct parley *self, json_t *changes, struct cloche_err
 PARLEY_HANDLER(osb_vault_patch)
 {
     return schema_check(patch_fields, self->body, err) < 0 ||
-                   egress_update(self, compose_patch, err) < 0
+                   parley_update(self, compose_patch, err) < 0
                ? negative(err->code)
                : answer_state(self, 200, err);
 }
@@ -292,6 +292,6 @@ static int compose_deletion(struct parley *self, json_t *changes, struct cloche_
 
 PARLEY_HANDLER(osb_vault_delete)
 {
-    return egress_update(self, compose_deletion, err) < 0 ? negative(err->code)
+    return parley_update(self, compose_deletion, err) < 0 ? negative(err->code)
                                                           : parley_acknowledge(self, 204);
 }
