@@ -1,6 +1,7 @@
 """OpenSandbox's lifecycle API, through its real SDKs."""
 
 import asyncio
+import contextlib
 import io
 import json
 import time
@@ -10,7 +11,6 @@ import images
 import pytest
 from harness import until
 from opensandbox import Sandbox, SandboxManager, SandboxSync
-from opensandbox.config import ConnectionConfigSync
 from opensandbox.exceptions import SandboxApiException, SandboxException
 from opensandbox.models import filesystem as fs
 from opensandbox.models import sandboxes as models
@@ -18,7 +18,7 @@ from opensandbox.models.execd import RunCommandOpts
 from opensandbox.models.sandboxes import PVC, Host, SandboxFilter, SnapshotFilter, Volume
 from opensandbox.models.templates import TemplateFilter
 from opensandbox_door import IMAGE, KEY, lines, open_door, out, refusal
-from servers import Caller, run_node_tests
+from servers import Caller, Server, run_node_tests
 
 NOT_FOUND = (404, "DOCKER::SANDBOX_NOT_FOUND")
 INVALID = (400, "SANDBOX::INVALID_PARAMETER")
@@ -253,19 +253,32 @@ def test_the_core_stops_a_sandbox_with_its_main_process(door, box):
     until(lambda: door.ok("GET", f"/sandboxes/{made}")["state"] == "stopped")
 
 
-def test_a_create_whose_client_has_given_up_leaves_nothing(make_server):
-    server = make_server("--max-sandboxes", "1")
-    first = server.create()
-    config = ConnectionConfigSync(
-        domain=f"127.0.0.1:{server.port}",
-        api_key=server.key,
-        request_timeout=timedelta(seconds=0.5),
-    )
-    with pytest.raises(SandboxException):
-        SandboxSync.create("host", connection_config=config)
-    until(lambda: any(x.get("operation") == "opensandbox.create" for x in server.logged()))
-    server.ok("DELETE", f"/sandboxes/{first}")
-    assert server.ok("GET", "/sandboxes")["items"] == []
+def test_a_create_whose_client_has_given_up_leaves_nothing(door, box):
+    def given_up():
+        return any(
+            x.get("operation") == "opensandbox.create" and x.get("error") == "cancelled"
+            for x in door.logged()
+        )
+
+    with contextlib.closing(Server(door.cloche, "--max-sandboxes", "1")) as full:
+        config = door.config(
+            domain=f"127.0.0.1:{full.port}", request_timeout=timedelta(seconds=0.5)
+        )
+        with pytest.raises(SandboxException):
+            door.sandbox(metadata={"too": "late"}, connection_config=config)
+        until(given_up)
+    assert listed(door.manager(), metadata={"too": "late"}) == []
+
+
+@pytest.mark.parametrize(
+    ("cpu", "memory", "read"),
+    [("100m", "64Mi", (0.1, 64 << 20)), ("64", "1.5G", (64, 1_500_000_000))],
+)
+def test_limits_are_read_as_quantities(door, cpu, memory, read):
+    box = door.sandbox(resource={"cpu": cpu, "memory": memory, "gpu": "0"})
+    spec = door.ok("GET", f"/sandboxes/{box.id}")["spec"]
+    assert (spec["cpus"], spec["memory_bytes"]) == read
+    box.kill()
 
 
 def test_diagnostics(door):
