@@ -129,9 +129,8 @@ def http_exec(work: Path, busybox: Path) -> None:
 
 def report_peak(server: Server, target: float | None) -> None:
     mib = resident_kib(server.pid) / 1024
-    print(
-        f"  {'the server at its peak':<34} {mib:9.1f} MiB         {verdict(mib, target) if target else ''}"
-    )
+    judged = verdict(mib, target) if target else ""
+    print(f"  {'the server at its peak':<34} {mib:9.1f} MiB         {judged}".rstrip())
 
 
 def http_files(work: Path, busybox: Path) -> None:

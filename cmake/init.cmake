@@ -18,4 +18,16 @@ function(cloche_bare_program name)
 endfunction()
 
 cloche_bare_program(cloche-init init base wire files)
+
+# Init carries this in itself, since it can reach no file of the host's.
+cloche_bare_program(sudo-program sudo base)
+target_compile_options(sudo-program PRIVATE -ffunction-sections -fdata-sections)
+target_link_options(sudo-program PRIVATE -s LINKER:--gc-sections)
+set_target_properties(sudo-program PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_custom_command(OUTPUT sudo_program.c
+  COMMAND ${CMAKE_COMMAND} -DINPUT=$<TARGET_FILE:sudo-program> -DNAME=sudo_program
+    -DOUTPUT=sudo_program.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_bytes.cmake
+  DEPENDS sudo-program cmake/embed_bytes.cmake)
+target_sources(cloche-init PRIVATE ${PROJECT_BINARY_DIR}/sudo_program.c)
+
 cloche_bare_program(cloche-guest guest base wire loop mux)

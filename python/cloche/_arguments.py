@@ -11,7 +11,17 @@ from cloche._units import to_bytes, to_milliseconds
 from cloche.errors import make_error
 from cloche.options import CommandLine
 
-DURATIONS = {"delay", "extend", "grace", "idle", "interval", "timeout", "ttl"}
+DURATIONS = {
+    "delay",
+    "expires_in",
+    "extend",
+    "grace",
+    "idle",
+    "interval",
+    "sample",
+    "timeout",
+    "ttl",
+}
 SIZES = {"disk", "max_memory", "max_output", "memory", "shm", "size"}
 # Other objects have keys that are the caller's own, such as env, which must stay as they are.
 _NESTED = {"commands", "faults", "main", "mock", "mounts"}

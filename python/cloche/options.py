@@ -126,6 +126,7 @@ class CommandOptions(_ProcessOptions, total=False):
     cwd: AnyPath
     timeout: Duration | None
     open_stdin: bool
+    await_output: bool
     tty: bool
     rows: int
     columns: int
@@ -139,6 +140,12 @@ class MainCommand(CommandOptions, total=False):
 
 class ExecOptions(CommandOptions, total=False):
     main: bool
+    metadata: Any
+
+
+class Ingress(TypedDict, total=False):
+    public: bool
+    host: str
 
 
 class _Settings(TypedDict, total=False):
@@ -182,6 +189,10 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     secrets: Mapping[str, Secret]
     security: Literal["default", "restricted"]
     nested_userns: bool
+    add_user: bool
+    sudo: bool
+    ingress: Ingress
+    sample: Duration
     shell: AnyPath
     entrypoint: Sequence[AnyPath]
     scripts: Mapping[str, str | bytes]
@@ -208,6 +219,7 @@ class RunOptions(_Spec, CommandOptions, _Replacing, total=False):
 
 class UpdateOptions(_Settings, total=False):
     extend: Duration
+    expires_in: Duration
     labels: Mapping[str, str | None]
     if_version: int
 

@@ -201,6 +201,24 @@ class Metrics(Record):
     processes: int
 
 
+class Sample(Record):
+    time: datetime
+    cpu_count: int
+    cpu_percent: float
+    memory_used_bytes: int
+    memory_cache_bytes: int
+    memory_limit_bytes: int
+    disk_used_bytes: int
+    disk_total_bytes: int
+
+
+class Account(Record):
+    name: str
+    uid: int
+    gid: int
+    home: str
+
+
 class Url(Record):
     url: str
     path_url: str | None
@@ -222,6 +240,8 @@ class FileEntry(Record):
     modified_at: datetime
     created_at: datetime | None
     target: str | None
+    xattrs: dict[str, str]
+    """Only with details."""
 
 
 class FileEvent(Record):

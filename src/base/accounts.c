@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 enum { FIELD_NAME = 0, FIELD_ID = 2, FIELD_GID = 3, FIELD_MEMBERS = 3, FIELD_HOME = 5 };
+enum { MAX_NEW_NAME = 32, FIRST_NEW_ID = 1000, NEW_ID_COUNT = 4096 };
 #define MAX_FILE_BYTES (4 * MIB)
 
 void accounts_read_take(int fd, struct buffer *out)
@@ -151,4 +152,48 @@ void accounts_name_of(const struct buffer *file, uint32_t id, char out[MAX_ACCOU
     if (!find_line(file, number, &line, &id) ||
         text_format(out, MAX_ACCOUNT_NAME, "%s", line.field[FIELD_NAME]) < 0)
         snprintf(out, MAX_ACCOUNT_NAME, "%s", number);
+}
+
+bool account_name_is_valid(const char *name)
+{
+    static const char first[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
+    size_t length = 0;
+    while (name[length] &&
+           (strchr(first, name[length]) || (length > 0 && strchr("0123456789-.", name[length]))))
+        length++;
+    return length > 0 && length <= MAX_NEW_NAME && !name[length];
+}
+
+static void mark_taken(const struct buffer *file, uint8_t taken[NEW_ID_COUNT])
+{
+    struct account_line line;
+    uint32_t id = 0;
+    for (size_t at = 0; accounts_next_line(file, &at, &line);)
+        if (read_id(line.field[FIELD_ID], &id) && id - FIRST_NEW_ID < NEW_ID_COUNT)
+            taken[id - FIRST_NEW_ID] = true;
+}
+
+static const char *line_break_for(const struct buffer *file)
+{
+    return file->size > 0 && file->data[file->size - 1] != '\n' ? "\n" : "";
+}
+
+void accounts_add(struct accounts *accounts, const char *name)
+{
+    struct account_line line;
+    uint32_t gid = 0;
+    if (text_equal(name, "root") || find_line(&accounts->passwd, name, &line, &gid))
+        return;
+    uint8_t taken[NEW_ID_COUNT] = { 0 };
+    mark_taken(&accounts->passwd, taken);
+    mark_taken(&accounts->group, taken);
+    const uint8_t *vacant = memchr(taken, false, sizeof(taken));
+    if (!vacant)
+        return;
+    uint32_t uid = gid = FIRST_NEW_ID + (uint32_t)(vacant - taken);
+    if (!find_line(&accounts->group, name, &line, &gid))
+        buffer_add_format(&accounts->group, "%s%s:*:%u:\n", line_break_for(&accounts->group), name,
+                          gid);
+    buffer_add_format(&accounts->passwd, "%s%s:*:%u:%u::/home/%s:/bin/bash\n",
+                      line_break_for(&accounts->passwd), name, uid, gid, name);
 }

@@ -49,3 +49,9 @@ MUST_CHECK int accounts_find(const struct accounts *accounts, const char *user, 
                              struct cloche_error *err);
 /* Writes the name that id has in file, or else the number. */
 void accounts_name_of(const struct buffer *file, uint32_t id, char out[MAX_ACCOUNT_NAME]);
+
+/* Whether a new account may be called that. */
+bool account_name_is_valid(const char *name);
+/* Adds to both files, in memory, the lines of an account with a group of its own; unless it is
+ * there already. The same files give the same ids. */
+void accounts_add(struct accounts *accounts, const char *name);

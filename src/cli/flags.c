@@ -20,6 +20,8 @@ const struct option spec_flags[] = {
       "Leave out the memory that a snapshot has" },
     { "hostname", 0, "NAME", "hostname", set_text_option, "Host name (the start of the id)" },
     { "security", 0, "PROFILE", "security", set_text_option, "default or restricted" },
+    { "add-user", 0, NULL, "add_user", set_flag_option, "Make the account of --user if need be" },
+    { "sudo", 0, NULL, "sudo", set_flag_option, "Let that user become root by sudo" },
     { "nested-userns", 0, NULL, "nested_userns", set_flag_option, "Allow user namespaces inside" },
     { "shell", 0, "PATH", "shell", set_text_option, "What runs scripts (the image's shell)" },
     { "entrypoint", 0, "PROGRAM", "entrypoint", set_entrypoint, "Goes before CMD" },
@@ -431,6 +433,8 @@ const struct option serve_flags[] = {
       "With a client that stalls (30s)" },
     { "grace", 0, "DURATION", "grace_ms", set_duration_option,
       "For the calls in hand, at a stop (10s)" },
+    { "private-ports", 0, NULL, "private_ports", set_flag_option,
+      "Let no sandbox have public ports" },
     { "quiet", 'q', NULL, "quiet", set_flag_option, "Log only errors" },
     { 0 },
 };

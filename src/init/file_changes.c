@@ -116,11 +116,16 @@ static int resolve_other(const struct job *job, const struct place *from, struct
     struct stat status;
     if (fstatat(from->dir_fd, from->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, "'%s'", request->path);
-    int r = job_resolve_destination(job, request->other, request->path, to, err);
+    bool exact = request->flags & FILE_EXACT;
+    int r = exact ? job_resolve(job, request->other,
+                                request->flags & FILE_PARENTS ? MAKE_PARENTS : 0, to, err)
+                  : job_resolve_destination(job, request->other, request->path, to, err);
     /* Two mounts may show one file under two paths. */
     struct stat other;
     bool same = r == 0 && fstatat(to->dir_fd, to->name, &other, AT_SYMLINK_NOFOLLOW) == 0 &&
                 other.st_dev == status.st_dev && other.st_ino == status.st_ino;
+    if (same && exact && text_equal(to->path, from->path))
+        return 0;
     if (same || (r == 0 && path_below(to->path, from->path)))
         return error_typed(err, -EINVAL, "invalid_path", "'%s' would go into itself at '%s'",
                            request->path, to->path);

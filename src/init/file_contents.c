@@ -13,17 +13,41 @@ struct writer {
     struct job *job;
     struct place place;
     struct draft draft;
+    bool existed;
+    bool unfinished; /* a new file that is written under its own name */
 };
 
 static void writer_clear(struct writer *writer)
 {
     draft_discard(&writer->draft);
+    if (writer->unfinished)
+        unlinkat(writer->place.dir_fd, writer->place.name, 0);
     place_close(&writer->place);
 }
 
 static int fail(const struct writer *writer, int code, struct cloche_error *err)
 {
     return error_set(err, code, "write '%s'", writer->job->request->path);
+}
+
+/* In place, an old file gets its new contents only once all have come. */
+static int open_draft(struct writer *writer)
+{
+    const struct place *place = &writer->place;
+    bool in_place = writer->job->request->flags & FILE_IN_PLACE;
+    if (in_place && !writer->existed) {
+        writer->draft.fd =
+            openat(place->dir_fd, place->name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+        writer->unfinished = writer->draft.fd >= 0;
+        if (writer->unfinished || errno != EEXIST)
+            return or_errno(LESSER(writer->draft.fd, 0));
+    }
+    int r = draft_open(&writer->draft, place->dir_fd);
+    if (r < 0 && r != -ENOSPC &&
+        (in_place || ((r == -EACCES || r == -EROFS) && is_mount_point(place->dir_fd, place->name))))
+        r = draft_open_elsewhere(&writer->draft, place->dir_fd);
+    writer->draft.elsewhere |= in_place;
+    return r;
 }
 
 /* A file that exists keeps its mode and owner, unless others are asked for. */
@@ -42,9 +66,10 @@ static int set_attributes(struct writer *writer, struct cloche_error *err)
         return fail(writer, S_ISDIR(old.st_mode) ? -EISDIR : -ENXIO, err);
     if (exists && faccessat(place->dir_fd, place->name, W_OK, 0) < 0)
         return fail(writer, -errno, err);
-    r = draft_open(&writer->draft, place->dir_fd);
-    if ((r == -EACCES || r == -EROFS) && is_mount_point(place->dir_fd, place->name))
-        r = draft_open_elsewhere(&writer->draft, place->dir_fd);
+    writer->existed = exists;
+    r = open_draft(writer);
+    if (r == 0 && request->flags & FILE_XATTRS && !writer->draft.elsewhere)
+        r = xattrs_replace(writer->draft.fd, request->new_text);
     if (r == 0 && exists)
         BEST_EFFORT(fchown(writer->draft.fd, old.st_uid, old.st_gid));
     if (r == 0 && *request->owner)
@@ -76,13 +101,37 @@ static int add(struct sink *sink, const uint8_t *data, size_t size, struct cloch
     return r < 0 ? fail(writer, r, err) : 0;
 }
 
+/* For a file that has had its draft's contents, and nothing else of it. */
+static int pass_attributes(const struct writer *writer, const struct stat *draft)
+{
+    const struct file_request *request = writer->job->request;
+    struct stat status;
+    auto_close int fd = open_regular(writer->place.dir_fd, writer->place.name, &status);
+    if (!*request->owner && !(request->flags & (FILE_HAS_MODE | FILE_XATTRS)))
+        return 0;
+    int r = LESSER(fd, 0);
+    if (r == 0 && *request->owner &&
+        (status.st_uid != draft->st_uid || status.st_gid != draft->st_gid))
+        r = or_errno(fchown(fd, draft->st_uid, draft->st_gid));
+    if (r == 0 && request->flags & FILE_HAS_MODE)
+        r = or_errno(fchmod(fd, request->mode));
+    return r == 0 && request->flags & FILE_XATTRS ? xattrs_replace(fd, request->new_text) : r;
+}
+
 static int commit(struct writer *writer, struct cloche_error *err)
 {
     /* Writing has cleared any set-id bit. */
     const struct file_request *request = writer->job->request;
     int r = request->flags & FILE_HAS_MODE ? or_errno(fchmod(writer->draft.fd, request->mode)) : 0;
-    if (r == 0)
+    bool in_place = request->flags & FILE_IN_PLACE && !writer->unfinished;
+    struct stat draft;
+    if (r == 0 && in_place)
+        r = or_errno(fstat(writer->draft.fd, &draft));
+    if (r == 0 && !writer->unfinished)
         r = draft_commit(&writer->draft, writer->place.name);
+    if (r == 0 && in_place)
+        r = pass_attributes(writer, &draft);
+    writer->unfinished &= r < 0;
     return r < 0 ? fail(writer, r, err) : 0;
 }
 

@@ -49,6 +49,11 @@ FILE_HANDLER(job_stat);
 FILE_HANDLER(job_list);
 FILE_HANDLER(job_pack);
 
+/* file_xattrs.c: only those under FILE_XATTR_PREFIX. */
+void xattrs_read(int dir_fd, const char *name, struct buffer *out);
+/* Gives the file these and no others. */
+MUST_CHECK int xattrs_replace(int fd, struct span list);
+
 /* file_contents.c */
 FILE_HANDLER(job_write);
 FILE_HANDLER(job_replace);

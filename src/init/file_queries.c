@@ -38,6 +38,20 @@ bool is_mount_point(int dir_fd, const char *name)
     return extras_of(dir_fd, name).attributes & MOUNT_ROOT_ATTRIBUTE;
 }
 
+static void find_end_of_link(const struct job *job, struct file_entry *entry, struct place *end)
+{
+    struct cloche_error ignored;
+    struct stat status;
+    struct file_entry found;
+    if (job_resolve(job, entry->path, FOLLOW_LAST, end, &ignored) < 0 ||
+        fstatat(end->dir_fd, end->name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    entry_from_status(end->dir_fd, end->name, &status, (char[PATH_MAX]){ "" }, &found);
+    entry->resolved = end->path;
+    entry->resolved_type = found.type;
+    entry->resolved_mode = found.mode;
+}
+
 static int send_details(struct job *job, int dir_fd, const char *name, const struct stat *status,
                         const char *path, struct cloche_error *err)
 {
@@ -54,6 +68,15 @@ static int send_details(struct job *job, int dir_fd, const char *name, const str
     entry.created_ms = created_ms(dir_fd, name);
     entry.read_only = entry.type != TYPE_SYMLINK &&
                       (!(entry.mode & 0222) || faccessat(dir_fd, name, W_OK, 0) < 0);
+    auto_buffer struct buffer xattrs = { 0 };
+    auto_place struct place end = NO_PLACE;
+    entry.detailed = job->request->flags & FILE_DETAILS;
+    if (entry.detailed && entry.type == TYPE_SYMLINK)
+        find_end_of_link(job, &entry, &end);
+    if (entry.detailed)
+        xattrs_read(entry.resolved ? end.dir_fd : dir_fd, entry.resolved ? end.name : name,
+                    &xattrs);
+    entry.xattrs = (struct span){ xattrs.data, xattrs.size };
     job->totals.count++;
     return job->server.to_host.entry(&job->server.to_host, &entry, err);
 }

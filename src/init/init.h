@@ -30,6 +30,9 @@ _Noreturn void files_serve(void *argument);
 /* program.c: executes argv as a shell would find it. Returns only to say why it could not. */
 enum guest_failure program_execute(char *const *argv, char *const *env, struct cloche_error *err);
 
+/* furnish.c: gives the sandbox's user its account, its sudo and its working directory. */
+MUST_CHECK int furnish(const struct guest_setup *setup, struct cloche_error *err);
+
 /* confine.c */
 
 /* Runs body in a child that is under the sandbox's limits, which init and its workers are not.

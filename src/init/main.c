@@ -111,19 +111,6 @@ static int limit_privileges(const struct guest_setup *setup, struct cloche_error
     return 0;
 }
 
-/* In a child, which holds none of init's descriptors for a symlink to lead to. */
-static void make_workdir(void *argument)
-{
-    const struct guest_setup *setup = argument;
-    struct cloche_error ignored;
-    struct account account;
-    if (sys_close_range(3, ~0U, 0) == 0 && access(setup->workdir, F_OK) < 0 &&
-        confine_find_user(setup, setup->user, &account, &ignored) == 0 &&
-        dir_make_all(AT_FDCWD, setup->workdir, 0755) == 0)
-        BEST_EFFORT(lchown(setup->workdir, account.uid, account.gid));
-    _exit(0);
-}
-
 static int boot(struct init *init, struct channel *control, struct cloche_error *err)
 {
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
@@ -135,11 +122,8 @@ static int boot(struct init *init, struct channel *control, struct cloche_error 
     if (r < 0 || frame.type != GUEST_SETUP || guest_setup_decode(&frame.payload, &init->setup) < 0)
         return error_say(err, -EBADMSG, "cloche-init and cloche-keeper do not match; reinstall");
     r = limit_privileges(&init->setup, err);
-    if (r < 0)
-        return r;
-    pid_t pid = *init->setup.workdir ? confine_spawn(&init->setup, make_workdir, &init->setup) : 0;
-    if (pid > 0)
-        sys_reap(pid);
+    if (r < 0 || furnish(&init->setup, err) < 0)
+        return negative(err->code);
 
     sigset_t signals;
     sigemptyset(&signals);

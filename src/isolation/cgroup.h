@@ -53,6 +53,7 @@ uint64_t cgroup_memory_peak(const struct cgroup *cgroup);
 struct cgroup_usage {
     uint64_t cpu_us;       /* 0 if unknown */
     uint64_t memory_bytes; /* without the cache that would be dropped first */
+    uint64_t cache_bytes;  /* that cache */
 };
 
 /* cgroup_use.c */

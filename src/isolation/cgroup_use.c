@@ -19,7 +19,8 @@ struct cgroup_usage cgroup_usage(const struct cgroup *cgroup)
     BEST_EFFORT(file_read_number(memory_fd, cgroup->v2 ? "memory.current" : "memory.usage_in_bytes",
                                  NULL, &usage.memory_bytes));
     if (file_read_number(memory_fd, "memory.stat", "inactive_file", &number) == 0)
-        usage.memory_bytes -= LESSER(number, usage.memory_bytes);
+        usage.cache_bytes = LESSER(number, usage.memory_bytes);
+    usage.memory_bytes -= usage.cache_bytes;
     return usage;
 }
 

@@ -108,6 +108,8 @@ static int send_setup(struct isolation *isolation, const struct plan *plan)
         .user = spec->user,
         /* A sandbox that starts again may have removed it. */
         .workdir = spec->workdir || spec->ephemeral ? spec->workdir : DEFAULT_WORKDIR,
+        .add_user = spec->add_user && !plan->lenient,
+        .sudo = spec->sudo && !plan->lenient,
     };
     auto_buffer struct buffer payload = { 0 };
     guest_setup_encode(&setup, &payload);

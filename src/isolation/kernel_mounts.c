@@ -124,6 +124,22 @@ static int mask_folder(const char *path)
     return or_errno(mount("none", path, "tmpfs", flags, "mode=555"));
 }
 
+/* The host's would tell which sandboxes share a machine, and not that this one has restarted. */
+static int give_boot_id(const char *path)
+{
+    static const char draft[] = "/dev/boot_id";
+    char id[64];
+    ssize_t size = -ENOENT;
+    auto_close int fd = open("/proc/sys/kernel/random/uuid", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        size = read_some(fd, id, sizeof(id));
+    int r = size < 0 ? (int)size : file_create(AT_FDCWD, draft, 0444, id, (size_t)size);
+    if (r == 0)
+        r = or_errno(mount(draft, path, NULL, MS_BIND, NULL));
+    unlink(draft);
+    return r;
+}
+
 static int protect(const char *const *paths, size_t count, int (*how)(const char *path),
                    struct cloche_error *err)
 {
@@ -147,6 +163,9 @@ int kernel_mounts_attach(const struct kernel_mounts *mounts, const struct spec *
     if (r < 0)
         return error_set(err, r, "mount /proc and /sys");
     r = protect(read_only, ARRAY_SIZE(read_only), make_read_only, err);
+    if (r == 0)
+        r = protect((const char *const[]){ "/proc/sys/kernel/random/boot_id" }, 1, give_boot_id,
+                    err);
     if (r == 0)
         r = protect(masked_files, ARRAY_SIZE(masked_files), mask_file, err);
     return r < 0 ? r : protect(masked_folders, ARRAY_SIZE(masked_folders), mask_folder, err);

@@ -61,6 +61,8 @@ int layers_inspect(struct plan *plan, struct cloche_error *err)
     AUTO(accounts_clear) struct accounts accounts = { 0 };
     accounts_read_take(view_open_file(&view, "/etc/passwd"), &accounts.passwd);
     accounts_read_take(view_open_file(&view, "/etc/group"), &accounts.group);
+    if (plan->spec->add_user)
+        accounts_add(&accounts, plan->spec->user);
     struct account account;
     r = accounts_find(&accounts, plan->spec->user, &account, err);
     if (r == 0)

@@ -43,6 +43,7 @@ void command_rewatch(struct command *command)
     output_clear(&command->output);
     json_decref(command->info);
     json_decref(command->notes);
+    json_decref(command->metadata);
     free(command);
 }
 
@@ -171,7 +172,8 @@ static int on_frame(struct command *command, struct frame *frame)
         command->outcome.disk_full |= report.full & FULL_DISK;
         command->outcome.full_shm_bytes =
             report.full & FULL_SHM ? command->keeper->spec.shm_bytes : 0;
-        finish(command);
+        if (!command->awaits_output || command->killed)
+            finish(command);
     } else {
         on_refusal(command, &report);
     }
@@ -184,7 +186,8 @@ static void end_stream(struct command *command)
     loop_watch(&command->keeper->loop, &command->watch, command->stream.fd, 0);
     channel_close(&command->stream);
     if (!command->finished) {
-        command->outcome.signal = SIGKILL;
+        if (command->phase != PHASE_EXITED)
+            command->outcome.signal = SIGKILL;
         finish(command);
     }
 }
@@ -223,6 +226,13 @@ void command_tell(struct command *command, enum guest_frame type, uint32_t first
     put_u32(&payload, second);
     BEST_EFFORT(channel_send_buffer(&command->stream, type, &payload));
     command_rewatch(command);
+}
+
+void command_forgo_output(struct command *command)
+{
+    command->awaits_output = false;
+    if (command->phase == PHASE_EXITED && !command->finished)
+        finish(command);
 }
 
 void command_kill(struct command *command)

@@ -19,6 +19,7 @@ struct command {
     bool main;
     bool detached;
     bool resumable; /* it goes on when its foreground client leaves, and is logged whole */
+    bool awaits_output;
     bool finished;
     struct output output;
     uint64_t logged; /* the offset up to which output is in the log */
@@ -33,7 +34,8 @@ struct command {
     struct timer backstop; /* runs from a kill until init confirms it */
     struct limit_counts counts_at_start;
     struct outcome outcome;
-    json_t *notes; /* from the gateway, or NULL */
+    json_t *metadata; /* the caller's, which is never written down; or NULL */
+    json_t *notes;    /* from the gateway, or NULL */
     TAILQ_ENTRY(command) link;
 };
 
@@ -71,6 +73,8 @@ void command_begin(struct command *command);
 void command_rewatch(struct command *command);
 /* Sends GUEST_SIGNAL or GUEST_RESIZE. */
 void command_tell(struct command *command, enum guest_frame type, uint32_t first, uint32_t second);
+/* From now on it ends when its process has, whoever still holds its output. */
+void command_forgo_output(struct command *command);
 /* Kills it with all its descendants. If init does not confirm that, the sandbox is killed. */
 void command_kill(struct command *command);
 /* Sends SIGTERM, and kills it after grace_ms. */

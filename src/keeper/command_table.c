@@ -109,6 +109,7 @@ static int add_command(struct keeper *keeper, const json_t *args, const struct b
         .main = main,
         .detached = !get_flag(args, "foreground"),
         .resumable = get_flag(args, "resumable"),
+        .awaits_output = get_flag(args, "await_output"),
         .started_ms = clock_now_ms(),
         .timeout_ms = get_integer(args, "timeout_ms", 0),
         .counts_at_start = cgroup_counts(&keeper->isolation.cgroup),
@@ -116,6 +117,7 @@ static int add_command(struct keeper *keeper, const json_t *args, const struct b
     int r = send_to_init(command, args, request);
     if (r < 0)
         return error_set(err, r, "pass the command to the sandbox");
+    command->metadata = json_incref(get_member(args, "metadata"));
     if (main && keeper->main_command)
         command_kill(keeper->main_command);
     if (main)
@@ -206,9 +208,13 @@ json_t *commands_list(const struct keeper *keeper)
 {
     json_t *list = json_array();
     const struct command *command = NULL;
-    TAILQ_FOREACH(command, &keeper->commands, link)
-        if (!command->finished)
-            json_array_append(list, command->info);
+    TAILQ_FOREACH(command, &keeper->commands, link) {
+        json_t *item = command->finished ? NULL : json_copy(command->info);
+        set_integer(item, "output_bytes", (int64_t)command->output.end);
+        if (command->metadata)
+            set_member(item, "metadata", json_incref(command->metadata));
+        add_item(list, item);
+    }
     return list;
 }
 

@@ -52,6 +52,8 @@ void deadlines_set(struct keeper *keeper, const json_t *settings)
         deadlines->ttl_ms = get_integer(settings, "ttl_ms", 0);
         set_ttl_deadline(keeper, deadline_after(deadlines->ttl_ms));
     }
+    if (get_member(settings, "expires_in_ms"))
+        set_ttl_deadline(keeper, deadline_after(get_integer(settings, "expires_in_ms", 0)));
     /* One that has run out, and so paused the sandbox, is extended from now. */
     if (get_member(settings, "extend_ms") && deadlines->ttl_ms)
         set_ttl_deadline(keeper, GREATER(deadlines->ttl.deadline, clock_now_ms()) +

@@ -25,7 +25,7 @@ static json_t *merge_env(const struct keeper *keeper, const json_t *args)
     for (size_t i = 0; i < ARRAY_SIZE(layers); i++)
         if (get_member(layers[i], "env") && json_object_update(env, get_member(layers[i], "env")))
             return NULL;
-    if (get_member(keeper->spec.json, "scripts")) {
+    if (get_member(keeper->spec.json, "scripts") || keeper->spec.sudo) {
         auto_buffer struct buffer path = { 0 };
         buffer_add_text(&path, GUEST_FOLDER "/bin:");
         if (bytes_from_json(get_member(env, "PATH"), &path) < 0 ||

@@ -64,6 +64,13 @@ struct space {
     bool measured;
 };
 
+struct samples {
+    struct timer timer;
+    struct buffer kept; /* oldest first */
+    struct cgroup_usage last;
+    int64_t last_ms;
+};
+
 struct keeper {
     struct loop loop;
     json_t *launch; /* the arguments that it was started with */
@@ -96,6 +103,7 @@ struct keeper {
     int64_t drain_grace_ms;
     struct deadlines deadlines;
     struct space space;
+    struct samples samples;
     struct network network;
     struct timer grace;
     struct timer trim;
@@ -176,7 +184,7 @@ void status_publish(struct keeper *keeper);
 
 /* deadlines.c */
 
-/* Applies those of ttl_ms, extend_ms, idle_ms and on_expiry that settings has. */
+/* Applies those of ttl_ms, expires_in_ms, extend_ms, idle_ms and on_expiry that settings has. */
 void deadlines_set(struct keeper *keeper, const json_t *settings);
 /* Starts the idle time afresh, if the sandbox is running and has no active client. */
 void deadlines_touch(struct keeper *keeper);
@@ -202,6 +210,12 @@ MUST_CHECK int metrics_in_child(int fd, int other_fd,
                                 void (*body)(const struct keeper *keeper,
                                              struct cgroup_usage usage),
                                 const struct keeper *keeper);
+
+/* samples.c */
+
+void samples_begin(struct keeper *keeper);
+/* Those that are kept, and one of now. */
+json_t *samples_list(struct keeper *keeper);
 
 /* loans.c */
 

@@ -283,6 +283,7 @@ int lifecycle_begin(struct keeper *keeper, struct cloche_error *err)
     set_member(keeper->status, "started_at", time_to_json(clock_wall_ms()));
     set_member(keeper->status, "detached", json_false());
     set_state(keeper, STATE_RUNNING);
+    samples_begin(keeper);
     keeper->grace.fire = on_grace_over;
     keeper->init_watch.ready = on_init_exit;
     keeper->creator_watch.ready = on_creator_exit;

@@ -72,6 +72,8 @@ HANDLER(signal_command)
     else
         command_tell(command, GUEST_SIGNAL, (uint32_t)get_integer(args, "signal", 0),
                      get_flag(args, "process_only") ? TARGET_PROCESS : TARGET_GROUP);
+    if (!command->killed)
+        command_forgo_output(command);
     return reply(client, NULL);
 }
 
@@ -152,6 +154,13 @@ HANDLER(metrics)
 {
     (void)args;
     return metrics_send(client, err);
+}
+
+HANDLER(list_samples)
+{
+    (void)args;
+    auto_json json_t *list = samples_list(client->keeper);
+    return list ? reply(client, list) : error_oom(err);
 }
 
 HANDLER(ping)
@@ -277,6 +286,7 @@ static const struct request {
     { "check", check_machine, AWAKE, NOT_ACTIVITY, .hands_over = true },
     { "touch", ping, LIVE, ACTIVITY },
     { "metrics", metrics, LIVE, NOT_ACTIVITY },
+    { "samples", list_samples, LIVE, NOT_ACTIVITY },
     { "await_log", await_log, LIVE, NOT_ACTIVITY },
     { "wait", await_stop, LIVE, NOT_ACTIVITY },
     { "stop", stop, LIVE, NOT_ACTIVITY },

@@ -79,6 +79,33 @@ int manager_find(const struct call *call, const char *key, bool or_removed, stru
     return r < 0 ? r : record_probe(call, out, err);
 }
 
+int manager_peek(struct manager *manager, const char *id, json_t **out, struct cloche_error *err)
+{
+    const struct call call = { manager, NULL, -1 };
+    auto_record struct record record = { 0 };
+    int r =
+        strlen(id) == SANDBOX_ID_LENGTH ? find_exactly(&call, id, false, &record, err) : -ENOENT;
+    if (r == -ENOENT || (r == 0 && !text_equal(record.id, id)))
+        return store_refuse_key(id, false, err);
+    if (r < 0 || record_probe(&call, &record, err) < 0)
+        return negative(err->code);
+    return (*out = record_to_json(&record)) ? 0 : error_oom(err);
+}
+
+bool principal_admit_stranger(struct principal *principal, const json_t *sandbox, uint16_t port)
+{
+    const char *owner = get_text(sandbox, "owner");
+    struct principal stranger = { principal->service, principal->origin, .expires_ms = LASTING_MS,
+                                  .port = port };
+    if (!principal->service->grants.public_ports ||
+        !get_flag(get_member(get_member(sandbox, "spec"), "ingress"), "public") ||
+        text_format(stranger.owner, sizeof(stranger.owner), "%s", owner ? owner : "") < 0 ||
+        text_format(stranger.sandbox, sizeof(stranger.sandbox), "%s", get_text(sandbox, "id")) < 0)
+        return false;
+    *principal = stranger;
+    return true;
+}
+
 int records_walk(struct manager *manager, struct query query,
                  int (*visit)(const struct record *record, void *context), void *context,
                  struct cloche_error *err)

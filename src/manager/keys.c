@@ -115,11 +115,11 @@ static json_t *sign(const struct manager *manager, const struct principal *holde
                : NULL;
 }
 
-/* It can neither outlive its minter nor reach further. */
+/* It can neither outlive its minter nor reach further. A ttl_ms of 0 is for one that lasts. */
 static struct principal narrow(const struct call *call, const struct record *record, int64_t ttl_ms)
 {
     struct principal holder = *call->principal;
-    int64_t expires_ms = clock_wall_ms() + ttl_ms;
+    int64_t expires_ms = ttl_ms ? clock_wall_ms() + ttl_ms : LASTING_MS;
     holder.expires_ms = holder.expires_ms ? LESSER(holder.expires_ms, expires_ms) : expires_ms;
     if (record->fields)
         memcpy(holder.sandbox, record->id, sizeof(holder.sandbox));
@@ -128,16 +128,56 @@ static struct principal narrow(const struct call *call, const struct record *rec
 
 MANAGER_TASK(task_token_create)
 {
-    if (call->principal->expires_ms)
+    bool lasting = get_flag(args, "lasting");
+    if (call->principal->expires_ms && !lasting)
         return error_typed(err, -EACCES, "forbidden", "a token cannot mint another; use a key");
+    if ((lasting || get_flag(args, "only_ports")) && !get_member(args, "sandbox"))
+        return error_invalid(err, "sandbox", "sandbox: is required with lasting or only_ports");
+    if (lasting && get_member(args, "ttl_ms"))
+        return error_invalid(err, "ttl_ms", "ttl_ms: give that or lasting, not both");
     if (get_member(args, "sandbox") &&
         manager_find(call, get_text(args, "sandbox"), false, record, err) < 0)
         return negative(err->code);
-    struct principal holder = narrow(call, record, get_integer(args, "ttl_ms", DEFAULT_TOKEN_MS));
+    struct principal holder =
+        narrow(call, record, lasting ? 0 : get_integer(args, "ttl_ms", DEFAULT_TOKEN_MS));
+    holder.port = get_flag(args, "only_ports") ? EVERY_PORT : 0;
     *out =
         json_pack("{s:o,s:o,s:s?}", "token", sign(call->manager, &holder), "expires_at",
                   time_to_json(holder.expires_ms), "sandbox", record->fields ? record->id : NULL);
     return *out ? 0 : error_oom(err);
+}
+
+struct minting {
+    const struct manager *manager;
+    const json_t *keys;
+    json_t *tokens;
+};
+
+static int mint_for_each_key(const struct record *record, void *context)
+{
+    const struct minting *self = context;
+    struct principal holder = { .expires_ms = LASTING_MS };
+    memcpy(holder.sandbox, record->id, sizeof(holder.sandbox));
+    for (size_t i = 0; i < json_array_size(self->keys); i++) {
+        const json_t *key = json_array_get(self->keys, i);
+        snprintf(holder.key_id, sizeof(holder.key_id), "%s", get_text(key, "id"));
+        if (realm_equal(get_text(key, "owner"), get_text(record->fields, "owner")) &&
+            add_item(self->tokens, sign(self->manager, &holder)) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int manager_lasting_tokens(struct manager *manager, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *keys = NULL;
+    auto_json json_t *tokens = json_array();
+    if (notes_read(manager, "key", &keys, err) < 0 ||
+        records_each(manager, mint_for_each_key, &(struct minting){ manager, keys, tokens }, err) <
+            0)
+        return negative(err->code);
+    *out = take_ptr(&tokens);
+    return 0;
 }
 
 int url_sign(const struct call *call, const struct record *record, const json_t *args, json_t **out,
@@ -233,7 +273,8 @@ int manager_reauthenticate(struct manager *manager, const struct principal *prin
                            struct cloche_error *err)
 {
     auto_json json_t *key = NULL;
-    return read_key(manager, principal, &key, err);
+    /* A stranger has one request to one port, which ends with the sandbox. */
+    return !*principal->key_id && principal->port ? 0 : read_key(manager, principal, &key, err);
 }
 
 bool text_has_credential(const char *text)

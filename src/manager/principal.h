@@ -12,9 +12,10 @@ struct grants {
     bool shell;
     bool shared_images;        /* owners may start from the operator's */
     bool registry_credentials; /* and pull with the operator's */
-    enum net_mode network;     /* the widest */
-    const json_t *folders;     /* of {path, read_only}, without symlinks */
-    const json_t *registries;  /* of names, or "*" */
+    bool public_ports;
+    enum net_mode network;    /* the widest */
+    const json_t *folders;    /* of {path, read_only}, without symlinks */
+    const json_t *registries; /* of names, or "*" */
 };
 
 struct service {
@@ -23,17 +24,19 @@ struct service {
     _Atomic bool stopping; /* so a call that is cancelled may well have a caller still */
 };
 
-enum { KEY_ID_LENGTH = 12 };
+enum { KEY_ID_LENGTH = 12, EVERY_PORT = 1 };
+/* The end of the year 9999. */
+#define LASTING_MS INT64_C(253402300799000)
 
 struct principal {
     const struct service *service;
     const char *origin;              /* SCHEME://HOST, as the caller reaches the server */
     char owner[MAX_OWNER_BYTES + 1]; /* "" for the operator */
-    char key_id[KEY_ID_LENGTH + 1];
+    char key_id[KEY_ID_LENGTH + 1];  /* "" for a stranger at a public port */
     /* Of a token. */
     int64_t expires_ms;
     char sandbox[SANDBOX_ID_LENGTH + 1]; /* the only one that it reaches, or "" */
-    uint16_t port;                       /* the only thing of that which it reaches, or 0 */
+    uint16_t port; /* the only thing of that which it reaches, EVERY_PORT, or 0 */
 };
 
 static inline const char *principal_realm(const struct principal *principal)

@@ -36,10 +36,22 @@ MUST_CHECK int manager_authenticate(struct manager *manager, const char *credent
 /* Fails once the key has been revoked, or the token has expired. */
 MUST_CHECK int manager_reauthenticate(struct manager *manager, const struct principal *principal,
                                       struct cloche_error *err);
+/* Every lasting token that a key could mint for the whole of a sandbox. */
+MUST_CHECK int manager_lasting_tokens(struct manager *manager, json_t **out,
+                                      struct cloche_error *err);
 /* Makes the operator's key, if this home has never had any. Else *out stays NULL. */
 MUST_CHECK int manager_first_key(struct manager *manager, json_t **out, struct cloche_error *err);
 /* Whether text has something in it that is shaped like a key or a token. */
 bool text_has_credential(const char *text);
+
+/* access.c */
+
+/* The sandbox that has exactly this id, whoever's it is. For a door that has no caller yet. */
+MUST_CHECK int manager_peek(struct manager *manager, const char *id, json_t **out,
+                            struct cloche_error *err);
+/* Makes principal a stranger at that port of a sandbox that was peeked at, if its ports are public.
+ */
+bool principal_admit_stranger(struct principal *principal, const json_t *sandbox, uint16_t port);
 
 /* notes.c */
 

@@ -16,6 +16,12 @@ static json_t *merge_labels(const struct record *record, json_t *changes)
     return labels;
 }
 
+/* Only a live sandbox has one. */
+static bool moves_deadline(const json_t *changes)
+{
+    return get_member(changes, "extend_ms") || get_integer(changes, "expires_in_ms", 0);
+}
+
 static int store_changes(const struct call *call, struct record *record, const json_t *changes,
                          struct cloche_error *err)
 {
@@ -25,7 +31,7 @@ static int store_changes(const struct call *call, struct record *record, const j
         return error_say(err, -ESTALE, "the sandbox is at version %lld, not %lld; read it again",
                          (long long)record->version, (long long)expected);
     bool ending = record->state >= STATE_STOPPING;
-    if (record->state >= STATE_REMOVING || (ending && get_member(changes, "extend_ms")))
+    if (record->state >= STATE_REMOVING || (ending && moves_deadline(changes)))
         return record_refuse(record, err);
     auto_json json_t *settings = schema_select(setting_fields, changes);
     auto_json json_t *fields =
@@ -61,7 +67,7 @@ static int tell_sandbox(const struct call *call, struct record *record, const js
     if (r == 0)
         r = provider->call(&target, "update", changes, &status, err);
     /* It has just ended, and its next start reads the record. */
-    if (r == -ESRCH && !get_member(changes, "extend_ms"))
+    if (r == -ESRCH && !moves_deadline(changes))
         r = 0;
     return r < 0 ? r : record_reconcile(call->manager, record, status, err);
 }

@@ -33,6 +33,7 @@ static int admit(const struct provider *provider, const char *verb, const json_t
         enum feature feature;
     } needs[] = { { "port", FEATURE_PORTS },
                   { "file.watch", FEATURE_WATCH },
+                  { "samples", FEATURE_SAMPLES },
                   { "mock.", FEATURE_MOCK } };
     int r = verb ? 0 : provider_require(provider, FEATURE_SNAPSHOTS, NULL, err);
     for (size_t i = 0; verb && i < ARRAY_SIZE(needs); i++)

@@ -5,37 +5,40 @@
 #include "model/policy.h"
 
 /* Its name, and what to call it in a sentence. */
-#define EACH_FEATURE(X)                                                     \
-    X(IMAGES, "images", "an image")                                         \
-    X(CPUS, "cpu_limit", "a limit on CPU time")                             \
-    X(MEMORY, "memory_limit", "a limit on memory")                          \
-    X(PIDS, "process_limit", "a limit on processes")                        \
-    X(SHM, "shm_limit", "a size for /dev/shm")                              \
-    X(DISK, "disk_limit", "a limit on the disk")                            \
-    X(ULIMITS, "ulimits", "resource limits")                                \
-    X(MOUNTS, "mounts", "mounts")                                           \
-    X(WORKSPACE, "workspace", "a copy-on-write workspace")                  \
-    X(SECURITY, "security", "a security profile")                           \
-    X(NESTED_USERNS, "nested_userns", "nested user namespaces")             \
-    X(USERS, "users", "a choice of user")                                   \
-    X(HOSTNAME, "hostname", "a choice of host name")                        \
-    X(SCRIPTS, "scripts", "named scripts")                                  \
-    X(DEADLINES, "deadlines", "deadlines")                                  \
-    X(NETWORK_NONE, "network_none", "the network mode none")                \
-    X(NETWORK_PUBLIC, "network_public", "the network mode public")          \
-    X(NETWORK_NON_LOCAL, "network_non_local", "the network mode non-local") \
-    X(NETWORK_ALL, "network_all", "the network mode all")                   \
-    X(NETWORK_RULES, "network_rules", "network rules")                      \
-    X(PROXY, "proxy", "an upstream proxy")                                  \
-    X(PORTS, "ports", "published ports")                                    \
-    X(SECRETS, "secrets", "secrets that stay outside")                      \
-    X(TERMINALS, "terminals", "a terminal")                                 \
-    X(WATCH, "watch", "a watch on files")                                   \
-    X(STOPPED_FILES, "stopped_files", "the files of a stopped sandbox")     \
-    X(PAUSE, "pause", "a pause")                                            \
-    X(SNAPSHOTS, "snapshots", "snapshots, forks or a list of changes")      \
-    X(SAVED_MEMORY, "saved_memory", "saved memory")                         \
-    X(VIA, "via", "a machine that a command leads to")                      \
+#define EACH_FEATURE(X)                                                                   \
+    X(IMAGES, "images", "an image")                                                       \
+    X(CPUS, "cpu_limit", "a limit on CPU time")                                           \
+    X(MEMORY, "memory_limit", "a limit on memory")                                        \
+    X(PIDS, "process_limit", "a limit on processes")                                      \
+    X(SHM, "shm_limit", "a size for /dev/shm")                                            \
+    X(DISK, "disk_limit", "a limit on the disk")                                          \
+    X(ULIMITS, "ulimits", "resource limits")                                              \
+    X(MOUNTS, "mounts", "mounts")                                                         \
+    X(WORKSPACE, "workspace", "a copy-on-write workspace")                                \
+    X(SECURITY, "security", "a security profile")                                         \
+    X(NESTED_USERNS, "nested_userns", "nested user namespaces")                           \
+    X(USERS, "users", "a choice of user")                                                 \
+    X(HOSTNAME, "hostname", "a choice of host name")                                      \
+    X(SCRIPTS, "scripts", "named scripts")                                                \
+    X(DEADLINES, "deadlines", "deadlines")                                                \
+    X(NETWORK_NONE, "network_none", "the network mode none")                              \
+    X(NETWORK_PUBLIC, "network_public", "the network mode public")                        \
+    X(NETWORK_NON_LOCAL, "network_non_local", "the network mode non-local")               \
+    X(NETWORK_ALL, "network_all", "the network mode all")                                 \
+    X(NETWORK_RULES, "network_rules", "network rules")                                    \
+    X(PROXY, "proxy", "an upstream proxy")                                                \
+    X(PORTS, "ports", "published ports")                                                  \
+    X(SECRETS, "secrets", "secrets that stay outside")                                    \
+    X(TERMINALS, "terminals", "a terminal")                                               \
+    X(WATCH, "watch", "a watch on files")                                                 \
+    X(STOPPED_FILES, "stopped_files", "the files of a stopped sandbox")                   \
+    X(PAUSE, "pause", "a pause")                                                          \
+    X(SNAPSHOTS, "snapshots", "snapshots, forks or a list of changes")                    \
+    X(ACCOUNTS, "accounts", "a new account, or sudo")                                     \
+    X(FILE_DETAILS, "file_details", "extended attributes, or a write or a move in place") \
+    X(SAMPLES, "samples", "a history of metrics")                                         \
+    X(SAVED_MEMORY, "saved_memory", "saved memory")                                       \
+    X(VIA, "via", "a machine that a command leads to")                                    \
     X(MOCK, "mock", "scripted answers")
 
 #define NAME(feature, name, phrase) [FEATURE_##feature] = (name),
@@ -50,20 +53,41 @@ const char *feature_phrase(enum feature feature)
 }
 
 static const struct lack needs[] = {
-    { FEATURE_IMAGES, "image" },      { FEATURE_IMAGES, "pull" },
-    { FEATURE_CPUS, "cpus" },         { FEATURE_MEMORY, "memory_bytes" },
-    { FEATURE_PIDS, "pids" },         { FEATURE_SHM, "shm_bytes" },
-    { FEATURE_DISK, "disk_bytes" },   { FEATURE_ULIMITS, "ulimits" },
-    { FEATURE_MOUNTS, "mounts" },     { FEATURE_WORKSPACE, "workspace" },
-    { FEATURE_SECURITY, "security" }, { FEATURE_NESTED_USERNS, "nested_userns" },
-    { FEATURE_USERS, "user" },        { FEATURE_HOSTNAME, "hostname" },
-    { FEATURE_SCRIPTS, "scripts" },   { FEATURE_DEADLINES, "ttl_ms" },
-    { FEATURE_DEADLINES, "idle_ms" }, { FEATURE_PORTS, "ports" },
-    { FEATURE_SECRETS, "secrets" },   { FEATURE_TERMINALS, "tty" },
-    { FEATURE_VIA, "via" },           { FEATURE_VIA, "via_start" },
-    { FEATURE_VIA, "via_stop" },      { FEATURE_VIA, "via_status" },
-    { FEATURE_VIA, "via_root" },      { FEATURE_VIA, "project" },
+    { FEATURE_IMAGES, "image" },
+    { FEATURE_IMAGES, "pull" },
+    { FEATURE_CPUS, "cpus" },
+    { FEATURE_MEMORY, "memory_bytes" },
+    { FEATURE_PIDS, "pids" },
+    { FEATURE_SHM, "shm_bytes" },
+    { FEATURE_DISK, "disk_bytes" },
+    { FEATURE_ULIMITS, "ulimits" },
+    { FEATURE_MOUNTS, "mounts" },
+    { FEATURE_WORKSPACE, "workspace" },
+    { FEATURE_SECURITY, "security" },
+    { FEATURE_NESTED_USERNS, "nested_userns" },
+    { FEATURE_USERS, "user" },
+    { FEATURE_HOSTNAME, "hostname" },
+    { FEATURE_SCRIPTS, "scripts" },
+    { FEATURE_DEADLINES, "ttl_ms" },
+    { FEATURE_DEADLINES, "idle_ms" },
+    { FEATURE_PORTS, "ports" },
+    { FEATURE_SECRETS, "secrets" },
+    { FEATURE_TERMINALS, "tty" },
+    { FEATURE_VIA, "via" },
+    { FEATURE_VIA, "via_start" },
+    { FEATURE_VIA, "via_stop" },
+    { FEATURE_VIA, "via_status" },
+    { FEATURE_VIA, "via_root" },
+    { FEATURE_VIA, "project" },
     { FEATURE_MOCK, "mock" },
+    { FEATURE_ACCOUNTS, "add_user" },
+    { FEATURE_ACCOUNTS, "sudo" },
+    { FEATURE_FILE_DETAILS, "details" },
+    { FEATURE_FILE_DETAILS, "xattrs" },
+    { FEATURE_FILE_DETAILS, "in_place" },
+    { FEATURE_FILE_DETAILS, "exact" },
+    { FEATURE_SAMPLES, "sample_ms" },
+    { FEATURE_DEADLINES, "expires_in_ms" },
 };
 
 static bool asks_for_something(const json_t *value)

@@ -103,6 +103,23 @@ const struct field port_fields[] = {
     { 0 },
 };
 
+static int check_mask(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)key;
+    const char *host = json_string_value(value);
+    return host[strspn(host, LETTERS DIGITS "-.:[]{}")]
+               ? error_say(err, -EINVAL, "give a host such as localhost:" PORT_SLOT)
+               : 0;
+}
+
+const struct field ingress_fields[] = {
+    { "public", "Whoever knows its id reaches its ports by their host names, with no key.",
+      .type = FIELD_FLAG },
+    { "host", "The Host that its programs are sent, with " PORT_SLOT " for the port.", FIELD_TEXT,
+      .min = 1, .max = 255, .check = check_mask },
+    { 0 },
+};
+
 static int check_host(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)key;

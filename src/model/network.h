@@ -10,6 +10,9 @@ enum { MAX_RULES = 4096, MAX_PORTS = 64, MAX_SECRETS = 64, MAX_SECRET_BYTES = 16
 #define SECRET_SLOT "{value}"
 #define PLACEHOLDER_PREFIX "cloche_secret_"
 
+#define PORT_SLOT "{port}"
+
+extern const struct field ingress_fields[];
 extern const struct field network_fields[], port_fields[], secret_fields[];
 
 int check_destination(const char *key, const json_t *value, struct cloche_error *err);

@@ -64,6 +64,8 @@ const struct field serve_fields[] = {
     COUNT("max_connections", "For each address.", 1),
     TIME("client_timeout_ms", "With one that sends or takes nothing.", 300),
     TIME("grace_ms", "For the calls in hand, at a stop.", 0),
+    { "private_ports", "No port is reached without a credential, whatever a spec says.",
+      .type = FIELD_FLAG },
     { "quiet", "Log only errors.", .type = FIELD_FLAG },
     { "json", "Announce itself in JSON.", .type = FIELD_FLAG },
     { 0 },

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "base/accounts.h"
 #include "base/rlimits.h"
 #include "base/text.h"
 #include "model/mock.h"
@@ -187,6 +188,10 @@ const struct field spec_fields[] = {
     { "shm_bytes", "The size of /dev/shm. Default: half the memory.", FIELD_SIZE, .min = 4 * KIB,
       .max = 65536 * GIB },
     { .fields = process_fields },
+    { "add_user", "If the image lacks the user, give it an account and a home.",
+      .type = FIELD_FLAG },
+    { "sudo", "Let the user become root by sudo, which the image need not have.",
+      .type = FIELD_FLAG },
     { "workdir", "Where commands start; it is made if need be.", FIELD_NAME, .max = MAX_PATH_BYTES,
       .check = check_absolute },
     { "hostname", "Default: the start of the id.", FIELD_TEXT, .min = 1, .max = 64,
@@ -200,6 +205,8 @@ const struct field spec_fields[] = {
     { "network", "The network policy.", FIELD_OBJECT, .fields = network_fields },
     { "ports", "Ports to publish on the host.", FIELD_OBJECT, SHAPE_LIST, .max_items = MAX_PORTS,
       .fields = port_fields },
+    { "ingress", "How a server passes requests on to its ports.", FIELD_OBJECT,
+      .fields = ingress_fields },
     { "secrets", "By the variable that holds each one's placeholder.", FIELD_OBJECT, SHAPE_MAP,
       .max_items = MAX_SECRETS, .fields = secret_fields, .check = check_secret },
     { "security", "The security profile.", FIELD_TEXT,
@@ -214,6 +221,8 @@ const struct field spec_fields[] = {
     { "scripts", "Programs to put on PATH, by name.", FIELD_BYTES, SHAPE_MAP, .max = 128 * KIB,
       .max_items = 32, .check = check_script_name },
     { .fields = setting_fields },
+    { "sample_ms", "Measure it this often, and keep the last 720 samples.", FIELD_DURATION,
+      .min = 100, .max = 86400000 },
     { "ephemeral", "Remove the sandbox when it ends.", .type = FIELD_FLAG },
     { 0 },
 };
@@ -233,6 +242,9 @@ const struct field command_fields[] = {
     { "timeout_ms", "Kill the command and its descendants after this long. 0 is no limit.",
       FIELD_DURATION, .max = MAX_DURATION_MS },
     { "open_stdin", "Keep stdin open until it is closed by a call.", .type = FIELD_FLAG },
+    { "await_output",
+      "End only once all that it has started has closed its output too, or it is signalled.",
+      .type = FIELD_FLAG },
     { "tty", "Give the command a terminal.", .type = FIELD_FLAG },
     { "rows", "The terminal's height. Default: 24.", FIELD_INTEGER, .min = 1, .max = UINT16_MAX },
     { "columns", "The terminal's width. Default: 80.", FIELD_INTEGER, .min = 1, .max = UINT16_MAX },
@@ -273,6 +285,8 @@ int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
         .shm_bytes = (uint64_t)get_integer(json, "shm_bytes", (int64_t)default_shm),
         .restricted = text_equal(get_text(json, "security"), "restricted"),
         .nested_userns = get_flag(json, "nested_userns"),
+        .add_user = get_flag(json, "add_user"),
+        .sudo = get_flag(json, "sudo"),
         .ephemeral = get_flag(json, "ephemeral"),
     };
     out->workdir = pool_text(&out->pool, get_member(json, "workdir"));
@@ -308,6 +322,12 @@ int spec_check(const json_t *json, struct cloche_error *err)
     if (!spec.workspace && json_array_size(get_member(json, "exclude")))
         return error_invalid(err, "exclude",
                              "exclude: it hides files of a workspace; give --workspace DIR");
+    if (spec.sudo && spec.restricted)
+        return error_invalid(err, "sudo", "sudo: the restricted profile lets nobody gain rights");
+    if (spec.add_user && !account_name_is_valid(spec.user))
+        return error_invalid(
+            err, "add_user",
+            "add_user: give the user as a name of up to 32 letters, digits and any of _ - .");
     if (spec.nested_userns && spec.has_writable_bind)
         return error_invalid(err, "nested_userns",
                              "nested user namespaces would let the sandbox leave privileged files "

@@ -34,6 +34,7 @@ int check_name(const char *key, const json_t *value, struct cloche_error *err);
 /* For the owner of a key. */
 int check_owner(const char *key, const json_t *value, struct cloche_error *err);
 int check_label(const char *key, const json_t *value, struct cloche_error *err);
+enum { MAX_COMMAND_METADATA_BYTES = 256 << 10 };
 enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024, MAX_METADATA_BYTES = 64 << 10 };
 /* The rules that span the fields of a command. */
 MUST_CHECK int command_check(const json_t *command, struct cloche_error *err);
@@ -58,6 +59,8 @@ struct spec {
     uint64_t shm_bytes; /* with its default applied */
     bool restricted;
     bool nested_userns;
+    bool add_user;
+    bool sudo;
     bool ephemeral;
     bool shows_host_files; /* by a bind or a workspace */
     bool has_writable_bind;

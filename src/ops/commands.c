@@ -1,6 +1,7 @@
 /* The operations on a sandbox's commands. */
 #include <signal.h>
 
+#include "base/text.h"
 #include "ops/handlers.h"
 
 const struct field exec_fields[] = {
@@ -8,6 +9,14 @@ const struct field exec_fields[] = {
     { .fields = command_fields },
     { "main", "Make it the main process, in place of any other, now and at each start.",
       .type = FIELD_FLAG },
+    { "metadata", "Any JSON. Lists show it while the command runs, and it is not stored.",
+      FIELD_ANY, .max = MAX_COMMAND_METADATA_BYTES },
+    { 0 },
+};
+
+const struct field command_list_fields[] = {
+    { .fields = sandbox_fields },
+    { "running", "Leave out those that have finished.", .type = FIELD_FLAG },
     { 0 },
 };
 
@@ -75,8 +84,10 @@ static int prepare(const struct request *request, bool foreground, json_t **out,
         auto_json json_t *grace = json_pack("{s:i}", "grace_ms", DEFAULT_GRACE_MS);
         r = manager_call(request->call, request->record, NEED_AWAKE, "end_main", grace, NULL, err);
     }
-    if (r == 0 && (set_member(command, "main", json_boolean(main)) < 0 ||
-                   command_mark(request->call, command, foreground) < 0))
+    if (r == 0 &&
+        (set_member(command, "main", json_boolean(main)) < 0 ||
+         copy_members(command, request->args, (const char *const[]){ "metadata", NULL }) < 0 ||
+         command_mark(request->call, command, foreground) < 0))
         return error_oom(err);
     if (r == 0)
         *out = take_ptr(&command);
@@ -148,8 +159,11 @@ STREAM_HANDLER(op_command_wait)
 CALL_HANDLER(op_command_list)
 {
     auto_json json_t *items = NULL;
-    int r =
-        manager_call(request->call, request->record, NEED_NOTHING, "commands", NULL, &items, err);
+    int r = manager_call(request->call, request->record, NEED_NOTHING, "commands", request->args,
+                         &items, err);
+    for (size_t i = json_array_size(items); get_flag(request->args, "running") && i-- > 0;)
+        if (!text_equal(get_text(json_array_get(items, i), "state"), "running"))
+            json_array_remove(items, i);
     return r == 0 && !(*out = json_pack("{s:O}", "items", items)) ? error_oom(err) : r;
 }
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "manager/serving.h"
+#include "model/network.h"
 #include "ops/handlers.h"
 
 #define MAX_GATHERED_BYTES (64 * MIB)
@@ -171,8 +172,17 @@ int ops_dial(const struct call *call, const char *sandbox, uint16_t port, struct
              struct cloche_error *err)
 {
     auto_record struct record record = { 0 };
-    if (call->principal && call->principal->port && call->principal->port != port)
+    if (call->principal && call->principal->port > EVERY_PORT && call->principal->port != port)
         return forbid("with the token of another's URL", "that port", err);
     int r = manager_find(call, sandbox, false, &record, err);
-    return r < 0 ? r : manager_dial(call, &record, port, out, err);
+    if (r < 0 || manager_dial(call, &record, port, out, err) < 0)
+        return negative(err->code);
+    const char *mask = get_text(get_member(get_member(record.fields, "spec"), "ingress"), "host");
+    const char *slot = mask ? strstr(mask, PORT_SLOT) : NULL;
+    if (slot)
+        snprintf(out->host, sizeof(out->host), "%.*s%u%s", (int)(slot - mask), mask, port,
+                 slot + strlen(PORT_SLOT));
+    else
+        snprintf(out->host, sizeof(out->host), "%s", mask ? mask : "");
+    return 0;
 }

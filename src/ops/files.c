@@ -1,8 +1,10 @@
 /* The operations on a sandbox's files. */
+#include <linux/limits.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "ops/handlers.h"
+#include "wire/files.h"
 
 enum { MAX_BATCH = 10000, MAX_DEPTH = 256 };
 
@@ -42,6 +44,10 @@ const struct field path_fields[] = {
     {                                                                                     \
         "depth", "How many levels to go down.", FIELD_INTEGER, .min = 1, .max = MAX_DEPTH \
     }
+#define DETAILS_FIELD                                                                         \
+    {                                                                                         \
+        "details", "Also extended attributes, and where a symlink leads.", .type = FIELD_FLAG \
+    }
 #define PATH_AND(...)                           \
     {                                           \
         { .fields = path_fields }, __VA_ARGS__, \
@@ -50,15 +56,31 @@ const struct field path_fields[] = {
         }                                       \
     }
 
+static int check_xattr(const char *name, const json_t *value, struct cloche_error *err)
+{
+    const char *own = text_after(name, FILE_XATTR_PREFIX);
+    if (!own || !*own || strlen(name) > XATTR_NAME_MAX ||
+        strlen(json_string_value(value)) != json_string_length(value))
+        return error_say(err, -EINVAL,
+                         "a name starts with '" FILE_XATTR_PREFIX
+                         "' and has up to %d bytes, and a value has no NUL",
+                         XATTR_NAME_MAX);
+    return 0;
+}
+
 const struct field read_fields[] =
     PATH_AND({ "offset", "Where to start.", FIELD_INTEGER, .max = INT64_MAX },
              { "length", "At most this many bytes.", FIELD_INTEGER, .max = INT64_MAX });
 const struct field write_fields[] =
     PATH_AND({ "content", "The bytes, unless they are streamed.", FIELD_BYTES, .max = 64 * MIB },
-             MODE_FIELD(), OWNER_FIELD(), PARENTS_FIELD);
+             MODE_FIELD(), OWNER_FIELD(), PARENTS_FIELD,
+             { "in_place", "Write into the file itself, so that its links and its readers follow.",
+               .type = FIELD_FLAG },
+             { "xattrs", "Extended attributes, in place of all under user.", FIELD_TEXT, SHAPE_MAP,
+               .max = 4096, .max_items = 256, .check = check_xattr });
 const struct field stat_fields[] =
-    PATH_AND({ "follow", "Describe what a symlink leads to.", .type = FIELD_FLAG });
-const struct field file_list_fields[] = PATH_AND(RECURSIVE_FIELD, DEPTH_FIELD);
+    PATH_AND({ "follow", "Describe what a symlink leads to.", .type = FIELD_FLAG }, DETAILS_FIELD);
+const struct field file_list_fields[] = PATH_AND(RECURSIVE_FIELD, DEPTH_FIELD, DETAILS_FIELD);
 const struct field find_fields[] = PATH_AND(
     { "pattern", "A glob for names; with a slash, for paths, where ** is any number of folders.",
       FIELD_NAME, .required = true, .min = 1, .max = MAX_PATH_BYTES },
@@ -70,6 +92,12 @@ const struct field transfer_fields[] =
     PATH_AND({ "to", "The new path, or a folder to put it in.", FIELD_NAME, .required = true,
                .min = 1, .max = MAX_PATH_BYTES },
              PARENTS_FIELD);
+const struct field move_fields[] = {
+    { .fields = transfer_fields },
+    { "exact", "to is the new path, even if it is a folder.", .type = FIELD_FLAG },
+    { "owner", "Of the folders that parents makes.", FIELD_TEXT, .min = 1, .max = 127 },
+    { 0 },
+};
 const struct field chmod_fields[] = PATH_AND(MODE_FIELD(.required = true), RECURSIVE_FIELD);
 const struct field chown_fields[] = PATH_AND(OWNER_FIELD(.required = true), RECURSIVE_FIELD);
 const struct field file_replace_fields[] =

@@ -62,8 +62,8 @@ CALL_HANDLER(op_change);
 CALL_HANDLER(op_ping);
 
 /* commands.c */
-extern const struct field exec_fields[], attach_fields[], command_wait_fields[],
-    command_id_fields[], signal_fields[], resize_fields[], input_fields[];
+extern const struct field exec_fields[], command_list_fields[], attach_fields[],
+    command_wait_fields[], command_id_fields[], signal_fields[], resize_fields[], input_fields[];
 /* Adds what the call says of a command that it starts. */
 MUST_CHECK int command_mark(const struct call *call, json_t *command, bool foreground);
 STREAM_HANDLER(op_exec);
@@ -78,7 +78,8 @@ CALL_HANDLER(op_write_stdin);
 CALL_HANDLER(op_close_stdin);
 
 /* observe.c */
-extern const struct field log_fields[], metrics_fields[], event_fields[];
+extern const struct field log_fields[], metrics_fields[], sample_fields[], event_fields[];
+CALL_HANDLER(op_samples);
 STREAM_HANDLER(op_logs);
 CALL_HANDLER(op_metrics);
 STREAM_HANDLER(op_follow_metrics);
@@ -88,8 +89,8 @@ STREAM_HANDLER(op_follow_events);
 /* files.c */
 extern const struct field path_fields[], read_fields[], write_fields[], stat_fields[],
     file_list_fields[], find_fields[], mkdir_fields[], file_remove_fields[], transfer_fields[],
-    chmod_fields[], chown_fields[], file_replace_fields[], watch_fields[], write_tree_fields[],
-    batch_fields[];
+    move_fields[], chmod_fields[], chown_fields[], file_replace_fields[], watch_fields[],
+    write_tree_fields[], batch_fields[];
 STREAM_HANDLER(op_file);
 CALL_HANDLER(op_file_write);
 CALL_HANDLER(op_file_exists);
@@ -123,3 +124,8 @@ CALL_HANDLER(op_mock);
 extern const struct field doctor_fields[];
 CALL_HANDLER(op_doctor);
 CALL_HANDLER(op_gc);
+
+/* accounts.c */
+
+extern const struct field account_fields[];
+CALL_HANDLER(op_account);

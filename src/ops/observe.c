@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "manager/serving.h"
+#include "model/units.h"
 #include "ops/handlers.h"
 
 /* The share of CPU time is a difference, so even a single reading takes two samples. */
@@ -130,6 +131,38 @@ CALL_HANDLER(op_metrics)
         return negative(err->code);
     *out = json_incref(event.json);
     return 0;
+}
+
+const struct field sample_fields[] = {
+    { .fields = sandbox_fields },
+    { "since", "An RFC 3339 time.", FIELD_TEXT, .max = 64 },
+    { "until", "An RFC 3339 time.", FIELD_TEXT, .max = 64 },
+    { 0 },
+};
+
+static int read_time(const json_t *object, const char *key, int64_t *ms, struct cloche_error *err)
+{
+    const char *text = get_text(object, key);
+    return text && time_parse(text, ms) < 0
+               ? error_invalid(err, key, "%s: '%s' is not an RFC 3339 time", key, text)
+               : 0;
+}
+
+CALL_HANDLER(op_samples)
+{
+    int64_t since = 0;
+    int64_t until = INT64_MAX;
+    auto_json json_t *items = NULL;
+    if (read_time(request->args, "since", &since, err) < 0 ||
+        read_time(request->args, "until", &until, err) < 0 ||
+        manager_call(request->call, request->record, NEED_LIVE, "samples", NULL, &items, err) < 0)
+        return negative(err->code);
+    for (size_t i = json_array_size(items); i-- > 0;) {
+        int64_t ms = 0;
+        if (read_time(json_array_get(items, i), "time", &ms, err) < 0 || ms < since || ms > until)
+            json_array_remove(items, i);
+    }
+    return (*out = json_pack("{s:O}", "items", items)) ? 0 : error_oom(err);
 }
 
 const struct field event_fields[] = {

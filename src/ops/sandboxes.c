@@ -98,6 +98,10 @@ const struct field update_fields[] = {
     { .fields = setting_fields },
     { "extend_ms", "Add this to the deadline, if there is one.", FIELD_DURATION,
       .max = MAX_DURATION_MS },
+    { "expires_in_ms",
+      "Move the deadline to this long from now, and leave ttl_ms for later starts. With 0 it has "
+      "none until it next starts or resumes.",
+      FIELD_DURATION, .max = MAX_DURATION_MS },
     { "labels", "Labels to set, or with null to remove.", FIELD_TEXT, SHAPE_MAP,
       .nullable_items = true, .max = MAX_LABEL_BYTES, .max_items = MAX_LABELS,
       .check = check_label },

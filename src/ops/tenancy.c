@@ -23,6 +23,11 @@ const struct field token_fields[] = {
       .min = 1, .max = MAX_KEY_BYTES },
     { "ttl_ms", "How long it is good for. Default: 15 minutes.", FIELD_DURATION, .min = 1,
       .max = DAY_MS },
+    { "lasting",
+      "For one sandbox: good for as long as that and the key are, and the same each time.",
+      .type = FIELD_FLAG },
+    { "only_ports", "For one sandbox: it reaches its ports, and nothing else.",
+      .type = FIELD_FLAG },
     { 0 },
 };
 

@@ -16,6 +16,22 @@ static int set_name(json_t *json, const char *key, const char *name)
     return set_bytes(json, key, name ? name : "", name ? strlen(name) : 0);
 }
 
+static int add_details(json_t *json, const struct file_entry *entry)
+{
+    json_t *xattrs = member_or_new(json, "xattrs", json_object);
+    const char *name = NULL;
+    const char *value = NULL;
+    /* jansson refuses what is not text. */
+    for (struct span list = entry->xattrs; xattr_next(&list, &name, &value);)
+        set_text(xattrs, name, value);
+    if (!*entry->resolved)
+        return xattrs ? 0 : -ENOMEM;
+    json_t *resolved = member_or_new(json, "resolved", json_object);
+    return set_name(resolved, "path", entry->resolved) |
+           set_text(resolved, "type", file_type_names[entry->resolved_type]) |
+           set_integer(resolved, "mode", entry->resolved_mode);
+}
+
 json_t *entry_to_json(const struct file_entry *entry)
 {
     auto_json json_t *json = json_pack("{s:s*}", "event", change_names[entry->change]);
@@ -35,6 +51,8 @@ json_t *entry_to_json(const struct file_entry *entry)
     }
     if (entry->type == TYPE_SYMLINK)
         r |= set_name(json, "target", entry->target);
+    if (entry->detailed)
+        r |= add_details(json, entry);
     return r < 0 ? NULL : take_ptr(&json);
 }
 

@@ -59,6 +59,17 @@ static struct span bytes_in(const json_t *args, const char *key, struct pool *po
     return (struct span){ bytes.data ? pool_take(pool, bytes.data) : NULL, bytes.size };
 }
 
+static struct span xattrs_in(const json_t *args, struct pool *pool)
+{
+    struct buffer list = { 0 };
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(get_member(args, "xattrs"), name, value)
+        buffer_add_format(&list, "%s%c%s%c", name, '\0', json_string_value(value), '\0');
+    pool->failed |= list.failed;
+    return (struct span){ list.data ? pool_take(pool, list.data) : NULL, list.size };
+}
+
 void file_request_from_json(enum file_verb verb, const json_t *args, struct pool *pool,
                             struct file_request *out)
 {
@@ -75,6 +86,10 @@ void file_request_from_json(enum file_verb verb, const json_t *args, struct pool
                  (get_flag(args, "parents") ? FILE_PARENTS : 0U) |
                  (get_flag(args, "force") ? FILE_FORCE : 0U) |
                  (get_flag(args, "follow") ? FILE_FOLLOW : 0U) |
+                 (get_flag(args, "details") ? FILE_DETAILS : 0U) |
+                 (get_member(args, "xattrs") ? FILE_XATTRS : 0U) |
+                 (get_flag(args, "in_place") ? FILE_IN_PLACE : 0U) |
+                 (get_flag(args, "exact") ? FILE_EXACT : 0U) |
                  (get_member(args, "mode") ? FILE_HAS_MODE : 0U),
         .mode = (uint32_t)get_integer(args, "mode", 0),
         .offset = (uint64_t)get_integer(args, "offset", 0),
@@ -84,7 +99,7 @@ void file_request_from_json(enum file_verb verb, const json_t *args, struct pool
                                          verb == FILE_LIST && !get_flag(args, "recursive") ? 1 : -1)
                            : -1),
         .old_text = bytes_in(args, "old", pool),
-        .new_text = bytes_in(args, "new", pool),
+        .new_text = verb == FILE_WRITE ? xattrs_in(args, pool) : bytes_in(args, "new", pool),
     };
 }
 

@@ -85,6 +85,7 @@ static inline void loan_close(struct loan *loan)
 struct tunnel {
     int fd; /* does not block */
     struct channel held;
+    char host[256]; /* what the spec has requests say that they are for, or "" */
 };
 
 #define NO_TUNNEL ((struct tunnel){ .fd = -1, .held.fd = -1 })

@@ -1,6 +1,7 @@
 /* Which door a request is for. A port's host name comes first, so that no page of a sandbox shares
  * an origin with another door. */
 #include "base/text.h"
+#include "server/e2b/e2b.h"
 #include "server/mcp/endpoint.h"
 #include "server/opensandbox/opensandbox.h"
 #include "server/proxy/proxy.h"
@@ -61,12 +62,16 @@ static int route(struct visit *visit, struct cloche_error *err)
     struct port_name name;
     if (exchange->fault)
         return error_say(err, -EINVAL, "%s", exchange->fault);
+    if (e2b_names_sandbox(visit, &name))
+        return e2b_enter_sandbox(visit, &name, err);
     if (proxy_read_name(visit, &name))
         return proxy_by_name(visit, &name, err);
     if (path && *path == '/')
         return enter_api(visit, path, err);
     if (opensandbox_claims(visit))
         return opensandbox_handle(visit, err);
+    if (e2b_claims(visit))
+        return e2b_handle(visit, err);
     return error_typed(err, -ENOENT, "route_not_found",
                        "there is no such route; " API_PREFIX "/openapi.json lists them");
 }

@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "mcp/mcp.h"
 #include "model/result.h"
+#include "server/e2b/e2b.h"
 #include "server/rest/rest.h"
 #include "server/server.h"
 
@@ -18,6 +19,7 @@ static void *tend(void *argument)
     struct cloche_error error;
     for (bool failing = false; !server->service.stopping; usleep(TENDING_MS * 1000)) {
         parking_tend(server->parking);
+        e2b_tend(server->e2b);
         bool failed = manager_tend(server->manager, &error) < 0;
         if (failed && !failing)
             server_log(server, "error", "a lease cannot be ended",
@@ -50,8 +52,10 @@ static int serve(json_t *args, struct server *server, struct setup *setup, struc
                                .parking = parking_new(),
                                .mutex = PTHREAD_MUTEX_INITIALIZER,
                                .tallies = json_object(),
-                               .mcp_calls = mcp_calls_new() };
-    if (!server->openapi || !server->parking || !server->tallies || !server->mcp_calls)
+                               .mcp_calls = mcp_calls_new(),
+                               .e2b = e2b_memory_new() };
+    if (!server->openapi || !server->parking || !server->tallies || !server->mcp_calls ||
+        !server->e2b)
         return error_oom(err);
     auto_json json_t *key = NULL;
     /* The key comes last: one that was made and never shown would be lost. */

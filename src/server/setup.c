@@ -113,6 +113,7 @@ int setup_read(json_t *args, struct setup *setup, struct server *server, struct 
         allows(args, "shell"),
         allows(args, "shared-images"),
         allows(args, "registry-credentials"),
+        !get_flag(args, "private_ports"),
         allows(args, "network-all")         ? NET_ALL
         : allows(args, "network-non-local") ? NET_NON_LOCAL
                                             : NET_PUBLIC,

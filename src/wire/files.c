@@ -1,6 +1,8 @@
 /* File work, between the host and init. Every byte from init is hostile. */
 #include "wire/files.h"
 
+#include <string.h>
+
 /* The year 9999, the last that RFC 3339 can write. */
 #define LAST_MS INT64_C(253402300799999)
 enum { MAX_NAME_BYTES = 255 };
@@ -18,6 +20,21 @@ static struct span read_span(struct reader *reader)
     return (struct span){ data, data ? size : 0 };
 }
 
+static const char *take_string(struct span *list)
+{
+    const char *start = (const char *)list->data;
+    size_t length = list->size ? strnlen(start, list->size) : 0;
+    if (length == list->size)
+        return NULL;
+    *list = (struct span){ list->data + length + 1, list->size - length - 1 };
+    return start;
+}
+
+bool xattr_next(struct span *list, const char **name, const char **value)
+{
+    return (*name = take_string(list)) && (*value = take_string(list));
+}
+
 void file_request_encode(const struct file_request *request, struct buffer *out)
 {
     put_u32(out, request->verb);
@@ -31,6 +48,8 @@ void file_request_encode(const struct file_request *request, struct buffer *out)
     put_u64(out, request->length);
     put_span(out, request->old_text);
     put_span(out, request->new_text);
+    if (request->flags & FILE_LATER_FLAGS)
+        put_u8(out, 0);
 }
 
 int file_request_decode(struct reader *reader, struct file_request *out)
@@ -46,6 +65,8 @@ int file_request_decode(struct reader *reader, struct file_request *out)
     out->length = read_u64(reader);
     out->old_text = read_span(reader);
     out->new_text = read_span(reader);
+    if (out->flags & FILE_LATER_FLAGS)
+        read_u8(reader);
     return read_end(reader);
 }
 
@@ -64,6 +85,12 @@ void file_entry_encode(const struct file_entry *entry, struct buffer *out)
     put_u64(out, entry->size);
     put_u64(out, (uint64_t)entry->modified_ms);
     put_u64(out, (uint64_t)entry->created_ms);
+    if (!entry->detailed)
+        return;
+    put_span(out, entry->xattrs);
+    put_text(out, entry->resolved);
+    put_u32(out, entry->resolved_type);
+    put_u32(out, entry->resolved_mode);
 }
 
 /* JSON's integers are signed. */
@@ -93,6 +120,13 @@ int file_entry_decode(struct reader *reader, struct file_entry *out)
     out->size = read_amount(reader);
     out->modified_ms = read_time(reader);
     out->created_ms = read_time(reader);
+    out->detailed = reader->left > 0;
+    if (out->detailed) {
+        out->xattrs = read_span(reader);
+        out->resolved = read_text(reader, FILE_MAX_PATH_BYTES);
+        out->resolved_type = read_below(reader, TYPE_COUNT);
+        out->resolved_mode = read_below(reader, 010000);
+    }
     return read_end(reader);
 }
 

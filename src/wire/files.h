@@ -13,6 +13,9 @@ enum file_frame {
 };
 
 enum { FILE_CHUNK_BYTES = 256 << 10, FILE_MAX_PATH_BYTES = 4095 };
+/* Extended attributes travel as names and values in turn, each with a NUL after it. */
+enum { FILE_MAX_XATTR_BYTES = 64 << 10 };
+#define FILE_XATTR_PREFIX "user."
 
 enum file_verb {
     FILE_READ,
@@ -39,6 +42,13 @@ enum {
     FILE_FORCE = 1 << 2,
     FILE_FOLLOW = 1 << 3,
     FILE_HAS_MODE = 1 << 4,
+    FILE_DETAILS = 1 << 5,
+    FILE_XATTRS = 1 << 6, /* they are in new_text */
+    FILE_IN_PLACE = 1 << 7,
+    FILE_EXACT = 1 << 8,
+    /* An init that does not know these would pass over them, so they come with a byte that it
+     * refuses. */
+    FILE_LATER_FLAGS = FILE_DETAILS | FILE_XATTRS | FILE_IN_PLACE | FILE_EXACT,
 };
 
 struct span {
@@ -91,6 +101,12 @@ struct file_entry {
     uint64_t size;
     int64_t modified_ms;
     int64_t created_ms; /* 0 if unknown */
+
+    bool detailed; /* it has the rest */
+    struct span xattrs;
+    const char *resolved; /* where a symlink leads, or "" if that is nowhere */
+    enum file_type resolved_type;
+    uint32_t resolved_mode;
 };
 
 struct file_totals {
@@ -107,6 +123,9 @@ struct file_report {
     struct file_totals totals;
     struct cloche_error error;
 };
+
+/* Takes the next name and value off a list of them. */
+bool xattr_next(struct span *list, const char **name, const char **value);
 
 void file_request_encode(const struct file_request *request, struct buffer *out);
 MUST_CHECK int file_request_decode(struct reader *reader, struct file_request *out);

@@ -18,6 +18,11 @@ void guest_setup_encode(const struct guest_setup *setup, struct buffer *out)
     put_u32(out, setup->join_count);
     put_text(out, setup->user);
     put_text(out, setup->workdir);
+    /* Left out otherwise, for an older init in a snapshot's memory. */
+    if (setup->add_user || setup->sudo) {
+        put_u8(out, setup->add_user);
+        put_u8(out, setup->sudo);
+    }
 }
 
 int guest_setup_decode(struct reader *reader, struct guest_setup *out)
@@ -31,6 +36,9 @@ int guest_setup_decode(struct reader *reader, struct guest_setup *out)
     out->join_count = read_below(reader, GUEST_MAX_JOINS + 1);
     out->user = read_text(reader, PATH_MAX);
     out->workdir = read_text(reader, PATH_MAX);
+    bool more = reader->left > 0;
+    out->add_user = more && read_u8(reader);
+    out->sudo = more && read_u8(reader);
     return read_end(reader);
 }
 

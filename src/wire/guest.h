@@ -84,6 +84,8 @@ struct guest_setup {
     uint32_t join_count;
     const char *user;    /* who owns workdir, if it must be made */
     const char *workdir; /* "" if it is known to exist */
+    bool add_user;
+    bool sudo;
 };
 
 struct guest_rlimit {

@@ -1,4 +1,4 @@
-"""Runs in a sandbox. Port 8000 describes each request, or says what it is told to; 8001 is a WebSocket."""
+"""Runs in a sandbox. Port 8000 describes a request or says what it is told; 8001 is a WebSocket."""
 
 import asyncio
 import hashlib

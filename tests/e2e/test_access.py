@@ -176,6 +176,8 @@ ROWS = {
     "sandbox.url": (INSIDE, lambda t: t.box | {"port": 80}),
     "sandbox.logs": (INSIDE, lambda t: t.box),
     "sandbox.metrics": (INSIDE, lambda t: t.box),
+    "sandbox.samples": (INSIDE, lambda t: t.box),
+    "sandbox.account": (INSIDE, lambda t: t.box),
     "event.list": (OWN, lambda t: {"cursor": "0"}),
     "command.exec": (INSIDE, lambda t: t.box | {"argv": ["true"]}),
     "command.start": (INSIDE, lambda t: t.box | {"argv": ["true"]}),

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sysconfig
 
 from harness import ROOT
 
@@ -23,12 +24,11 @@ def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
         # Out of the guest's own limits, as on a machine of its own.
         echo $$ >/sys/fs/cgroup/cgroup.procs
         cd /repo/tests/e2e
-        export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+        export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=/packages
         CLOCHE_TEST_PATIENCE=120 exec /usr/bin/python3 -B -m pytest --tb=short \\
             -k '{EVERY if os.environ.get("CLOCHE_TEST_ALL") else USUAL}' {" ".join(NATIVE_TESTS)}"""
-    argv = vm.argv(
-        "run", *VM, "--net", "none", "-v", f"{ROOT}:/repo:ro", "host", "sh", "-ec", script
-    )
+    binds = ["-v", f"{ROOT}:/repo:ro", "-v", f"{sysconfig.get_path('purelib')}:/packages:ro"]
+    argv = vm.argv("run", *VM, "--net", "none", *binds, "host", "sh", "-ec", script)
     done = subprocess.run(
         argv, env=vm.env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900
     )

@@ -236,7 +236,8 @@ WORKER = """
 import json, sys, time, urllib.request
 def post(path, **args):
     headers = {"Authorization": f"Bearer {sys.argv[2]}"}
-    request = urllib.request.Request(f"{sys.argv[1]}/api/v1{path}", json.dumps(args).encode(), headers)
+    url = f"{sys.argv[1]}/api/v1{path}"
+    request = urllib.request.Request(url, json.dumps(args).encode(), headers)
     return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))
 lease = post("/leases", ttl_ms=5000)["id"]
 for _ in range(16):

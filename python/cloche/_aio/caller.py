@@ -48,9 +48,19 @@ class AsyncCaller:
 
     async def open(self, operation: str, make: Callable[[RawStream], T], /, **options: Any) -> T:
         args = translate(options | self.bound)
-        return await self.perform(
-            lambda stop: make(self.connection.open(operation, args, stop, keeps=self))
-        )
+        opened: list[RawStream] = []
+
+        def work(stop: Cancel) -> T:
+            opened.append(self.connection.open(operation, args, stop, keeps=self))
+            return make(opened[0])
+
+        try:
+            return await self.perform(work)
+        except BaseException:
+            # The traceback would keep it, and so its command, for as long as it is handled.
+            for raw in opened:
+                raw.close()
+            raise
 
 
 class AsyncGroup:

@@ -62,10 +62,19 @@ class AsyncFiles(AsyncGroup):
         mode: int | None = None,
         owner: str | None = None,
         parents: bool = True,
+        in_place: bool = False,
+        xattrs: dict[str, str] | None = None,
     ) -> None:
         """Streams text, bytes, an open file or an iterable. The file gets all of it, or none."""
         raw = await self._caller.open(
-            "file.write", lambda raw: raw, path=path, mode=mode, owner=owner, parents=parents
+            "file.write",
+            lambda raw: raw,
+            path=path,
+            mode=mode,
+            owner=owner,
+            parents=parents,
+            in_place=in_place,
+            xattrs=xattrs,
         )
         try:
             async for piece in pieces(content):
@@ -74,17 +83,31 @@ class AsyncFiles(AsyncGroup):
         finally:
             raw.close()
 
-    async def stat(self, path: AnyPath, *, follow: bool = False) -> FileEntry:
-        return await self._caller.fetch("file.stat", FileEntry.from_json, path=path, follow=follow)
+    async def stat(
+        self, path: AnyPath, *, follow: bool = False, details: bool = False
+    ) -> FileEntry:
+        return await self._caller.fetch(
+            "file.stat", FileEntry.from_json, path=path, follow=follow, details=details
+        )
 
     async def exists(self, path: AnyPath) -> bool:
         return await self._caller.fetch("file.exists", lambda it: bool(it["exists"]), path=path)
 
     async def list(
-        self, path: AnyPath = ".", *, recursive: bool = False, depth: int | None = None
+        self,
+        path: AnyPath = ".",
+        *,
+        recursive: bool = False,
+        depth: int | None = None,
+        details: bool = False,
     ) -> builtins.list[FileEntry]:
         return await self._caller.fetch(
-            "file.list", FileEntry.from_items, path=path, recursive=recursive, depth=depth
+            "file.list",
+            FileEntry.from_items,
+            path=path,
+            recursive=recursive,
+            depth=depth,
+            details=details,
         )
 
     async def find(
@@ -113,8 +136,10 @@ class AsyncFiles(AsyncGroup):
         """Copies a file or a tree; into `to` if that is a folder."""
         await self._caller.do("file.copy", path=path, to=to, parents=parents)
 
-    async def move(self, path: AnyPath, to: AnyPath, *, parents: bool = False) -> None:
-        await self._caller.do("file.move", path=path, to=to, parents=parents)
+    async def move(
+        self, path: AnyPath, to: AnyPath, *, parents: bool = False, exact: bool = False
+    ) -> None:
+        await self._caller.do("file.move", path=path, to=to, parents=parents, exact=exact)
 
     async def chmod(self, path: AnyPath, mode: int, *, recursive: bool = False) -> None:
         await self._caller.do("file.chmod", path=path, mode=mode, recursive=recursive)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._aio.caller import AsyncCaller
@@ -22,7 +23,18 @@ from cloche.options import (
     State,
     UpdateOptions,
 )
-from cloche.records import Changes, CommandInfo, Image, LogEntry, Metrics, Result, SandboxInfo, Url
+from cloche.records import (
+    Account,
+    Changes,
+    CommandInfo,
+    Image,
+    LogEntry,
+    Metrics,
+    Result,
+    Sample,
+    SandboxInfo,
+    Url,
+)
 
 if TYPE_CHECKING:
     from cloche._aio.client import AsyncClient
@@ -110,9 +122,9 @@ class AsyncSandbox:
         """One that is running or has finished."""
         return AsyncCommand(self._caller, self.id, id)
 
-    async def commands(self) -> list[CommandInfo]:
+    async def commands(self, *, running: bool = False) -> list[CommandInfo]:
         """Running and finished ones, oldest first."""
-        return await self._caller.fetch("command.list", CommandInfo.from_items)
+        return await self._caller.fetch("command.list", CommandInfo.from_items, running=running)
 
     async def _change(self, operation: str, /, **options: Any) -> SandboxInfo:
         self.info = await self._caller.fetch(operation, SandboxInfo.from_json, **options)
@@ -195,6 +207,17 @@ class AsyncSandbox:
 
     async def metrics(self) -> Metrics:
         return await self._caller.fetch("sandbox.metrics", Metrics.from_json)
+
+    async def samples(
+        self, *, since: datetime | str | None = None, until: datetime | str | None = None
+    ) -> list[Sample]:
+        """Those that were taken at its sample interval, and one of now."""
+        return await self._caller.fetch(
+            "sandbox.samples", Sample.from_items, since=since, until=until
+        )
+
+    async def account(self, user: str | None = None) -> Account:
+        return await self._caller.fetch("sandbox.account", Account.from_json, user=user)
 
     @opening
     async def follow_metrics(self, *, interval: Duration | None = None) -> AsyncStream[Metrics]:

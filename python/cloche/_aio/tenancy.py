@@ -67,9 +67,23 @@ class AsyncLeases(AsyncGroup):
 
 
 class AsyncTokens(AsyncGroup):
-    async def create(self, *, sandbox: str | None = None, ttl: Duration | None = None) -> Token:
+    async def create(
+        self,
+        *,
+        sandbox: str | None = None,
+        ttl: Duration | None = None,
+        lasting: bool = False,
+        only_ports: bool = False,
+    ) -> Token:
         """A short-lived key, for all that is the owner's or for one sandbox."""
-        return await self._caller.fetch("token.create", Token.from_json, sandbox=sandbox, ttl=ttl)
+        return await self._caller.fetch(
+            "token.create",
+            Token.from_json,
+            sandbox=sandbox,
+            ttl=ttl,
+            lasting=lasting,
+            only_ports=only_ports,
+        )
 
 
 class AsyncKeys(AsyncGroup):

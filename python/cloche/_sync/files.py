@@ -56,10 +56,19 @@ class Files(Group):
         mode: int | None = None,
         owner: str | None = None,
         parents: bool = True,
+        in_place: bool = False,
+        xattrs: dict[str, str] | None = None,
     ) -> None:
         """Streams text, bytes, an open file or an iterable. The file gets all of it, or none."""
         raw = self._caller.open(
-            "file.write", lambda raw: raw, path=path, mode=mode, owner=owner, parents=parents
+            "file.write",
+            lambda raw: raw,
+            path=path,
+            mode=mode,
+            owner=owner,
+            parents=parents,
+            in_place=in_place,
+            xattrs=xattrs,
         )
         try:
             for piece in pieces(content):
@@ -68,17 +77,29 @@ class Files(Group):
         finally:
             raw.close()
 
-    def stat(self, path: AnyPath, *, follow: bool = False) -> FileEntry:
-        return self._caller.fetch("file.stat", FileEntry.from_json, path=path, follow=follow)
+    def stat(self, path: AnyPath, *, follow: bool = False, details: bool = False) -> FileEntry:
+        return self._caller.fetch(
+            "file.stat", FileEntry.from_json, path=path, follow=follow, details=details
+        )
 
     def exists(self, path: AnyPath) -> bool:
         return self._caller.fetch("file.exists", lambda it: bool(it["exists"]), path=path)
 
     def list(
-        self, path: AnyPath = ".", *, recursive: bool = False, depth: int | None = None
+        self,
+        path: AnyPath = ".",
+        *,
+        recursive: bool = False,
+        depth: int | None = None,
+        details: bool = False,
     ) -> builtins.list[FileEntry]:
         return self._caller.fetch(
-            "file.list", FileEntry.from_items, path=path, recursive=recursive, depth=depth
+            "file.list",
+            FileEntry.from_items,
+            path=path,
+            recursive=recursive,
+            depth=depth,
+            details=details,
         )
 
     def find(
@@ -107,8 +128,10 @@ class Files(Group):
         """Copies a file or a tree; into `to` if that is a folder."""
         self._caller.do("file.copy", path=path, to=to, parents=parents)
 
-    def move(self, path: AnyPath, to: AnyPath, *, parents: bool = False) -> None:
-        self._caller.do("file.move", path=path, to=to, parents=parents)
+    def move(
+        self, path: AnyPath, to: AnyPath, *, parents: bool = False, exact: bool = False
+    ) -> None:
+        self._caller.do("file.move", path=path, to=to, parents=parents, exact=exact)
 
     def chmod(self, path: AnyPath, mode: int, *, recursive: bool = False) -> None:
         self._caller.do("file.chmod", path=path, mode=mode, recursive=recursive)

@@ -3,6 +3,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._arguments import command_args
@@ -22,7 +23,18 @@ from cloche.options import (
     State,
     UpdateOptions,
 )
-from cloche.records import Changes, CommandInfo, Image, LogEntry, Metrics, Result, SandboxInfo, Url
+from cloche.records import (
+    Account,
+    Changes,
+    CommandInfo,
+    Image,
+    LogEntry,
+    Metrics,
+    Result,
+    Sample,
+    SandboxInfo,
+    Url,
+)
 
 if TYPE_CHECKING:
     from cloche._sync.client import Client
@@ -101,9 +113,9 @@ class Sandbox:
         """One that is running or has finished."""
         return Command(self._caller, self.id, id)
 
-    def commands(self) -> list[CommandInfo]:
+    def commands(self, *, running: bool = False) -> list[CommandInfo]:
         """Running and finished ones, oldest first."""
-        return self._caller.fetch("command.list", CommandInfo.from_items)
+        return self._caller.fetch("command.list", CommandInfo.from_items, running=running)
 
     def _change(self, operation: str, /, **options: Any) -> SandboxInfo:
         self.info = self._caller.fetch(operation, SandboxInfo.from_json, **options)
@@ -185,6 +197,15 @@ class Sandbox:
 
     def metrics(self) -> Metrics:
         return self._caller.fetch("sandbox.metrics", Metrics.from_json)
+
+    def samples(
+        self, *, since: datetime | str | None = None, until: datetime | str | None = None
+    ) -> list[Sample]:
+        """Those that were taken at its sample interval, and one of now."""
+        return self._caller.fetch("sandbox.samples", Sample.from_items, since=since, until=until)
+
+    def account(self, user: str | None = None) -> Account:
+        return self._caller.fetch("sandbox.account", Account.from_json, user=user)
 
     def follow_metrics(self, *, interval: Duration | None = None) -> Stream[Metrics]:
         samples = of_items(Metrics.from_json)

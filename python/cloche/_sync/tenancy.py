@@ -65,9 +65,23 @@ class Leases(Group):
 
 
 class Tokens(Group):
-    def create(self, *, sandbox: str | None = None, ttl: Duration | None = None) -> Token:
+    def create(
+        self,
+        *,
+        sandbox: str | None = None,
+        ttl: Duration | None = None,
+        lasting: bool = False,
+        only_ports: bool = False,
+    ) -> Token:
         """A short-lived key, for all that is the owner's or for one sandbox."""
-        return self._caller.fetch("token.create", Token.from_json, sandbox=sandbox, ttl=ttl)
+        return self._caller.fetch(
+            "token.create",
+            Token.from_json,
+            sandbox=sandbox,
+            ttl=ttl,
+            lasting=lasting,
+            only_ports=only_ports,
+        )
 
 
 class Keys(Group):

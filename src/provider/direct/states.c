@@ -64,6 +64,9 @@ void ledger_set_deadlines(struct ledger *ledger, const json_t *settings)
     int64_t expires_ms = get_integer(ledger->json, "expires_ms", 0);
     if (get_member(settings, "ttl_ms") || (!expires_ms && ledger_state(ledger) != STATE_PAUSED))
         expires_ms = ttl_ms ? now + ttl_ms : 0;
+    int64_t left_ms = get_integer(settings, "expires_in_ms", -1);
+    if (left_ms >= 0)
+        expires_ms = left_ms ? now + left_ms : 0;
     if (get_member(settings, "extend_ms") && ttl_ms)
         expires_ms = GREATER(expires_ms, now) + get_integer(settings, "extend_ms", 0);
     set_expiry(ledger, expires_ms);

@@ -182,8 +182,11 @@ static int read_secrets(const struct target *target, const json_t *args, json_t 
 static int call(const struct target *target, const char *verb, const json_t *args, json_t **out,
                 struct cloche_error *err)
 {
+    /* The history is long, and is needed for running commands only if their keeper has gone. */
     if (text_equal(verb, "commands"))
-        return history_list(target, out, err);
+        return get_flag(args, "running") && keeper_call(target, verb, NULL, out, err) == 0
+                   ? 0
+                   : history_list(target, out, err);
     if (text_equal(verb, "secrets"))
         return read_secrets(target, args, out, err);
     return keeper_call(target, verb, args, out, err);

@@ -16,6 +16,7 @@ struct server {
     json_t *openapi;
     struct parking *parking;
     struct mcp_calls *mcp_calls;
+    struct e2b_memory *e2b;
     pthread_mutex_t mutex; /* for the two below, and the log */
     json_t *tallies;
     uint64_t dropped_lines;
@@ -69,6 +70,8 @@ void *visit_new_work(struct visit *visit, size_t size, void (*release)(void *wor
 /* Fails if a body that streams is past its limit at this many bytes. */
 MUST_CHECK int visit_check_upload(const struct visit *visit, int64_t bytes,
                                   struct cloche_error *err);
+/* key may be NULL. */
+MUST_CHECK int idempotency_key_check(const char *key, struct cloche_error *err);
 /* Reads the whole body into body, and goes on with then. */
 void visit_collect(struct visit *visit, void (*then)(struct visit *visit));
 /* Whether a page of another origin has had a browser send it. */

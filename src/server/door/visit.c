@@ -112,6 +112,15 @@ int visit_check_upload(const struct visit *visit, int64_t bytes, struct cloche_e
                                       (long long)limit);
 }
 
+int idempotency_key_check(const char *key, struct cloche_error *err)
+{
+    enum { MAX_BYTES = 255 };
+    return key && (!*key || strlen(key) > MAX_BYTES || !utf8_is_valid(key, strlen(key)))
+               ? error_invalid(err, "Idempotency-Key",
+                               "Idempotency-Key: give 1 to %d bytes of text", MAX_BYTES)
+               : 0;
+}
+
 static void refuse_size(struct visit *visit)
 {
     struct cloche_error error;

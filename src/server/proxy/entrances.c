@@ -26,13 +26,26 @@ bool proxy_read_name(const struct visit *visit, struct port_name *out)
 {
     const char *host = http_header(visit->exchange, "Host");
     const char *domain = visit->server->service.domain;
-    const char *dot = host && domain ? strchr(host, '.') : NULL;
+    const char *dot = host ? strchr(host, '.') : NULL;
     const char *dash = dot ? memchr(host, '-', (size_t)(dot - host)) : NULL;
-    return dash && strcspn(dot + 1, ":") == strlen(domain) &&
-           strncasecmp(dot + 1, domain, strlen(domain)) == 0 &&
-           read_port(host, (size_t)(dash - host), &out->port) &&
-           text_format(out->sandbox, sizeof(out->sandbox), "%.*s", (int)(dot - dash - 1),
-                       dash + 1) == 0;
+    if (!dash || !read_port(host, (size_t)(dash - host), &out->port) ||
+        text_format(out->sandbox, sizeof(out->sandbox), "%.*s", (int)(dot - dash - 1), dash + 1) <
+            0)
+        return false;
+    return (strlen(out->sandbox) == SANDBOX_ID_LENGTH &&
+            strspn(out->sandbox, "0123456789abcdef") == SANDBOX_ID_LENGTH) ||
+           (domain && strcspn(dot + 1, ":") == strlen(domain) &&
+            strncasecmp(dot + 1, domain, strlen(domain)) == 0);
+}
+
+bool proxy_has_credential(const struct visit *visit)
+{
+    const char *bearer = visit_bearer(visit);
+    const char *cookies = http_header(visit->exchange, "Cookie");
+    auto_buffer struct buffer token = { 0 };
+    return (bearer && text_has_credential(bearer)) ||
+           (cookies && strstr(cookies, SIGNED_PARAMETER "=")) ||
+           http_find_parameter(visit->exchange->query, SIGNED_PARAMETER, &token);
 }
 
 /* What a page can read out of its own address must reach nothing but that page. */
@@ -42,7 +55,7 @@ static int admit_by_url(struct visit *visit, const char *token, size_t length,
     char whole[256];
     snprintf(whole, sizeof(whole), "%.*s", (int)length, token);
     int r = visit_authenticate(visit, whole, err);
-    return r < 0 || visit->principal.port
+    return r < 0 || visit->principal.port > EVERY_PORT
                ? r
                : error_typed(err, -EACCES, "unauthenticated",
                              "this takes the token of a port; 'cloche url' gives one");

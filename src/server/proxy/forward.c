@@ -195,15 +195,16 @@ int proxy_forward(struct visit *visit, const struct passage *passage, struct clo
     if (exchange->method[strspn(exchange->method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")] ||
         text_equal(exchange->method, "CONNECT") || text_has_credential(passage->path))
         return error_say(err, -EINVAL, "that method, or a path with a key in it, is not passed on");
-    auto_buffer struct buffer head = { 0 };
-    head_write_request(visit, passage, &head);
-    if (head.failed)
-        return error_oom(err);
     if (visit_check_upload(visit, exchange->length, err) < 0 ||
         visit_watch_client(visit, http_wants_websocket(exchange), err) < 0 ||
-        ops_dial(&visit->call, passage->sandbox, passage->port, &self->tunnel, err) < 0 ||
-        transmit(self, head.data, head.size, err) < 0)
+        ops_dial(&visit->call, passage->sandbox, passage->port, &self->tunnel, err) < 0)
         return negative(err->code);
+    if (*self->tunnel.host)
+        self->passage.host = self->tunnel.host;
+    auto_buffer struct buffer head = { 0 };
+    head_write_request(visit, &self->passage, &head);
+    if (head.failed || transmit(self, head.data, head.size, err) < 0)
+        return head.failed ? error_oom(err) : negative(err->code);
     http_take_body(exchange, (struct http_body){ take, end, .streams = true });
     return 0;
 }

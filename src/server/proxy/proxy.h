@@ -26,8 +26,10 @@ struct port_name {
     char sandbox[64];
 };
 
-/* Whether its Host is PORT-ID under the server's domain. */
+/* Whether its Host is PORT-SANDBOX under the server's domain, or with a whole id under any. */
 bool proxy_read_name(const struct visit *visit, struct port_name *out);
+/* Whether it has one of the kinds that proxy_by_name() takes. */
+bool proxy_has_credential(const struct visit *visit);
 MUST_CHECK int proxy_by_name(struct visit *visit, const struct port_name *name,
                              struct cloche_error *err);
 bool proxy_has_path(const char *path);

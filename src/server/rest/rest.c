@@ -2,8 +2,6 @@
 #include "base/text.h"
 #include "server/rest/internal.h"
 
-enum { MAX_IDEMPOTENCY_KEY_BYTES = 255 };
-
 static void release(void *work)
 {
     struct errand *self = work;
@@ -53,10 +51,8 @@ static int read_condition(struct errand *self, struct cloche_error *err)
 static int read_headers(struct errand *self, struct cloche_error *err)
 {
     const char *key = http_header(self->visit->exchange, "Idempotency-Key");
-    if (key && self->operation->once &&
-        (!*key || strlen(key) > MAX_IDEMPOTENCY_KEY_BYTES || !utf8_is_valid(key, strlen(key))))
-        return error_invalid(err, "Idempotency-Key", "Idempotency-Key: give 1 to %d bytes of text",
-                             MAX_IDEMPOTENCY_KEY_BYTES);
+    if (self->operation->once && idempotency_key_check(key, err) < 0)
+        return negative(err->code);
     self->visit->call.idempotency_key = self->operation->once ? key : NULL;
     return read_condition(self, err);
 }
