@@ -3,7 +3,7 @@
 
 enum { MAX_DEPTH = 256 };
 
-json_t *file_arguments(struct parley *self, const char *path, json_t *args)
+json_t *path_arguments(struct parley *self, const char *path, json_t *args)
 {
     auto_json json_t *taken = args;
     const char *uid = get_text(self->parts, "uid");
@@ -17,7 +17,7 @@ json_t *file_arguments(struct parley *self, const char *path, json_t *args)
 json_t *ask_file(struct parley *self, const char *operation, const char *path, json_t *args,
                  struct cloche_error *err)
 {
-    return parley_ask(self, operation, file_arguments(self, path, args), err);
+    return parley_ask(self, operation, path_arguments(self, path, args), err);
 }
 
 const char *path_of_query(struct parley *self, struct cloche_error *err)

@@ -150,8 +150,8 @@ PARLEY_HANDLER(osb_renew)
     if (!get_member(self->sandbox, "expires_at"))
         return error_typed(err, -EBUSY, "DOCKER::INVALID_EXPIRATION",
                            "the sandbox has no expiry to renew");
-    const json_t *sandbox =
-        ask_sandbox(self, "sandbox.update", json_pack("{s:I}", "ttl_ms", (json_int_t)left_ms), err);
+    const json_t *sandbox = ask_sandbox(
+        self, "sandbox.update", json_pack("{s:I}", "expires_in_ms", (json_int_t)left_ms), err);
     return sandbox
                ? parley_answer(self, 200,
                                json_pack("{s:O}", "expiresAt", get_member(sandbox, "expires_at")),
@@ -176,6 +176,7 @@ void sandbox_note_access(struct visit *visit, const char *sandbox, const json_t 
     int64_t left_ms = 0;
     auto_json json_t *renewed = NULL;
     if (wanted_ms > 0 && read_time_left(get_text(record, "expires_at"), &left_ms) &&
-        left_ms + LEAST_RENEWAL_GAIN_MS < wanted_ms && set_integer(args, "ttl_ms", wanted_ms) == 0)
+        left_ms + LEAST_RENEWAL_GAIN_MS < wanted_ms &&
+        set_integer(args, "expires_in_ms", wanted_ms) == 0)
         BEST_EFFORT(ops_call(&call, "sandbox.update", args, &renewed, &ignored));
 }

@@ -43,7 +43,7 @@ static int begin_file(struct parley *self, struct cloche_error *err)
         mode = NEW_FILE_MODE;
     json_t *args =
         json_pack("{s:b,s:o*}", "parents", true, "mode", mode < 0 ? NULL : json_integer(mode));
-    return parley_open(self, "file.write", file_arguments(self, upload->path, args), err);
+    return parley_open(self, "file.write", path_arguments(self, upload->path, args), err);
 }
 
 static int end_file(struct parley *self, struct cloche_error *err)
