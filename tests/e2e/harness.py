@@ -310,7 +310,7 @@ class Cloche:
     def assert_clean(self, seconds=PATIENCE):
         with contextlib.suppress(AssertionError):
             until(lambda: not self.leftovers(), seconds)
-        assert self.leftovers() == []
+        assert not self.leftovers(), self.leftovers()
 
     def create(self, *args, image="host"):
         return self.out("create", *args, image)

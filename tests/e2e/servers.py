@@ -1,5 +1,6 @@
 """A real `cloche serve` on loopback, and plain HTTP to it."""
 
+import contextlib
 import copy
 import http.client
 import json
@@ -7,9 +8,11 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 import urllib.parse
+from pathlib import Path
 
-from harness import PATIENCE, ROOT
+from harness import PATIENCE, ROOT, Cloche
 
 
 class Reply:
@@ -150,3 +153,15 @@ def run_node_tests(name, variables):
     )
     assert done.returncode == 0, done.stdout[-20000:] + done.stderr
     assert re.search(r" pass [1-9].*\n.* fail 0\n.* cancelled 0\n.* skipped 0\n", done.stdout)
+
+
+@contextlib.contextmanager
+def lasting_server(shared, programs, *flags):
+    """One for all of a file's tests."""
+    folder = Path(tempfile.mkdtemp(dir=shared))
+    folder.chmod(0o755)
+    with (
+        contextlib.closing(Cloche(programs, folder)) as cloche,
+        contextlib.closing(Server(cloche, *flags)) as server,
+    ):
+        yield server

@@ -108,14 +108,21 @@ static int read_plain_parts(const json_t *body, json_t *spec, json_t *facts)
                                   : 0);
 }
 
-/* E2B's images have these. Where /usr cannot be written, they do without. */
-static void open_folders(struct parley *self, const json_t *sandbox)
+/* E2B's images have these folders open, and a 'python'. Where /usr cannot be written, they do
+ * without. */
+static void furnish(struct parley *self, const json_t *sandbox)
 {
     static const char *const folders[] = { "/usr/local", "/usr/local/bin", "/usr/local/lib" };
     json_t *steps = json_pack("[{s:s,s:s,s:i}]", "op", "mkdir", "path", "/code", "mode", 0777);
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
         add_item(steps,
                  json_pack("{s:s,s:s,s:i}", "op", "chmod", "path", folders[i], "mode", 0777));
+    if (text_equal(get_text(spec_of(sandbox), "image"), "host") &&
+        access("/usr/bin/python", F_OK) < 0 && access("/usr/local/bin/python", F_OK) < 0 &&
+        access("/usr/bin/python3", F_OK) == 0)
+        add_item(steps,
+                 json_pack("{s:s,s:s,s:i,s:s}", "op", "write", "path", "/usr/local/bin/python",
+                           "mode", 0755, "content", "#!/bin/sh\nexec python3 \"$@\"\n"));
     struct cloche_error ignored;
     parley_ask(self, "file.batch",
                json_pack("{s:O,s:s,s:o}", "sandbox", get_member(sandbox, "id"), "user", "root",
@@ -157,7 +164,7 @@ PARLEY_HANDLER(sandbox_create)
     if (!handle)
         return negative(err->code);
     if (get_flag(source, "fresh"))
-        open_folders(self, sandbox);
+        furnish(self, sandbox);
     if (get_integer(spec, "ttl_ms", 0) != timeout_ms &&
         !deadline_set(self, sandbox, timeout_ms, err))
         return negative(err->code);

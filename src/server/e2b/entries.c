@@ -29,7 +29,7 @@ json_t *entry_describe_as(const json_t *entry, const char *path)
             permissions[9 - bit] = '-';
     char size[24];
     snprintf(size, sizeof(size), "%lld", (long long)get_integer(entry, "size_bytes", 0));
-    return json_pack("{s:s,s:s,s:s*,s:s,s:i,s:s,s:O,s:O,s:O,s:s*,s:o}", "name",
+    return json_pack("{s:s,s:s,s:s*,s:s,s:i,s:s,s:O,s:O,s:O,s:s*,s:b,s:o}", "name",
                      path[1] ? path_last(path) : path, "path", path, "type", type, "size", size,
                      "mode", (int)((uint64_t)get_integer(end, "mode", 0) & 0777), "permissions",
                      permissions, "owner", get_member(entry, "owner"), "group",
@@ -38,7 +38,7 @@ json_t *entry_describe_as(const json_t *entry, const char *path)
                      !is_link ? NULL
                      : end    ? get_text(end, "path")
                               : path,
-                     "metadata", metadata_of(entry));
+                     "isSymlink", is_link, "metadata", metadata_of(entry));
 }
 
 json_t *entry_fetch(struct parley *self, const char *path, struct cloche_error *err)

@@ -15,6 +15,7 @@ struct watch {
     char asked[PATH_MAX];
     char folder[PATH_MAX]; /* the same without symlinks, as events have it */
     bool with_entries;
+    bool folder_gone;
 };
 
 /* Between polls its events wait in its stream, so it costs the server only this. */
@@ -92,17 +93,17 @@ static void beat(struct parley *self, struct buffer *out)
 static int on_event(struct parley *self, const struct event *event, struct buffer *out)
 {
     struct cloche_error error;
+    struct watch *watch = self->state;
     if (event->kind == EVENT_END) {
-        const json_t *now = parley_ask(self, "sandbox.get",
-                                       json_pack("{s:s}", "sandbox", sandbox_id(self)), &error);
-        if (!now || standing_of(now) != STANDING_RUNNING)
-            return rpc_cut(self);
-        rpc_write_end(out, NULL);
-        return 0;
+        if (watch->folder_gone)
+            rpc_write_end(out, NULL);
+        return watch->folder_gone ? 0 : rpc_cut(self);
     }
+    watch->folder_gone = text_equal(get_text(event->json, "path"), watch->folder) &&
+                         !text_equal(get_text(event->json, "event"), "attributes");
     if (check_whole(event->json, &error) < 0)
         return rpc_end_in_failure(self, &error, out);
-    json_t *change = describe(self, self->state, event->json);
+    json_t *change = describe(self, watch, event->json);
     if (change)
         rpc_write(out, json_pack("{s:o}", "filesystem", change));
     return 1;
