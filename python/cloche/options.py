@@ -67,10 +67,6 @@ class Port(TypedDict, total=False):
     protocol: Literal["tcp", "udp"]
 
 
-class Ingress(TypedDict, total=False):
-    https_ports: Sequence[int]
-
-
 Secret = TypedDict(
     "Secret",
     {
@@ -151,6 +147,7 @@ class CommandOptions(_ProcessOptions, total=False):
     cwd: AnyPath
     timeout: Duration | None
     open_stdin: bool
+    await_output: bool
     tty: bool
     rows: int
     columns: int
@@ -164,6 +161,13 @@ class MainCommand(CommandOptions, total=False):
 
 class ExecOptions(CommandOptions, total=False):
     main: bool
+    metadata: Any
+
+
+class Ingress(TypedDict, total=False):
+    public: bool
+    host: str
+    https_ports: Sequence[int]
 
 
 class _Settings(TypedDict, total=False):
@@ -206,9 +210,12 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     ports: Sequence[Port]
     secrets: Mapping[str, Secret]
     injections: Sequence[Injection]
-    ingress: Ingress
     security: Literal["default", "restricted"]
     nested_userns: bool
+    add_user: bool
+    sudo: bool
+    ingress: Ingress
+    sample: Duration
     entrypoint: Sequence[AnyPath]
     stop_with_main: bool
     scripts: Mapping[str, str | bytes]
@@ -235,6 +242,7 @@ class RunOptions(_Spec, CommandOptions, _Replacing, total=False):
 
 class UpdateOptions(_Settings, total=False):
     extend: Duration
+    expires_in: Duration
     labels: Mapping[str, str | None]
     secrets: Mapping[str, Secret | None]
     injections: Sequence[Injection]

@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 
+#define ALPHANUMERICS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
+
 static const char *const actions[] = { "allow", "deny", NULL };
 
 static int check_mode(const char *key, const json_t *value, struct cloche_error *err)
@@ -113,7 +115,20 @@ const struct field port_fields[] = {
     { 0 },
 };
 
+static int check_mask(const char *key, const json_t *value, struct cloche_error *err)
+{
+    (void)key;
+    const char *host = json_string_value(value);
+    return host[strspn(host, ALPHANUMERICS "-.:[]{}")]
+               ? error_say(err, -EINVAL, "give a host such as localhost:" PORT_SLOT)
+               : 0;
+}
+
 const struct field ingress_fields[] = {
+    { "public", "Whoever knows its id reaches its ports by their host names, with no key.",
+      .type = FIELD_FLAG },
+    { "host", "The Host that its programs are sent, with " PORT_SLOT " for the port.", FIELD_TEXT,
+      .min = 1, .max = 255, .check = check_mask },
     { "https_ports", "Those on which the program speaks TLS. Its certificate is not checked.",
       FIELD_INTEGER, SHAPE_LIST, .min = 2, .max = UINT16_MAX, .max_items = 256 },
     { 0 },

@@ -6,6 +6,8 @@
 
 enum { MAX_RULES = 4096, MAX_PORTS = 64, MAX_PROXY_URL = 2048 };
 
+#define PORT_SLOT "{port}"
+
 extern const struct field network_fields[], port_fields[], ingress_fields[];
 
 int check_destination(const char *key, const json_t *value, struct cloche_error *err);

@@ -87,6 +87,7 @@ struct tunnel {
     int fd; /* does not block */
     struct channel held;
     bool https; /* the spec says that the program there speaks TLS */
+    char host[256]; /* what the spec has requests say that they are for, or "" */
 };
 
 #define NO_TUNNEL ((struct tunnel){ .fd = -1, .held.fd = -1 })

@@ -345,10 +345,12 @@ def test_execd_needs_a_credential_and_its_token_reaches_only_that_sandbox(door, 
         assert door.raw("GET", "/v1/sandboxes", key=token).status == 403
     assert Caller(door, execd).send("PATCH", path, {"labels": {"a": "b"}}).status == 403
     assert Caller(door, egress).ok("PATCH", path, {"labels": {"a": "b"}})["labels"] == {"a": "b"}
-    for wide in ({"manage": True}, {"ttl_ms": 86_400_001}):
+    for wide in ({"manage": True}, {"manage": True, "sandbox": box.id, "only_ports": True}):
         assert door.send("POST", "/tokens", wide).status == 400
-    token = door.ok("POST", "/tokens", {})["token"]
-    assert out(SandboxSync.connect(box.id, door.config(api_key=token)), "echo in") == "in"
+    ports = door.ok("POST", "/tokens", {"sandbox": box.id, "only_ports": True})["token"]
+    assert door.execd(box, "GET", "/ping", key=ports).status == 403
+    for token in (execd, door.ok("POST", "/tokens", {})["token"]):
+        assert out(SandboxSync.connect(box.id, door.config(api_key=token)), "echo in") == "in"
     other.kill()
 
 

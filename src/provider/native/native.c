@@ -154,8 +154,11 @@ static json_t *observe(const struct target *target, bool unlocked)
 static int call(const struct target *target, const char *verb, const json_t *args, json_t **out,
                 struct cloche_error *err)
 {
+    /* The history is long, and is needed for running commands only if their keeper has gone. */
     if (text_equal(verb, "commands"))
-        return history_list(target, out, err);
+        return get_flag(args, "running") && keeper_call(target, verb, NULL, out, err) == 0
+                   ? 0
+                   : history_list(target, out, err);
     if (text_equal(verb, "secrets"))
         return private_read(target, args, out, err);
     if (text_equal(verb, "secrets.keep"))

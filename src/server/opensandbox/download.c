@@ -49,7 +49,7 @@ static int answer_lines(struct parley *self, const char *path, struct cloche_err
     if (parley_number(self, "offset", 1, INT64_MAX, &excerpt->first, err) < 0 ||
         parley_number(self, "limit", 1, INT64_MAX, &excerpt->count, err) < 0 ||
         !ask_file(self, "file.read", path, json_pack("{s:i}", "length", 1), err) ||
-        parley_open(self, "file.read", file_arguments(self, path, json_object()), err) < 0)
+        parley_open(self, "file.read", path_arguments(self, path, json_object()), err) < 0)
         return negative(err->code);
     return parley_relay(self, &wording);
 }
@@ -63,7 +63,7 @@ PARLEY_HANDLER(osb_download)
         path ? ask_file(self, "file.stat", path, json_pack("{s:b}", "follow", true), err) : NULL;
     if (!entry)
         return negative(err->code);
-    auto_json json_t *args = file_arguments(self, path, json_object());
+    auto_json json_t *args = path_arguments(self, path, json_object());
     if (!args)
         return error_oom(err);
     /* The kernel's files do not know their sizes. */

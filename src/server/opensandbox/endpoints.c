@@ -3,10 +3,7 @@
 #include "base/clock.h"
 #include "server/opensandbox/internal.h"
 
-#define DAY_MS INT64_C(86400000)
-#define PORT_TOKEN_MS (7 * DAY_MS)
-/* An SDK asks once, and uses the answer for as long as it has the sandbox. */
-#define SERVICE_TOKEN_MS (365 * DAY_MS)
+#define PORT_TOKEN_MS (7 * INT64_C(86400000))
 
 /* token goes in that header, or with none in the path. It may be NULL. */
 static int answer(struct parley *self, unsigned port, const char *token, const char *header,
@@ -28,14 +25,15 @@ static int answer_for_service(struct parley *self, unsigned port, int64_t ttl_ms
 {
     if (!ttl_ms && text_equal(parley_query(self, "use_server_proxy"), "true"))
         return answer(self, port, NULL, NULL, err);
-    /* A token cannot mint another, and is limited already. */
-    if (!ttl_ms && self->visit->principal.expires_ms)
+    /* A sandbox's token cannot mint another, and is limited already. */
+    if (!ttl_ms && *self->visit->principal.sandbox)
         return answer(self, port, http_header(self->visit->exchange, KEY_HEADER), KEY_HEADER, err);
-    const json_t *minted = ask_sandbox(self, "token.create",
-                                       json_pack("{s:I,s:b}", "ttl_ms",
-                                                 (json_int_t)(ttl_ms ? ttl_ms : SERVICE_TOKEN_MS),
-                                                 "manage", port == EGRESS_PORT),
-                                       err);
+    /* An SDK asks once, and uses the answer for as long as it has the sandbox. */
+    const json_t *minted =
+        ask_sandbox(self, "token.create",
+                    json_pack("{s:o*,s:b,s:b}", "ttl_ms", ttl_ms ? json_integer(ttl_ms) : NULL,
+                              "lasting", !ttl_ms, "manage", port == EGRESS_PORT),
+                    err);
     return minted ? answer(self, port, get_text(minted, "token"), KEY_HEADER, err)
                   : negative(err->code);
 }

@@ -207,8 +207,7 @@ bool opensandbox_claims(const struct visit *visit)
 {
     const struct exchange *exchange = visit->exchange;
     return text_after(exchange->path, "/v1/") || http_header(exchange, KEY_HEADER) ||
-           way_of(exchange->path).port ||
-           (text_equal(exchange->path, "/health") && !http_header(exchange, "E2b-Sandbox-Id"));
+           way_of(exchange->path).port || text_equal(exchange->path, "/health");
 }
 
 static int authenticate(struct visit *visit, const struct way *way, struct cloche_error *err)
@@ -222,7 +221,7 @@ static int authenticate(struct visit *visit, const struct way *way, struct cloch
                            "this needs a key; send it as '" KEY_HEADER ": KEY'");
     int r = visit_authenticate(visit, credential, err);
     /* What a page can read out of its own address must reach nothing but that page. */
-    return r == 0 && *way->token && !visit->principal.port
+    return r == 0 && *way->token && visit->principal.port <= EVERY_PORT
                ? error_typed(err, -EACCES, "unauthenticated",
                              "a URL takes only the token of a port")
                : r;

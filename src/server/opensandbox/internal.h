@@ -124,7 +124,7 @@ PARLEY_HANDLER(osb_session_delete);
 /* files.c */
 
 /* Takes over args, and adds the sandbox, the path, and the identity that the request has. */
-json_t *file_arguments(struct parley *self, const char *path, json_t *args);
+json_t *path_arguments(struct parley *self, const char *path, json_t *args);
 /* The same, and runs the operation. */
 json_t *ask_file(struct parley *self, const char *operation, const char *path, json_t *args,
                  struct cloche_error *err);

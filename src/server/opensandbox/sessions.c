@@ -83,11 +83,12 @@ PARLEY_HANDLER(osb_session_run)
 /* A run that was left to end would save the session again. */
 static int kill_runs(struct parley *self, const char *id, struct cloche_error *err)
 {
-    const json_t *commands = items_of(ask_sandbox(self, "command.list", json_object(), err));
+    const json_t *commands =
+        items_of(ask_sandbox(self, "command.list", json_pack("{s:b}", "running", true), err));
     for (size_t i = 0; i < json_array_size(commands); i++) {
         const json_t *command = json_array_get(commands, i);
         if (text_equal(get_text(command, "context"), id) &&
-            text_equal(get_text(command, "state"), "running") &&
+
             (!ask_sandbox(
                  self, "command.signal",
                  json_pack("{s:O,s:i}", "command", get_member(command, "id"), "signal", SIGKILL),
