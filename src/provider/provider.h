@@ -86,7 +86,7 @@ static inline void loan_close(struct loan *loan)
 struct tunnel {
     int fd; /* does not block */
     struct channel held;
-    bool https; /* the spec says that the program there speaks TLS */
+    bool https;     /* the spec says that the program there speaks TLS */
     char host[256]; /* what the spec has requests say that they are for, or "" */
 };
 

@@ -70,7 +70,14 @@ def fetch(box, *words):
 
 def test_the_javascript_sdks(door, web):
     run_node_tests("egress", door.variables)
-    assert web.tokens() == [None, f"Key {ONE}", f"Key {TWO}", None, f"Bearer {ONE}", f"Bearer {TWO}"]
+    assert web.tokens() == [
+        None,
+        f"Key {ONE}",
+        f"Key {TWO}",
+        None,
+        f"Bearer {ONE}",
+        f"Bearer {TWO}",
+    ]
 
 
 def test_e2b_allow_beats_deny_and_an_update_replaces_everything(door):
@@ -185,14 +192,14 @@ def test_e2b_egress_proxy(door, internet):
 
 
 TLS_SITE = """
-import asyncio, ssl, websockets
+import asyncio, http, ssl, websockets
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain("/tmp/pair.pem")
 async def echo(link):
     async for message in link:
         await link.send(message)
 async def page(path, headers):
-    return None if path == "/socket" else (200, [], b"x" * 300_000)
+    return None if path == "/socket" else (http.HTTPStatus.OK, [], b"x" * 300_000)
 async def main():
     options = {"process_request": page, "max_size": None}
     await websockets.serve(echo, "", 8444, **options)
@@ -267,16 +274,27 @@ def credential(name, value=ONE):
 
 def binding(name, auth=None, **match):
     auth = auth or {"type": "bearer", "credential": "key"}
-    return {"name": name, "match": {"hosts": ["a.test"], "paths": [f"/{name}"]} | match, "auth": auth}
+    return {
+        "name": name,
+        "match": {"hosts": ["a.test"], "paths": [f"/{name}"]} | match,
+        "auth": auth,
+    }
 
 
 def test_opensandbox_policy(door):
-    box, hosts = open_sandbox("a.test", "*.yes.test", vault=False), ("a.test", "x.yes.test", "b.test")
+    box, hosts = (
+        open_sandbox("a.test", "*.yes.test", vault=False),
+        ("a.test", "x.yes.test", "b.test"),
+    )
     assert out(box, probe(*hosts)).split() == ["a.test", "x.yes.test"]
     box.patch_egress_rules(rules("allow", "b.test") + rules("deny", "A.test", "b.test"))
     policy = box.get_egress_policy()
     assert policy.default_action == "deny"
-    assert policy.egress == [*rules("allow", "b.test"), *rules("deny", "A.test"), *rules("allow", "*.yes.test")]
+    assert policy.egress == [
+        *rules("allow", "b.test"),
+        *rules("deny", "A.test"),
+        *rules("allow", "*.yes.test"),
+    ]
     box.delete_egress_rules(["*.yes.test", "unknown.test"])
     assert out(box, probe(*hosts)).split() == ["b.test"]
     assert refusal(box.patch_egress_rules, [])[0] == 400
@@ -301,7 +319,9 @@ def test_opensandbox_vault_injects_each_kind(web):
         bindings=[
             binding("echo", methods=["get"]),
             binding("basic", {"type": "basic", "credential": "other one"}, schemes=["http"]),
-            binding("api", {"type": "apiKey", "name": "X-Key", "credential": "key"}, paths=["/api/*"]),
+            binding(
+                "api", {"type": "apiKey", "name": "X-Key", "credential": "key"}, paths=["/api/*"]
+            ),
             binding("custom", {"type": "customHeaders", "headers": both}),
             binding("swap", {"type": "passthrough", "substitutions": [swap]}),
         ],
@@ -325,7 +345,11 @@ def test_opensandbox_vault_injects_each_kind(web):
     assert "value" not in out(box, ";".join(f"curl -sS {each}" for each in asks))
     assert web.tokens()[:4] == [f"Bearer {ONE}", None, f"Basic {TWO}", None]
     api, custom, swapped = web.requests[4:]
-    assert (api.headers["X-Key"], custom.headers["X-Id"], custom.headers["X-Key"]) == (ONE, ONE, TWO)
+    assert (api.headers["X-Key"], custom.headers["X-Id"], custom.headers["X-Key"]) == (
+        ONE,
+        ONE,
+        TWO,
+    )
     assert swapped.target == "/swap?first%2Fvalue%2B1"
     box.destroy()
 
@@ -362,7 +386,9 @@ def test_opensandbox_vault_changes_all_or_nothing(door, web):
     async def change():
         again = await opensandbox.Sandbox.connect(box.id, ConnectionConfig())
         wide = {"replace": [binding("x", hosts=["*.yes.test"])]}
-        state = await again.credential_vault.patch(expected_revision=1, credentials=replaced, bindings=wide)
+        state = await again.credential_vault.patch(
+            expected_revision=1, credentials=replaced, bindings=wide
+        )
         await again.close()
         return state.revision
 

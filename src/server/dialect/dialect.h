@@ -84,7 +84,8 @@ int parley_acknowledge(struct parley *self, unsigned status);
 /* update.c: has compose turn the parley's sandbox into the arguments of an update, and applies
  * those; afresh if the sandbox has changed meanwhile. The parley then has the new record. */
 MUST_CHECK int parley_update(struct parley *self,
-                             int (*compose)(struct parley *self, json_t *changes, struct cloche_error *err),
+                             int (*compose)(struct parley *self, json_t *changes,
+                                            struct cloche_error *err),
                              struct cloche_error *err);
 
 /* secrets.c */

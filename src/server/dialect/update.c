@@ -9,8 +9,8 @@ int parley_update(struct parley *self,
 {
     for (int tries = 1;; tries++) {
         json_t *id = get_member(self->sandbox, "id");
-        auto_json json_t *changes =
-            json_pack("{s:O,s:O}", "sandbox", id, "if_version", get_member(self->sandbox, "version"));
+        auto_json json_t *changes = json_pack("{s:O,s:O}", "sandbox", id, "if_version",
+                                              get_member(self->sandbox, "version"));
         int r = changes ? compose(self, changes, err) : error_oom(err);
         if (r < 0)
             return r;
@@ -18,7 +18,8 @@ int parley_update(struct parley *self,
         if (!changed && (err->code != -ESTALE || tries == MAX_TRIES))
             return negative(err->code);
         self->sandbox =
-            changed ? changed : parley_ask(self, "sandbox.get", json_pack("{s:O}", "sandbox", id), err);
+            changed ? changed
+                    : parley_ask(self, "sandbox.get", json_pack("{s:O}", "sandbox", id), err);
         if (changed || !self->sandbox)
             return changed ? 0 : negative(err->code);
     }

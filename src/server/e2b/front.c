@@ -9,8 +9,8 @@
 #define KEY_HEADER "X-API-KEY"
 #define TOKEN_HEADER "X-Access-Token"
 
-static const struct dialect_route *const control_tables[] = { sandbox_routes, snapshot_routes, secret_routes,
-                                                              NULL };
+static const struct dialect_route *const control_tables[] = { sandbox_routes, snapshot_routes,
+                                                              secret_routes, NULL };
 static const struct dialect_route *const envd_tables[] = { process_routes, filesystem_routes,
                                                            content_routes, NULL };
 static const struct dialect_route *const code_tables[] = { code_routes, NULL };

@@ -212,7 +212,8 @@ int proxy_forward(struct visit *visit, const struct passage *passage, struct clo
         return error_say(err, -EINVAL, "that method, or a path with a key in it, is not passed on");
     if (visit_check_upload(visit, exchange->length, err) < 0 ||
         visit_watch_client(visit, http_wants_websocket(exchange), err) < 0 ||
-        ops_dial(&visit->call, passage->sandbox, passage->port, &self->tunnel, err) < 0 || secure(self, err) < 0)
+        ops_dial(&visit->call, passage->sandbox, passage->port, &self->tunnel, err) < 0 ||
+        secure(self, err) < 0)
         return negative(err->code);
     if (*self->tunnel.host)
         self->passage.host = self->tunnel.host;
