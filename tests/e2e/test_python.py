@@ -361,6 +361,19 @@ def test_a_write_whose_source_fails_changes_nothing(sb):
     assert sb.files.read("file") == b"old"
 
 
+def test_stored_secrets(client):
+    made = client.secrets.create("key", "one", metadata={"a": 1}, placeholder="sk-stand-in")
+    assert client.secrets.list() == [client.secrets.get("key")] == [made]
+    assert client.secrets.update("key", "two").version == 2
+    assert client.secrets.update("key", metadata=[]).version == 2
+    with client.sandboxes.create("host") as sb:
+        sb.update(secrets={"KEY": {"hosts": ["a.test"], "stored": "key"}})
+        assert sb.exec("echo $KEY").stdout == "sk-stand-in\n"
+    assert client.secrets.remove("key").id == made.id
+    with pytest.raises(sdk.SecretNotFound):
+        client.secrets.get("key")
+
+
 def test_images_snapshots_and_volumes(client, cloche, busybox):
     images, snapshots, volumes = client.images, client.snapshots, client.volumes
     assert images.import_(busybox, "app").id == images.get("app").id

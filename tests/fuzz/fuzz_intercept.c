@@ -38,11 +38,28 @@ static void require_same_requests(const struct buffer *sent, size_t checked)
     REQUIRE(found <= checked);
 }
 
+static void require_pieces_end(const uint8_t *data, size_t size)
+{
+    auto_free char *text = strndup(size ? (const char *)data : "", size);
+    struct piece piece;
+    const char *rest = text;
+    for (size_t count = 0; text && piece_next(&rest, &piece) > 0; count++)
+        REQUIRE(count < size && rest <= text + size);
+    auto_json json_t *spec = json_pack("{s:[s]}", "paths", "/a/*");
+    REQUIRE(!text || !injection_covers(spec, "GET", text) ||
+            !memmem(text, strcspn(text, "?"), "/../", strlen("/../")));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct secret secret = { "TOK", "<stand-in>", VALUE,
                                    IN_HEADER | IN_PATH | IN_QUERY | IN_BODY };
-    AUTO(session_clear) struct session session = { "a.test", { &secret }, 1 };
+    auto_json json_t *spec =
+        json_pack("{s:[s,s],s:{s:s},s:[{s:s,s:s}]}", "paths", "/a/*", "/b", "headers", "X-Key",
+                  "$$${TOK}", "swaps", "placeholder", "<key>", "secret", "TOK");
+    const struct injection injection = { spec };
+    AUTO(session_clear) struct session session = { "a.test", { &secret }, 1, { &injection }, 1 };
+    require_pieces_end(data, size);
     session_begin(&session);
     require_no_echo(&session.echoes, data, size);
     int r = 0;
