@@ -49,7 +49,7 @@ build/tools/bin/schemathesis: requirements-test.txt
 	@touch $@
 
 node_modules/.package-lock.json: package-lock.json
-	@scripts/install-packages test
+	@scripts/install-packages node
 	npm ci --silent
 
 # What pip needs to build the Python package, since the tests have no network.
@@ -105,7 +105,7 @@ format: build/lint/bin/ruff node_modules/.package-lock.json
 	scripts/generate-python
 	$(PRETTIER) --write
 
-bench: all
+bench: all node_modules/.package-lock.json
 	@scripts/install-packages bench
 	@$(AS_ROOT) $(PYTHON) -B -m bench $(BENCH)
 

@@ -127,6 +127,18 @@ def http_exec(work: Path, busybox: Path) -> None:
     report("Exec of /bin/true on a kept connection", times, "posix_spawn and waitpid", 3)
 
 
+def e2b_exec(work: Path, busybox: Path) -> None:
+    with serving(work) as server:
+        urls = [f"E2B_{name}_URL={server.url}" for name in ("API", "SANDBOX")]
+        script = str(Path(__file__).with_name("e2b_exec.js"))
+        said = output(
+            "env", *urls, f"E2B_API_KEY={server.key}", "E2B_DOMAIN=sbx.localhost", "node", script
+        )
+    report(
+        "A command through E2B's JavaScript SDK", json.loads(said), "bash -l -c true, spawned", 2
+    )
+
+
 def report_peak(server: Server, target: float | None) -> None:
     mib = resident_kib(server.pid) / 1024
     judged = verdict(mib, target) if target else ""
@@ -184,4 +196,4 @@ def http_streams(work: Path, busybox: Path) -> None:
         report_peak(server, None)
 
 
-BENCHMARKS = [http_cycle, http_exec, http_files, http_streams]
+BENCHMARKS = [http_cycle, http_exec, e2b_exec, http_files, http_streams]

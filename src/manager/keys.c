@@ -9,9 +9,17 @@
 
 #define KEY_PREFIX "cloche_"
 #define TOKEN_PREFIX KEY_PREFIX "t_"
+/* Some of E2B's SDKs insist on this, in place of ours. */
+#define OTHER_PREFIX "e2b_"
 #define HEX "0123456789abcdef"
 enum { SECRET_LENGTH = 64, SIGNATURE_LENGTH = 32, MAX_TOKEN_BYTES = 160 };
 enum { DEFAULT_TOKEN_MS = 15 * 60 * 1000, DEFAULT_URL_MS = 60 * 60 * 1000 };
+
+static const char *secret_of(const char *credential)
+{
+    const char *secret = text_after(credential, KEY_PREFIX);
+    return secret ? secret : text_after(credential, OTHER_PREFIX);
+}
 
 static json_t *without_hash(const json_t *key)
 {
@@ -61,7 +69,7 @@ MANAGER_TASK(task_key_list)
 MANAGER_TASK(task_key_remove)
 {
     const char *given = get_text(args, "id");
-    const char *secret = text_after(given, KEY_PREFIX);
+    const char *secret = secret_of(given);
     struct hash_hex hash = sha256_hex(secret, secret ? strlen(secret) : 0);
     hash.text[KEY_ID_LENGTH] = '\0';
     const char *id = secret ? hash.text : given;
@@ -253,7 +261,7 @@ int manager_authenticate(struct manager *manager, const char *credential, struct
 {
     struct principal principal = { out->service, out->origin };
     bool is_token = text_after(credential, TOKEN_PREFIX);
-    const char *secret = text_after(credential, KEY_PREFIX);
+    const char *secret = secret_of(credential);
     if (!secret || (is_token && !read_token(manager, credential, &principal)))
         return refuse_unknown(err);
     struct hash_hex hash = sha256_hex(secret, strlen(secret));
@@ -279,6 +287,9 @@ int manager_reauthenticate(struct manager *manager, const struct principal *prin
 
 bool text_has_credential(const char *text)
 {
+    for (const char *rest = text; (rest = strstr(rest, OTHER_PREFIX));)
+        if (strspn(rest += strlen(OTHER_PREFIX), HEX) >= SECRET_LENGTH)
+            return true;
     while ((text = strstr(text, KEY_PREFIX))) {
         const char *claims = text_after(text, TOKEN_PREFIX);
         text += strlen(KEY_PREFIX);

@@ -27,6 +27,26 @@ static void print_export(const char *name, const char *value)
     puts(plain ? "" : "'");
 }
 
+/* Without a domain of its own, E2B's SDK would lead to its vendor's. */
+static void print_for_sdks(const struct server *server, const char *url)
+{
+    const char *port = strrchr(url, ':');
+    char domain[256];
+    snprintf(domain, sizeof(domain), "%s%s",
+             server->service.domain ? server->service.domain : "sbx.localhost",
+             strpbrk(port, "/]") ? "" : port);
+    puts("# For E2B's SDKs:");
+    print_export("E2B_API_URL", url);
+    print_export("E2B_SANDBOX_URL", url);
+    print_export("E2B_VOLUME_API_URL", url);
+    print_export("E2B_DOMAIN", domain);
+    puts("export E2B_API_KEY=\"e2b_${CLOCHE_API_KEY#cloche_}\"");
+    puts("# For OpenSandbox's:");
+    print_export("OPEN_SANDBOX_DOMAIN",
+                 text_after(url, "http://") ? text_after(url, "http://") : url);
+    puts("export OPEN_SANDBOX_API_KEY=\"$CLOCHE_API_KEY\"");
+}
+
 void announce(struct server *server, const struct setup *setup, const json_t *key, bool as_json)
 {
     auto_json json_t *urls = json_array();
@@ -54,6 +74,8 @@ void announce(struct server *server, const struct setup *setup, const json_t *ke
             print_export("CLOCHE_API_KEY", get_text(key, "key"));
         puts(key ? "# This key is the operator's, and is shown only this once."
                  : "# 'cloche key create' makes a key for CLOCHE_API_KEY.");
+        if (text_after(url, "http"))
+            print_for_sdks(server, url);
     }
     fflush(stdout);
     notify_supervisor("READY=1");

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -84,6 +86,21 @@ def test_a_sandbox_of_another_door_can_be_used(door, provider):
     if provider == "native":
         assert out(box, "echo $(id -un) $PWD") == "root /workspace"
     assert box.kill()
+
+
+def test_the_server_prints_what_the_sdks_need(cloche):
+    cloche.keeps = True
+    with cloche.spawn("serve", "-q", "--listen", "127.0.0.1:0") as child:
+        said = b""
+        while b"OPEN_SANDBOX_API_KEY" not in said:
+            said += child.stdout.readline() or pytest.fail(said)
+        script = """import os, e2b, opensandbox
+assert os.environ["E2B_API_KEY"].startswith("e2b_") and "localhost" in os.environ["E2B_DOMAIN"]
+print(e2b.Sandbox.create().commands.run("echo one").stdout, end="")
+print(opensandbox.SandboxSync.create("host").commands.run("echo two").text)"""
+        argv = ["sh", "-c", f'{said.decode()}exec "$@"', "sh", sys.executable, "-c", script]
+        assert subprocess.check_output(argv, env={}) == b"one\ntwo\n"
+        child.terminate()
 
 
 def test_keys_and_owners(door):

@@ -301,3 +301,22 @@ def test_the_manuals_example_runs(server):
     script = (ROOT / "docs/rest.md").read_text().split("```sh")[1].split("```")[0]
     said = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, env=server.cli.env, text=True)
     assert all(each in said for each in ("notes.txt\\n", "event: end", '"state":"removed"'))
+
+
+def test_samples_are_kept_at_an_interval_that_is_asked_for(server):
+    busy = server.create(sample_ms=100, main={"script": "while :; do :; done"})
+    path = f"/sandboxes/{busy}/samples"
+    samples = until(lambda: (found := server.ok("GET", path)["items"])[3:] and found)
+    assert max(each["cpu_percent"] for each in samples) > 1
+    assert server.ok("GET", path, until=samples[1]["time"])["items"] == samples[:2]
+    assert server.ok("GET", path, since=samples[1]["time"])["items"][0] == samples[1]
+    assert server.send("GET", path, since="soon").json["field"] == "since"
+    assert len(server.ok("GET", f"/sandboxes/{server.create()}/samples")["items"]) == 1
+
+
+def test_a_provider_refuses_the_file_options_that_it_lacks(server):
+    path = f"/sandboxes/{server.create(provider='mock', image=None)}/files"
+    assert server.send("PUT", path, b"a", path="/a", in_place="true").problem == (
+        422,
+        "unsupported",
+    )
