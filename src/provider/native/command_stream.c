@@ -7,6 +7,8 @@
 
 #include "provider/native/native.h"
 
+enum { START_GRACE_MS = 1000 };
+
 /* What to do about output that is kept nowhere any more. */
 enum gaps { GAPS_FAIL, GAPS_SKIP_FIRST, GAPS_SKIP_ALL };
 
@@ -264,6 +266,14 @@ int command_stream_take(const struct target *target, struct channel *channel, st
     self->channel = *channel;
     *channel = channel_take(-1, 0);
     int r = keeper_await_reply(&self->channel, target, &self->command, err);
+    /* It is starting anyway, and a caller that has no stream could not end it. */
+    struct target patient = *target;
+    patient.cancel_fd = -1;
+    patient.deadline = deadline_after(START_GRACE_MS);
+    struct cloche_error ignored;
+    if (r == -ECANCELED &&
+        keeper_await_reply(&self->channel, &patient, &self->command, &ignored) == 0)
+        r = 0;
     if (r == 0)
         *out = take_ptr(&stream);
     return r;
