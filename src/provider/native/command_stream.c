@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "provider/native/native.h"
 
 enum { START_GRACE_MS = 1000 };
