@@ -2,6 +2,8 @@
  *
  *     a key    cloche_ and 64 hex digits; its id is the start of their hash
  *     a token  cloche_t_KEYID.EXPIRY.SANDBOX.PORT.SIGNATURE
+ *
+ * PORT is a principal's, or MANAGING for a token that manages its sandbox.
  */
 #include "base/random.h"
 #include "base/text.h"
@@ -14,6 +16,7 @@
 #define HEX "0123456789abcdef"
 enum { SECRET_LENGTH = 64, SIGNATURE_LENGTH = 32, MAX_TOKEN_BYTES = 160 };
 enum { DEFAULT_TOKEN_MS = 15 * 60 * 1000, DEFAULT_URL_MS = 60 * 60 * 1000 };
+enum { MANAGING = UINT16_MAX + 1 };
 
 static const char *secret_of(const char *credential)
 {
@@ -116,7 +119,7 @@ static json_t *sign(const struct manager *manager, const struct principal *holde
 {
     char claims[MAX_TOKEN_BYTES];
     snprintf(claims, sizeof(claims), "%s.%lld.%s.%u", holder->key_id, (long long)holder->expires_ms,
-             holder->sandbox, holder->port);
+             holder->sandbox, holder->manages && !holder->port ? (unsigned)MANAGING : holder->port);
     return *manager->signing_secret
                ? json_sprintf(TOKEN_PREFIX "%s.%.*s", claims, SIGNATURE_LENGTH,
                               hmac_sha256_hex(manager->signing_secret, claims).text)
@@ -139,6 +142,9 @@ MANAGER_TASK(task_token_create)
     bool lasting = get_flag(args, "lasting");
     if (call->principal->expires_ms && !lasting)
         return error_typed(err, -EACCES, "forbidden", "a token cannot mint another; use a key");
+    if (get_flag(args, "manage") && (!get_member(args, "sandbox") || get_flag(args, "only_ports")))
+        return error_invalid(err, "manage",
+                             "manage: it is for a token of the whole of one sandbox");
     if ((lasting || get_flag(args, "only_ports")) && !get_member(args, "sandbox"))
         return error_invalid(err, "sandbox", "sandbox: is required with lasting or only_ports");
     if (lasting && get_member(args, "ttl_ms"))
@@ -149,6 +155,7 @@ MANAGER_TASK(task_token_create)
     struct principal holder =
         narrow(call, record, lasting ? 0 : get_integer(args, "ttl_ms", DEFAULT_TOKEN_MS));
     holder.port = get_flag(args, "only_ports") ? EVERY_PORT : 0;
+    holder.manages = get_flag(args, "manage");
     *out =
         json_pack("{s:o,s:o,s:s?}", "token", sign(call->manager, &holder), "expires_at",
                   time_to_json(holder.expires_ms), "sandbox", record->fields ? record->id : NULL);
@@ -248,10 +255,11 @@ static bool read_token(const struct manager *manager, const char *token, struct 
     if (!rest || text_format(out->key_id, sizeof(out->key_id), "%s", parts[0]) < 0 ||
         text_to_u64(parts[1], INT64_MAX, &expires_ms) < 0 ||
         text_format(out->sandbox, sizeof(out->sandbox), "%s", parts[2]) < 0 ||
-        text_to_u64(parts[3], UINT16_MAX, &port) < 0)
+        text_to_u64(parts[3], MANAGING, &port) < 0)
         return false;
     out->expires_ms = (int64_t)expires_ms;
-    out->port = (uint16_t)port;
+    out->manages = port == MANAGING;
+    out->port = out->manages ? 0 : (uint16_t)port;
     auto_json json_t *genuine = sign(manager, out);
     return secrets_equal(json_string_value(genuine), token);
 }

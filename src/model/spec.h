@@ -62,6 +62,7 @@ struct spec {
     bool add_user;
     bool sudo;
     bool ephemeral;
+    bool stop_with_main;
     bool shows_host_files; /* by a bind or a workspace */
     bool has_writable_bind;
     struct spec_mount mounts[MAX_MOUNTS]; /* parents before their children */

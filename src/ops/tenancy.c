@@ -28,6 +28,7 @@ const struct field token_fields[] = {
       .type = FIELD_FLAG },
     { "only_ports", "For one sandbox: it reaches its ports, and nothing else.",
       .type = FIELD_FLAG },
+    { "manage", "For one sandbox: it may also update, save and fork it.", .type = FIELD_FLAG },
     { 0 },
 };
 

@@ -74,6 +74,7 @@ class AsyncTokens(AsyncGroup):
         ttl: Duration | None = None,
         lasting: bool = False,
         only_ports: bool = False,
+        manage: bool = False,
     ) -> Token:
         """A short-lived key, for all that is the owner's or for one sandbox."""
         return await self._caller.fetch(
@@ -83,6 +84,7 @@ class AsyncTokens(AsyncGroup):
             ttl=ttl,
             lasting=lasting,
             only_ports=only_ports,
+            manage=manage,
         )
 
 

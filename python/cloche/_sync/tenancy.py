@@ -72,6 +72,7 @@ class Tokens(Group):
         ttl: Duration | None = None,
         lasting: bool = False,
         only_ports: bool = False,
+        manage: bool = False,
     ) -> Token:
         """A short-lived key, for all that is the owner's or for one sandbox."""
         return self._caller.fetch(
@@ -81,6 +82,7 @@ class Tokens(Group):
             ttl=ttl,
             lasting=lasting,
             only_ports=only_ports,
+            manage=manage,
         )
 
 
