@@ -4,5 +4,5 @@ import globals from "globals";
 export default [
   { ignores: ["build/"] },
   js.configs.recommended,
-  { files: ["tests/**", "bench/**", "examples/**"], languageOptions: { globals: globals.node } },
+  { files: ["tests/**", "bench/**", "examples/**", "src/code/**"], languageOptions: { globals: globals.node } },
 ];

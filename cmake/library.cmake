@@ -1,7 +1,7 @@
 # libcloche, shared and static. Both are made of one object in which only the public names are
 # global, so that none of the others can clash with a name of the program that links it.
-set(parts library transfer ops manager provider_native provider_mock provider_direct provider store
-  image journal filer files rpc model wire base)
+set(parts library transfer ops code manager provider_native provider_mock provider_direct provider
+  store image journal filer files rpc model wire base)
 list(TRANSFORM parts REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
 add_custom_command(OUTPUT libcloche.o
   COMMAND ${CMAKE_LINKER} -r --whole-archive ${archives} -o libcloche.o

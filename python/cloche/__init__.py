@@ -6,6 +6,7 @@ with Sandbox.create("host") as sandbox:
 
 from cloche import options, records
 from cloche._aio.client import AsyncClient
+from cloche._aio.code import AsyncCodeContexts, AsyncCodeRun
 from cloche._aio.commands import AsyncCommand, AsyncProcess
 from cloche._aio.files import AsyncFiles
 from cloche._aio.mock import AsyncMock
@@ -13,6 +14,7 @@ from cloche._aio.sandbox import AsyncSandbox
 from cloche._aio.streams import AsyncStream
 from cloche._aio.tenancy import AsyncLease
 from cloche._sync.client import Client
+from cloche._sync.code import CodeContexts, CodeRun
 from cloche._sync.commands import Command, Process
 from cloche._sync.files import Files
 from cloche._sync.mock import Mock
@@ -28,6 +30,7 @@ from cloche.errors import (
     CommandNotFound,
     CommandNotRunning,
     Conflict,
+    ContextNotFound,
     Denied,
     DigestMismatch,
     Exhausted,
@@ -68,11 +71,21 @@ from cloche.errors import (
     VersionConflict,
     VolumeNotFound,
 )
-from cloche.records import Output, Result, SandboxInfo
+from cloche.records import (
+    CodeContext,
+    CodeError,
+    CodeResult,
+    Execution,
+    Output,
+    Result,
+    SandboxInfo,
+)
 
 __all__ = [
     "AlreadyExists",
     "AsyncClient",
+    "AsyncCodeContexts",
+    "AsyncCodeRun",
     "AsyncCommand",
     "AsyncFiles",
     "AsyncLease",
@@ -84,13 +97,20 @@ __all__ = [
     "CapacityExceeded",
     "Client",
     "ClocheError",
+    "CodeContext",
+    "CodeContexts",
+    "CodeError",
+    "CodeResult",
+    "CodeRun",
     "Command",
     "CommandFailed",
     "CommandNotFound",
     "CommandNotRunning",
     "Conflict",
+    "ContextNotFound",
     "Denied",
     "DigestMismatch",
+    "Execution",
     "Exhausted",
     "Expired",
     "Files",

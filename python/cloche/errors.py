@@ -57,6 +57,10 @@ class CommandNotFound(NotFound, type="command_not_found"):
     """The sandbox has no command with that id."""
 
 
+class ContextNotFound(NotFound, type="context_not_found"):
+    """The sandbox has no context for code with that name."""
+
+
 class ImageNotFound(NotFound, type="image_not_found"):
     """There is no such image."""
 

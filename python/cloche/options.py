@@ -212,6 +212,18 @@ class UpdateOptions(_Settings, total=False):
     if_version: int
 
 
+class CodeOptions(TypedDict, total=False):
+    """cwd and user are those of a context that is new; env is for this run only."""
+
+    language: str
+    context: str
+    cwd: AnyPath
+    user: str
+    env: Mapping[str, str]
+    timeout: Duration
+    max_output: Size
+
+
 class LogOptions(TypedDict, total=False):
     sources: Sequence[Literal["stdout", "stderr", "output", "system", "network", "all"]]
     command: str

@@ -123,6 +123,71 @@ class Result(CommandInfo):
         raise error
 
 
+class CodeContext(Record):
+    name: str
+    language: str
+    user: str | None
+    cwd: str
+    execution_count: int
+    created_at: datetime
+
+
+class CodeResult(Record):
+    """A value in each form that it has. png, jpeg and pdf are in base64."""
+
+    main: bool
+    """It is the value of the last expression, and not something that was displayed."""
+    text: str | None
+    html: str | None = field(repr=False)
+    markdown: str | None = field(repr=False)
+    svg: str | None = field(repr=False)
+    png: str | None = field(repr=False)
+    jpeg: str | None = field(repr=False)
+    pdf: str | None = field(repr=False)
+    latex: str | None = field(repr=False)
+    javascript: str | None = field(repr=False)
+    json: Any = field(repr=False)
+    data: dict[str, list[Any]] | None = field(repr=False)
+    chart: dict[str, Any] | None = field(repr=False)
+    extra: dict[str, Any] = field(repr=False)
+
+
+class CodeError(Record):
+    name: str
+    value: str
+    traceback: str
+
+
+class Execution(Record):
+    """How a run of code ended."""
+
+    context: str
+    language: str
+    execution_count: int
+    reason: str
+    message: str | None
+    error: CodeError | None
+    exit_code: int | None
+    """Of the interpreter, if that has died."""
+    duration: float
+    stdout: str
+    stderr: str
+    stdout_bytes: bytes = field(repr=False)
+    stderr_bytes: bytes = field(repr=False)
+    dropped_bytes: int
+    results: list[CodeResult]
+    notes: list[Note]
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+    @property
+    def text(self) -> str | None:
+        """The value of the last expression."""
+        return next((each.text for each in self.results if each.main), None)
+
+
 class Output(_Frozen):
     """A piece of a command's output. A character split between pieces is in the later text."""
 

@@ -176,6 +176,10 @@ VERB(verb_shell);
 VERB(verb_ps);
 VERB(verb_attach);
 VERB(verb_signal);
+/* code.c */
+VERB(verb_code);
+VERB(verb_context);
+OPTION_SETTER(set_images_option);
 /* observe.c */
 VERB(verb_logs);
 VERB(verb_metrics);

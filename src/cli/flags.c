@@ -124,6 +124,26 @@ const struct option shell_flags[] = {
     { 0 },
 };
 
+const struct option context_flags[] = {
+    { "language", 'l', "LANGUAGE", "language", set_text_option,
+      "python, javascript, typescript or bash (python)" },
+    { "workdir", 'w', "DIR", "cwd", set_text_option, "Where a new context starts (/workspace)" },
+    { "user", 'u', "USER[:GROUP]", "user", set_text_option, "Who a new context runs as" },
+    { "env", 'e', "NAME[=VALUE]", "env", add_variable, "Set a variable, or pass on your own" },
+    { "env-file", 0, "FILE", NULL, add_env_file, "Read variables from a file" },
+    { 0 },
+};
+
+const struct option code_flags[] = {
+    { "context", 0, "NAME", "context", set_text_option,
+      "Whose state it shares; made if need be (the language's name)" },
+    { "timeout", 0, "DURATION", "timeout_ms", set_duration_option, "Interrupt it after this long" },
+    { "max-output", 0, "SIZE", "max_output_bytes", set_bytes_option,
+      "Keep only the head and tail of each stream" },
+    { "images", 0, "DIR", NULL, set_images_option, "Save figures and other images there" },
+    { 0 },
+};
+
 const struct option attach_flags[] = {
     { "from", 0, "OFFSET", "offset", set_count_option, "Start at this byte (the oldest kept)" },
     { "interactive", 'i', NULL, NULL, set_local_flag, "Pass on stdin, its end, and signals" },

@@ -131,6 +131,10 @@ MUST_CHECK int manager_open_stream(const struct call *call, struct record *recor
                                    const char *verb, const json_t *args, struct stream **out,
                                    struct cloche_error *err);
 
+/* Opens a sandbox's folder on the host; -EOPNOTSUPP for a provider that has no keepers. */
+MUST_CHECK int manager_open_folder(const struct call *call, const struct record *record,
+                                   struct cloche_error *err);
+
 /* -ECONNREFUSED if nothing listens on that port inside. */
 MUST_CHECK int manager_dial(const struct call *call, struct record *record, uint16_t port,
                             struct tunnel *out, struct cloche_error *err);

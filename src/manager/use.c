@@ -1,4 +1,5 @@
 /* Using a sandbox, which may have to be waited for or woken first. */
+#include "base/fd.h"
 #include "base/text.h"
 #include "manager/internal.h"
 
@@ -94,6 +95,23 @@ int manager_borrow(const struct call *call, struct record *record, const json_t 
                    struct loan *out, struct cloche_error *err)
 {
     return use(call, record, NEED_LAYERS, NULL, args, (struct wanted){ .loan = out }, err);
+}
+
+int manager_open_folder(const struct call *call, const struct record *record,
+                        struct cloche_error *err)
+{
+    const struct provider *provider = NULL;
+    if (provider_of(call->manager, record, &provider, err) < 0)
+        return negative(err->code);
+    if (provider != &native_provider && provider != &vm_provider && provider != &shell_provider)
+        return error_say(err, -EOPNOTSUPP,
+                         "the %s provider cannot do that; native, vm and shell can", provider->name);
+    if (record->state >= STATE_REMOVING)
+        return record_refuse(record, err);
+    int fd = dir_open(target_of(call, record).site->sandboxes_fd, record->id);
+    return fd == -ENOENT ? record_refuse(record, err)
+           : fd < 0      ? error_set(err, fd, "open the sandbox's folder")
+                         : fd;
 }
 
 int manager_dial(const struct call *call, struct record *record, uint16_t port, struct tunnel *out,

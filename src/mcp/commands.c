@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "mcp/internal.h"
 
-enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_WAIT_MS = 1000 };
+enum { DEFAULT_WAIT_MS = 1000 };
 
 static void explain(struct use *use, const json_t *result)
 {

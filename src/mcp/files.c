@@ -4,10 +4,7 @@
 #include "base/text.h"
 #include "mcp/internal.h"
 
-/* What the usual models take, once it is in base64. */
-enum { MAX_IMAGE_BYTES = 3 << 20 };
-
-static const char *image_type(const struct buffer *bytes)
+const char *image_type(const struct buffer *bytes)
 {
     static const struct {
         size_t offset;
@@ -22,6 +19,14 @@ static const char *image_type(const struct buffer *bytes)
         if (memcmp(bytes->data + kinds[i].offset, kinds[i].magic, strlen(kinds[i].magic)) == 0)
             return kinds[i].type;
     return NULL;
+}
+
+int use_add_image(struct use *use, const char *type, const struct buffer *bytes)
+{
+    auto_buffer struct buffer encoded = { 0 };
+    base64_encode(bytes->data, bytes->size, &encoded);
+    return add_item(use->images, json_pack("{s:s,s:s,s:s}", "type", "image", "mimeType", type,
+                                           "data", buffer_text(&encoded)));
 }
 
 /* One byte more than limit shows that there is more. */
@@ -43,12 +48,8 @@ static int show_image(struct use *use, const char *type, struct buffer *bytes,
     if (bytes->size > MAX_IMAGE_BYTES)
         return error_say(err, -E2BIG,
                          "the image is larger than 3 MiB; make a smaller copy to look at");
-    auto_buffer struct buffer encoded = { 0 };
-    base64_encode(bytes->data, bytes->size, &encoded);
-    use->image = json_pack("{s:s,s:s,s:s}", "type", "image", "mimeType", type, "data",
-                           buffer_text(&encoded));
     buffer_add_format(&use->text, "[%s, %zu bytes]", type, bytes->size);
-    return use->image ? 0 : error_oom(err);
+    return use_add_image(use, type, bytes) < 0 ? error_oom(err) : 0;
 }
 
 TOOL(tool_read_file)

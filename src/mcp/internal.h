@@ -6,7 +6,9 @@
 /* Of each stream or file, in one answer: about 4,000 tokens. */
 enum { MAX_SHOWN_BYTES = 16000 };
 /* The longest that one call waits. A session over HTTP outlasts it. */
-enum { MAX_WAIT_MS = 20 * 60 * 1000 };
+enum { MAX_WAIT_MS = 20 * 60 * 1000, DEFAULT_TIMEOUT_MS = 60000 };
+/* What the usual models take, once it is in base64. */
+enum { MAX_IMAGE_BYTES = 3 << 20 };
 #define NOT_TEXT "[some bytes are not text, and are shown as \xef\xbf\xbd]"
 #define DEFAULT_SANDBOX "default"
 
@@ -18,7 +20,7 @@ struct use {
     const json_t *given;
     json_t *args;       /* for the operation: what is given of its fields, and the sandbox */
     struct buffer text; /* for the model */
-    json_t *image;      /* as content, or NULL */
+    json_t *images;     /* as content */
     bool failed;        /* although the operation did not */
 };
 
@@ -54,7 +56,13 @@ TOOL(tool_run_command);
 TOOL(tool_read_output);
 TOOL(tool_signal_command);
 
+/* code.c */
+TOOL(tool_run_code);
+
 /* files.c */
+/* The media type of an image that models take, or NULL. */
+const char *image_type(const struct buffer *bytes);
+MUST_CHECK int use_add_image(struct use *use, const char *type, const struct buffer *bytes);
 TOOL(tool_read_file);
 TOOL(tool_write_file);
 TOOL(tool_edit_file);

@@ -23,6 +23,12 @@ static const struct field run_fields[] = {
     { 0 },
 };
 
+static const struct field code_fields[] = {
+    { "timeout_ms", "Interrupt it after this long. Default: 60000.", FIELD_DURATION, .min = 1,
+      .max = MAX_WAIT_MS },
+    { 0 },
+};
+
 static const struct field output_fields[] = {
     { "command_id", "As run_command gave it.", FIELD_TEXT, .required = true, .min = 1, .max = 32 },
     { "wait_ms", "Wait up to this long for it to end. Default: 1000.", FIELD_DURATION,
@@ -74,6 +80,10 @@ static const struct tool tools[] = {
       "offset", output_fields, tool_read_output, .in_sandbox = true },
     { "signal_command", "command.signal", "Stop a background command, or send it another signal.",
       "signal", signal_fields, tool_signal_command, .in_sandbox = true },
+    { "run_code", "code.run",
+      "Run code as in a notebook: variables and imports stay for the next call in that language. Gives "
+      "the output, the last expression's value, any error, and matplotlib figures as images.",
+      "code language context", code_fields, tool_run_code, .in_sandbox = true },
     { "read_file", "file.read",
       "Read a text file, a part at a time if it is long, or look at a PNG, JPEG, GIF or WebP image.",
       "path offset", no_fields, tool_read_file, .in_sandbox = true },
@@ -173,7 +183,8 @@ json_t *tools_use(const struct mcp_session *session, const struct call *call, co
         return NULL;
     auto_json json_t *none = json_object();
     auto_json json_t *args = json_object();
-    struct use use = { tool, session, call, given ? given : none, args };
+    auto_json json_t *images = json_array();
+    struct use use = { tool, session, call, given ? given : none, args, .images = images };
     struct cloche_error error;
     if (run(&use, &error) < 0) {
         use.failed = true;
@@ -181,8 +192,9 @@ json_t *tools_use(const struct mcp_session *session, const struct call *call, co
         buffer_add_format(&use.text, "Failed: %s", error.message);
     }
     json_t *content =
-        json_pack("[{s:s,s:s},o*]", "type", "text", "text",
-                  buffer_text(&use.text) ? (char *)use.text.data : "out of memory", use.image);
+        json_pack("[{s:s,s:s}]", "type", "text", "text",
+                  buffer_text(&use.text) ? (char *)use.text.data : "out of memory");
+    json_array_extend(content, images);
     buffer_clear(&use.text);
     return json_pack("{s:o,s:b}", "content", content, "isError", use.failed);
 }

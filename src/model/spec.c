@@ -9,7 +9,7 @@
 #include "model/network.h"
 
 /* The kernel takes no longer argument or variable. */
-enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1, MAX_ARGUMENTS = 100000 };
+enum { MAX_ARGUMENTS = 100000 };
 enum { MAX_HOST_COMMAND = 16 << 10 };
 
 static bool is_made_of(const char *text, const char *punctuation)
@@ -65,7 +65,7 @@ static int check_main(const char *key, const json_t *value, struct cloche_error 
     return command_check(value, err);
 }
 
-static int check_variable(const char *key, const json_t *value, struct cloche_error *err)
+int check_variable(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)value;
     if (!*key || strchr(key, '=') || strlen(key) > 1024)

@@ -30,6 +30,8 @@ extern const struct field identity_fields[];
 extern const struct field command_fields[];
 
 /* For the names of sandboxes, volumes and snapshots. */
+enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1 };
+int check_variable(const char *key, const json_t *value, struct cloche_error *err);
 int check_name(const char *key, const json_t *value, struct cloche_error *err);
 /* For the owner of a key. */
 int check_owner(const char *key, const json_t *value, struct cloche_error *err);

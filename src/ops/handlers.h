@@ -1,6 +1,7 @@
 /* The handlers that the table of operations names, and their arguments. */
 #pragma once
 
+#include "code/code.h"
 #include "manager/serving.h"
 #include "model/spec.h"
 #include "ops/ops.h"
@@ -76,6 +77,12 @@ CALL_HANDLER(op_interrupt);
 CALL_HANDLER(op_resize);
 CALL_HANDLER(op_write_stdin);
 CALL_HANDLER(op_close_stdin);
+
+/* code.c */
+extern const struct field code_run_fields[], code_create_fields[], code_context_fields[];
+STREAM_HANDLER(op_code_run);
+/* manager_drain(), for a sandbox that may have interpreters. */
+MANAGER_CHANGE(drain_with_contexts);
 
 /* observe.c */
 extern const struct field log_fields[], metrics_fields[], event_fields[];

@@ -235,7 +235,7 @@ static const struct {
     { "sandbox.start", manager_start },
     { "sandbox.stop", manager_stop, "stopped", DEFAULT_GRACE_MS },
     { "sandbox.kill", manager_stop, "killed" },
-    { "sandbox.drain", manager_drain, "drained", DEFAULT_GRACE_MS },
+    { "sandbox.drain", drain_with_contexts, "drained", DEFAULT_GRACE_MS },
     { "sandbox.pause", manager_pause },
     { "sandbox.resume", manager_resume },
     { "sandbox.detach", manager_detach },

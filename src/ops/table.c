@@ -6,6 +6,7 @@ static const struct field no_fields[] = { { 0 } };
 
 #define ONE "/sandboxes/{sandbox}"
 #define COMMAND ONE "/commands/{command}"
+#define CONTEXT ONE "/code/contexts/{context}"
 #define IN_REALM SCOPE_OWNER, .owner_use = OWNER_AS_REALM
 #define SERVED SCOPE_OWNER, .served_only = true
 #define FORCED .defaults = "{\"force\":true}"
@@ -86,6 +87,19 @@ const struct operation operations[] = {
       input_fields, "Done", .call = op_write_stdin },
     { "command.close_stdin", "DELETE " COMMAND "/stdin", "End a command's input.",
       command_id_fields, "Done", .replayable = true, .call = op_close_stdin },
+
+    { "code.run", "POST " ONE "/code", "Run code in a context, which keeps its state.",
+      code_run_fields, "Execution", .open = op_code_run },
+    { "code.create", "POST " ONE "/code/contexts", "Make a context, and start its interpreter.",
+      code_create_fields, "CodeContext", .creates = true, .once = ONCE_RESULT, .task = code_create },
+    { "code.list", "GET " ONE "/code/contexts", "List its contexts for code, oldest first.",
+      sandbox_fields, "CodeContext[]", .replayable = true, .task = code_list },
+    { "code.restart", "POST " CONTEXT "/restart", "Kill a context's interpreter, and so clear its state.",
+      code_context_fields, "CodeContext", .task = code_restart },
+    { "code.interrupt", "POST " CONTEXT "/interrupt", "Interrupt a context's run. Its state is kept.",
+      code_context_fields, "CodeContext", .task = code_interrupt },
+    { "code.remove", "DELETE " CONTEXT, "Remove a context, and kill all that it has started.",
+      code_context_fields, "CodeContext", .task = code_remove },
 
     { "file.read", "GET " ONE "/files", "Read a file, or a range of it.",
       read_fields, "FileChange", .replayable = true, .need = NEED_DISK, .gather = GATHER_CONTENT,

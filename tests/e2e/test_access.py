@@ -104,6 +104,10 @@ class Things:
         started = self.owner.ok("POST", f"/sandboxes/{self.box['sandbox']}/commands", args)
         return self.box | {"command": started["id"]}
 
+    def context(self):
+        path = f"/sandboxes/{self.box['sandbox']}/code/contexts"
+        return self.box | {"context": self.owner.ok("POST", path, {"language": "bash"})["name"]}
+
     def file(self):
         path = f"/tmp/{self.name()}"
         self.owner.ok("PUT", f"/sandboxes/{self.box['sandbox']}/files", b"a", path=path)
@@ -187,6 +191,12 @@ ROWS = {
     "command.resize": (INSIDE, lambda t: t.command(tty=True) | {"rows": 9, "columns": 9}),
     "command.write_stdin": (INSIDE, lambda t: t.command() | {"data": "a"}),
     "command.close_stdin": (INSIDE, Things.command),
+    "code.run": (INSIDE, lambda t: t.box | {"language": "bash", "code": "true"}),
+    "code.create": (INSIDE, lambda t: t.box | {"language": "bash"}),
+    "code.list": (INSIDE, lambda t: t.box),
+    "code.restart": (INSIDE, Things.context),
+    "code.interrupt": (INSIDE, Things.context),
+    "code.remove": (INSIDE, Things.context),
     "file.read": (INSIDE, Things.file),
     "file.write": (INSIDE, lambda t: t.file() | {"body": b"b"}),
     "file.stat": (INSIDE, Things.file),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._aio.caller import AsyncCaller
+from cloche._aio.code import AsyncCodeContexts, AsyncCodeRun
 from cloche._aio.commands import AsyncCommand, AsyncProcess
 from cloche._aio.files import AsyncFiles
 from cloche._aio.mock import AsyncMock
@@ -14,6 +15,7 @@ from cloche._arguments import command_args
 from cloche.errors import SandboxNotFound
 from cloche.options import (
     AnyPath,
+    CodeOptions,
     CommandLine,
     CreateOptions,
     Duration,
@@ -22,7 +24,17 @@ from cloche.options import (
     State,
     UpdateOptions,
 )
-from cloche.records import Changes, CommandInfo, Image, LogEntry, Metrics, Result, SandboxInfo, Url
+from cloche.records import (
+    Changes,
+    CommandInfo,
+    Execution,
+    Image,
+    LogEntry,
+    Metrics,
+    Result,
+    SandboxInfo,
+    Url,
+)
 
 if TYPE_CHECKING:
     from cloche._aio.client import AsyncClient
@@ -45,6 +57,7 @@ class AsyncSandbox:
         self.id = self.info.id
         self._caller = caller.on(sandbox=self.id)
         self.files = AsyncFiles(self._caller)
+        self.code_contexts = AsyncCodeContexts(self._caller)
         self.mock = AsyncMock(self._caller)
         self._made = made
         if claim:
@@ -113,6 +126,15 @@ class AsyncSandbox:
     async def commands(self) -> list[CommandInfo]:
         """Running and finished ones, oldest first."""
         return await self._caller.fetch("command.list", CommandInfo.from_items)
+
+    async def run_code(self, code: str, **options: Unpack[CodeOptions]) -> Execution:
+        """Runs code in a context that keeps its state. What it raises is in error, not raised."""
+        return await self._caller.fetch("code.run", Execution.from_json, code=code, **options)
+
+    @opening
+    async def stream_code(self, code: str, **options: Unpack[CodeOptions]) -> AsyncCodeRun:
+        """The same, with its output and results as they come."""
+        return await self._caller.open("code.run", AsyncCodeRun, code=code, **options)
 
     async def _change(self, operation: str, /, **options: Any) -> SandboxInfo:
         self.info = await self._caller.fetch(operation, SandboxInfo.from_json, **options)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._arguments import command_args
 from cloche._sync.caller import Caller
+from cloche._sync.code import CodeContexts, CodeRun
 from cloche._sync.commands import Command, Process
 from cloche._sync.files import Files
 from cloche._sync.mock import Mock
@@ -14,6 +15,7 @@ from cloche._sync.streams import Stream, of_items
 from cloche.errors import SandboxNotFound
 from cloche.options import (
     AnyPath,
+    CodeOptions,
     CommandLine,
     CreateOptions,
     Duration,
@@ -22,7 +24,17 @@ from cloche.options import (
     State,
     UpdateOptions,
 )
-from cloche.records import Changes, CommandInfo, Image, LogEntry, Metrics, Result, SandboxInfo, Url
+from cloche.records import (
+    Changes,
+    CommandInfo,
+    Execution,
+    Image,
+    LogEntry,
+    Metrics,
+    Result,
+    SandboxInfo,
+    Url,
+)
 
 if TYPE_CHECKING:
     from cloche._sync.client import Client
@@ -45,6 +57,7 @@ class Sandbox:
         self.id = self.info.id
         self._caller = caller.on(sandbox=self.id)
         self.files = Files(self._caller)
+        self.code_contexts = CodeContexts(self._caller)
         self.mock = Mock(self._caller)
         self._made = made
         if claim:
@@ -104,6 +117,14 @@ class Sandbox:
     def commands(self) -> list[CommandInfo]:
         """Running and finished ones, oldest first."""
         return self._caller.fetch("command.list", CommandInfo.from_items)
+
+    def run_code(self, code: str, **options: Unpack[CodeOptions]) -> Execution:
+        """Runs code in a context that keeps its state. What it raises is in error, not raised."""
+        return self._caller.fetch("code.run", Execution.from_json, code=code, **options)
+
+    def stream_code(self, code: str, **options: Unpack[CodeOptions]) -> CodeRun:
+        """The same, with its output and results as they come."""
+        return self._caller.open("code.run", CodeRun, code=code, **options)
 
     def _change(self, operation: str, /, **options: Any) -> SandboxInfo:
         self.info = self._caller.fetch(operation, SandboxInfo.from_json, **options)
