@@ -1,7 +1,7 @@
 /* Running code in contexts that keep their state.
  *
- * A context's interpreter is a command in the background, so its keeper holds it, limits it and says
- * why it ended. Its only way in is that command's stdin. */
+ * A context's interpreter is a command in the background, so its keeper holds it, limits it and
+ * says why it ended. Its only way in is that command's stdin. */
 #pragma once
 
 #include "manager/manager.h"
@@ -20,7 +20,7 @@ MUST_CHECK int code_check_language(const char *key, const json_t *value, struct 
 MUST_CHECK int code_run(const struct call *call, struct record *record, const json_t *args,
                         bool collect, struct stream **out, struct cloche_error *err);
 
-#define CODE_TASK(name)                                                                    \
+#define CODE_TASK(name)                                                                     \
     MUST_CHECK int name(const struct call *call, struct record *record, const json_t *args, \
                         json_t **out, struct cloche_error *err)
 CODE_TASK(code_create);

@@ -104,7 +104,8 @@ int context_signal(const struct call *call, struct record *record, const char *c
                    struct cloche_error *err)
 {
     auto_json json_t *args = json_pack("{s:s,s:i}", "command", command, "signal", signal);
-    int r = args ? manager_call(call, record, NEED_LIVE, "signal", args, NULL, err) : error_oom(err);
+    int r =
+        args ? manager_call(call, record, NEED_LIVE, "signal", args, NULL, err) : error_oom(err);
     return r == -ENOENT ? 0 : r;
 }
 
@@ -115,9 +116,9 @@ static int end_interpreter(const struct call *call, struct record *record, const
     const char *command = get_text(context, "command");
     if (!command || !state_is_live(record->state))
         return 0;
-    auto_json json_t *args = json_pack("{s:s,s:I,s:b}", "command", command, "offset",
-                                       (json_int_t)get_integer(context, "offset", 0), "skip_gaps",
-                                       true);
+    auto_json json_t *args =
+        json_pack("{s:s,s:I,s:b}", "command", command, "offset",
+                  (json_int_t)get_integer(context, "offset", 0), "skip_gaps", true);
     auto_stream struct stream *stream = NULL;
     int r = args ? context_signal(call, record, command, SIGKILL, err) : error_oom(err);
     if (r == 0)
@@ -245,8 +246,8 @@ void code_dismiss(const struct call *call, struct record *record)
             continue;
         auto_json json_t *args = json_pack("{s:s}", "command", get_text(command, "id"));
         auto_stream struct stream *stream = NULL;
-        if (args && manager_open_stream(call, record, NEED_LIVE, "attach", args, &stream,
-                                        &ignored) == 0)
+        if (args &&
+            manager_open_stream(call, record, NEED_LIVE, "attach", args, &stream, &ignored) == 0)
             BEST_EFFORT(stream_end_input(stream, &ignored));
     }
 }

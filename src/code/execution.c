@@ -99,7 +99,8 @@ void execution_die(struct execution *self, const json_t *command)
 void execution_note_restart(struct execution *self, const json_t *command)
 {
     auto_json json_t *cause = cause_of(command);
-    auto_json json_t *message = json_sprintf("the context has started afresh, without its state: %s",
-                                             cause ? json_string_value(cause) : "it ended");
+    auto_json json_t *message =
+        json_sprintf("the context has started afresh, without its state: %s",
+                     cause ? json_string_value(cause) : "it ended");
     execution_note(self, "context_restarted", json_string_value(message));
 }

@@ -51,7 +51,8 @@ bool turn_has_come(const struct turn *turn);
 
 /* contexts.c */
 
-/* Finds the context that a run's arguments mean, or else adds it and returns 1. *out is borrowed. */
+/* Finds the context that a run's arguments mean, or else adds it and returns 1. *out is borrowed.
+ */
 MUST_CHECK int context_choose(struct roster *roster, const struct record *record,
                               const json_t *args, json_t **out, struct cloche_error *err);
 /* Waits for the sandbox to be running, and refuses one that cannot have contexts. */
@@ -68,9 +69,9 @@ MUST_CHECK int context_signal(const struct call *call, struct record *record, co
 /* protocol.c: what a driver and the host say to each other.
  *
  * A request is fields that each end in NUL: a mark, the run's number, the code, NAME=VALUE for each
- * variable, and an empty one. The code writes to the command's own stdout and stderr. Amid that, the
- * driver writes lines of \x1e, the mark, a letter and data, each short enough for a pipe to keep it
- * whole:
+ * variable, and an empty one. The code writes to the command's own stdout and stderr. Amid that,
+ * the driver writes lines of \x1e, the mark, a letter and data, each short enough for a pipe to
+ * keep it whole:
  *
  *     B, E    on both streams: the run begins, and ends
  *     { + }   on stdout: the first piece of a JSON message, a further one, and its end

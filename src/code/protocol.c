@@ -60,7 +60,8 @@ bool decoder_has_ended(const struct decoder *decoder)
 }
 
 /* How much comes before a mark, or before what more bytes could make a mark or a character. */
-static size_t count_plain(const struct decoder *decoder, const uint8_t *data, size_t size, bool last)
+static size_t count_plain(const struct decoder *decoder, const uint8_t *data, size_t size,
+                          bool last)
 {
     const uint8_t *found = memmem(data, size, decoder->mark, MARK_BYTES);
     if (found || last)
@@ -74,9 +75,9 @@ static size_t count_plain(const struct decoder *decoder, const uint8_t *data, si
 static enum finding end_message(struct decoder *decoder, json_t **message)
 {
     struct cloche_error ignored;
-    bool good = !decoder->overflowed && !decoder->message.failed &&
-                json_read_bounded(decoder->message.data, decoder->message.size, message,
-                                  &ignored) == 0;
+    bool good =
+        !decoder->overflowed && !decoder->message.failed &&
+        json_read_bounded(decoder->message.data, decoder->message.size, message, &ignored) == 0;
     buffer_clear(&decoder->message);
     decoder->overflowed = false;
     return good ? FOUND_MESSAGE : FOUND_BAD_MESSAGE;

@@ -1,5 +1,5 @@
-/* One run, as a stream: it waits for its turn, sees that the interpreter is there and free, sends the
- * code, and follows the output to its end. The interpreter is hostile. */
+/* One run, as a stream: it waits for its turn, sees that the interpreter is there and free, sends
+ * the code, and follows the output to its end. The interpreter is hostile. */
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -13,7 +13,7 @@
 enum {
     QUEUE_POLL_MS = 10,
     INTERRUPT_AGAIN_MS = 2500,
-    INTERRUPTS = 2,       /* before it is killed */
+    INTERRUPTS = 2, /* before it is killed */
     START_PATIENCE_MS = 30000,
     MAX_STEPS_PER_READ = 64,
 };
@@ -75,7 +75,8 @@ static int send_signal(struct run *self, int signal, struct cloche_error *err)
     return context_signal(&self->call, &self->record, command_of(self), signal, err);
 }
 
-/* Reads the context anew. With changes, it stores those first, unless a restart has come between. */
+/* Reads the context anew. With changes, it stores those first, unless a restart has come between.
+ */
 static int sync_context(struct run *self, json_t *changes, struct cloche_error *err)
 {
     auto_roster struct roster roster = NO_ROSTER;
@@ -147,7 +148,8 @@ static int start(struct run *self, const json_t *before, struct cloche_error *er
     if (command_of(self) && !get_flag(command, "adopted"))
         execution_note_restart(&self->execution, before);
     stream_close(take_ptr(&self->interpreter));
-    json_t *changes = json_pack("{s:s,s:n,s:n}", "command", get_text(command, "id"), "offset", "mark");
+    json_t *changes =
+        json_pack("{s:s,s:n,s:n}", "command", get_text(command, "id"), "offset", "mark");
     if (!get_flag(command, "adopted"))
         set_integer(changes, "execution_count", 0);
     if (store(self, changes, err) < 0) {
@@ -175,7 +177,8 @@ static int submit(struct run *self, struct cloche_error *err)
     self->deadline = deadline_after(timeout_ms || self->probe ? START_PATIENCE_MS + timeout_ms : 0);
     self->strikes = 0;
     set_integer(self->execution.json, "execution_count", number);
-    r = store(self, json_pack("{s:s,s:I}", "mark", mark, "execution_count", (json_int_t)number), err);
+    r = store(self, json_pack("{s:s,s:I}", "mark", mark, "execution_count", (json_int_t)number),
+              err);
     return r < 0 ? r : AGAIN;
 }
 
@@ -364,7 +367,8 @@ static int step(struct run *self, struct event *event, struct cloche_error *err)
     if (r != WAIT)
         return r;
     if (self->ending || decoder_has_ended(&self->decoder))
-        return self->phase == PHASE_CLEARING ? finish_clearing(self, err) : finish(self, event, err);
+        return self->phase == PHASE_CLEARING ? finish_clearing(self, err)
+                                             : finish(self, event, err);
     r = send_more(self, err);
     if (r == 0 && deadline_left_ms(self->deadline) == 0)
         r = strike(self, err);
@@ -379,7 +383,8 @@ static void wake_at(struct run *self, int64_t deadline)
     timerfd_settime(self->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
-/* The number of steps is bounded so that a caller gets its turn during a flood that gives no event. */
+/* The number of steps is bounded so that a caller gets its turn during a flood that gives no event.
+ */
 static int read_event(struct stream *stream, struct event *event, struct cloche_error *err)
 {
     struct run *self = self_of(stream);

@@ -105,7 +105,8 @@ int manager_open_folder(const struct call *call, const struct record *record,
         return negative(err->code);
     if (provider != &native_provider && provider != &vm_provider && provider != &shell_provider)
         return error_say(err, -EOPNOTSUPP,
-                         "the %s provider cannot do that; native, vm and shell can", provider->name);
+                         "the %s provider cannot do that; native, vm and shell can",
+                         provider->name);
     if (record->state >= STATE_REMOVING)
         return record_refuse(record, err);
     int fd = dir_open(target_of(call, record).site->sandboxes_fd, record->id);

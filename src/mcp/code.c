@@ -49,8 +49,7 @@ static void add_failure(struct use *use, const json_t *execution)
     const json_t *notes = get_member(execution, "notes");
     use->failed = error != NULL;
     add_part(use, "[error]\n", traceback);
-    if (error && (get_text(execution, "message") || !json_string_length(traceback)))
-    {
+    if (error && (get_text(execution, "message") || !json_string_length(traceback))) {
         add_part(use, "[error]\n", get_member(error, "name"));
         add_part(use, "", get_member(error, "value"));
     }

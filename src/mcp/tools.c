@@ -191,9 +191,8 @@ json_t *tools_use(const struct mcp_session *session, const struct call *call, co
         text_end_line(&use.text);
         buffer_add_format(&use.text, "Failed: %s", error.message);
     }
-    json_t *content =
-        json_pack("[{s:s,s:s}]", "type", "text", "text",
-                  buffer_text(&use.text) ? (char *)use.text.data : "out of memory");
+    json_t *content = json_pack("[{s:s,s:s}]", "type", "text", "text",
+                                buffer_text(&use.text) ? (char *)use.text.data : "out of memory");
     json_array_extend(content, images);
     buffer_clear(&use.text);
     return json_pack("{s:o,s:b}", "content", content, "isError", use.failed);

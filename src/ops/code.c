@@ -5,10 +5,10 @@
     {                                                                                  \
         name, about, FIELD_TEXT, .min = 1, .max = 64, .check = check_name, __VA_ARGS__ \
     }
-#define VARIABLES(about)                                                                        \
-    {                                                                                           \
+#define VARIABLES(about)                                                                          \
+    {                                                                                             \
         "env", about, FIELD_NAME, SHAPE_MAP, .max = MAX_ARGUMENT_BYTES - 1025, .max_items = 1000, \
-                                             .check = check_variable                            \
+                                             .check = check_variable                              \
     }
 
 static const struct field birth_fields[] = {

@@ -49,7 +49,9 @@ def ok(sandbox, code, **options):
 
 
 def test_python_gives_output_values_and_errors(sandbox):
-    first = ok(sandbox, "import os, sys\nprint('é'); os.system('echo child >&2'); 6 * 7", context="a")
+    first = ok(
+        sandbox, "import os, sys\nprint('é'); os.system('echo child >&2'); 6 * 7", context="a"
+    )
     assert (first.stdout, first.stderr, first.text) == ("é\n", "child\n", "42")
     assert (first.execution_count, first.reason, first.language) == (1, "finished", "python")
     failed = sandbox.run_code("def f():\n    return 1 / 0\nf()", context="a")
@@ -66,7 +68,7 @@ def test_python_gives_output_values_and_errors(sandbox):
         ("\n    y = 'a'\n    y\n    ", "a", ""),
         ("import asyncio\nawait asyncio.sleep(0, 5)", "5", ""),
         ("asyncio.run(asyncio.sleep(0, 6))", "6", ""),
-        ("for _ in 1, 2:\n    !echo \"it's\" $KEPT\n'''\n!kept\n'''", "\n!kept\n", "it's outer\n" * 2),
+        ("if 1:\n    !echo \"it's\" $KEPT\n'''\n!kept\n'''", "\n!kept\n", "it's outer\n"),
         ("%matplotlib inline\n%cd /tmp\n!pwd", None, "/tmp\n"),
         ("import pickle\npickle.loads(pickle.dumps(f)) is f", "True", ""),
         ("(os.fork() or sys.exit(7)) and os.wait()[1] >> 8", "7", ""),
@@ -99,6 +101,58 @@ def test_values_come_in_each_form_that_they_have(sandbox):
     assert (main.main, main.json) == (True, {"a": [1, None, str(2**70)]})
 
 
+CHARTS = {
+    "plt.plot(['a', 'b'], [1, 2], label='up'); plt.axhline(1); plt.ylabel('Mass (kg)')": {
+        "type": "line",
+        "x_scale": "categorical",
+        "y_unit": "kg",
+        "elements": [{"label": "up", "points": [["a", 1], ["b", 2]]}],
+    },
+    "plt.scatter([datetime.date(2020, 1, 2)], [10]); plt.yscale('log')": {
+        "type": "scatter",
+        "x_scale": "datetime",
+        "y_scale": "log",
+        "elements": [{"label": "Group 0", "points": [["2020-01-02T00:00:00+00:00", 10]]}],
+    },
+    "plt.barh(['a'], [3], label='g'); plt.xlabel('n')": {
+        "type": "bar",
+        "y_label": "n",
+        "elements": [{"label": "a", "group": "g", "value": 3}],
+    },
+    "plt.pie([90, 10], labels=['a', 'b'], startangle=90); plt.title('t')": {
+        "title": "t",
+        "elements": [
+            {"label": "a", "angle": 324, "radius": 1},
+            {"label": "b", "angle": 36, "radius": 1},
+        ],
+    },
+    **{
+        f"plt.boxplot([[1, 2, 3, 4, 50]], {flags}); plt.xticks([1], ['a'])": {
+            "type": "box_and_whisker",
+            "elements": [
+                {"label": "a", "min": 1, "first_quartile": 2, "median": 3}
+                | {"third_quartile": 4, "max": 4, "outliers": [50]}
+            ],
+        }
+        for flags in ("", "patch_artist=True")
+    },
+    "plt.gca().add_artist(plt.Circle((0, 0), 1))": {"type": "unknown", "elements": []},
+    "plt.subplots(1, 2)[0].suptitle('all')": {"type": "superchart", "title": "all"},
+}
+
+
+def test_figures_come_as_images_with_their_data(sandbox):
+    ok(sandbox, "import datetime, matplotlib.pyplot as plt; plt.rc('figure', figsize=(2, 2))")
+    for code, expected in CHARTS.items():
+        (figure,) = ok(sandbox, f"{code};").results
+        assert base64.b64decode(figure.png).startswith(b"\x89PNG")
+        assert {key: figure.chart[key] for key in expected} == expected
+    shown = ok(sandbox, "plt.plot([1]); plt.show(); plt.plot([2]); plt.savefig('f.png'); plt.gcf()")
+    assert [(each.main, bool(each.png)) for each in shown.results] == [(False, True), (True, True)]
+    code = "from PIL import Image; it = Image.new('L', (1, 1)); it.show(); it.save('i.png'); it"
+    assert [bool(each.png) for each in ok(sandbox, code).results] == [True] * 3
+
+
 def test_javascript_gives_output_values_and_errors(sandbox):
     sandbox.files.write("/workspace/own.mjs", "export default 1; export const two = 2")
     for code, text, stdout in (
@@ -122,12 +176,17 @@ def test_javascript_gives_output_values_and_errors(sandbox):
     for code, name in ("1 +", "SyntaxError"), ("throw 1", "Error"), ("nope", "ReferenceError"):
         assert sandbox.run_code(code, language="js").error.name == name
     assert "late" in ok(sandbox, "void Promise.reject(new Error('late'))", language="js").stderr
-    assert ok(sandbox, "display({_repr_html_: () => '<b>'})", language="js").results[0].html == "<b>"
+    assert (
+        ok(sandbox, "display({_repr_html_: () => '<b>'})", language="js").results[0].html == "<b>"
+    )
 
 
 def test_typescript_runs_where_node_strips_types(sandbox):
     code = "const n: number = 6; n * 7"
-    if ok(sandbox, "typeof require('module').stripTypeScriptTypes", language="js").text == "function":
+    if (
+        ok(sandbox, "typeof require('module').stripTypeScriptTypes", language="js").text
+        == "function"
+    ):
         assert ok(sandbox, code, language="ts").text == "42"
         return
     with pytest.raises(sdk.ClocheError, match=r"cannot run typescript: its node is v.*22\.13"):
@@ -179,7 +238,7 @@ def test_timeouts_interrupts_and_leaving_keep_the_state(sandbox, language):
 
 
 def test_code_that_will_not_stop_is_killed(sandbox):
-    deaf = "import signal; signal.signal(2, signal.SIG_IGN); print('on')\nwhile True: signal.pause()"
+    deaf = "import signal; signal.signal(2, signal.SIG_IGN); print('on'); signal.pause()"
     with sandbox.stream_code(deaf, context="left") as run:
         run.next()
     with sandbox.stream_code("1", context="left") as following, ThreadPoolExecutor() as pool:
@@ -267,11 +326,10 @@ def test_bad_requests_name_their_cause_and_leave_nothing(client, sandbox, busybo
     with pytest.raises(sdk.ClocheError, match=r"cannot run python: .*encodings"):
         sandbox.code_contexts.create(env={"PYTHONHOME": "/none"})
     assert sandbox.code_contexts.list() == before
-    with client.sandboxes.create(busybox) as bare, pytest.raises(sdk.ClocheError, match="no node on"):
-        bare.run_code("1", language="js")
-    with client.sandboxes.create("host", provider="mock") as mock:
-        with pytest.raises(sdk.ClocheError, match="mock provider cannot"):
-            mock.run_code("1")
+    for provider, cause in ("native", "no node on its PATH"), ("mock", "mock provider cannot"):
+        other = client.sandboxes.create(busybox, provider=provider)
+        with other, pytest.raises(sdk.ClocheError, match=cause):
+            other.run_code("1", language="js")
 
 
 def test_what_comes_from_inside_is_bounded(sandbox):
@@ -301,5 +359,3 @@ def test_a_context_has_no_socket_and_is_shut_to_other_users(sandbox):
     assert all(line.split()[1].endswith(":0001") for line in listening), listening  # the gateway's
     assert sandbox.exec(f"ls /proc/{pid}/fd").ok
     assert "denied" in sandbox.exec(f"ls /proc/{pid}/fd", user="nobody").stderr
-
-

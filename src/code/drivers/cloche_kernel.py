@@ -107,7 +107,11 @@ def describe(error):
     while frames and not frames[0].filename.startswith("<cell "):
         del frames[0]
     report.stack[:] = frames
-    return {"name": type(error).__name__, "value": str(report), "traceback": "".join(report.format())}
+    return {
+        "name": type(error).__name__,
+        "value": str(report),
+        "traceback": "".join(report.format()),
+    }
 
 
 @contextlib.contextmanager
@@ -208,7 +212,10 @@ class Kernel:
         os.close(nothing)
         for stream in sys.stdout, sys.stderr:
             stream.reconfigure(
-                encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False
+                encoding="utf-8",
+                errors="backslashreplace",
+                line_buffering=True,
+                write_through=False,
             )
         signal.signal(signal.SIGINT, self.on_interrupt)
         builtins.__cloche_shell__ = shell

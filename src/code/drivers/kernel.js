@@ -79,7 +79,9 @@
   }
 
   function bindings(clause) {
-    const [, first, all, named] = /^([\w$]+)?[\s,]*(?:\*\s*as\s+([\w$]+)|\{([^}]*)\})?$/.exec(clause);
+    const [, first, all, named] = /^([\w$]+)?[\s,]*(?:\*\s*as\s+([\w$]+)|\{([^}]*)\})?$/.exec(
+      clause,
+    );
     const members = [first && `default: ${first}`, named?.replace(/\s+as\s+/g, ": ")];
     const pattern = `{${members.filter(Boolean).join(", ")}}`;
     return [all, (first || named !== undefined) && pattern].filter(Boolean);
