@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._aio.caller import AsyncCaller
@@ -25,6 +26,7 @@ from cloche.options import (
     UpdateOptions,
 )
 from cloche.records import (
+    Account,
     Changes,
     CommandInfo,
     Execution,
@@ -32,6 +34,7 @@ from cloche.records import (
     LogEntry,
     Metrics,
     Result,
+    Sample,
     SandboxInfo,
     Url,
 )
@@ -123,9 +126,9 @@ class AsyncSandbox:
         """One that is running or has finished."""
         return AsyncCommand(self._caller, self.id, id)
 
-    async def commands(self) -> list[CommandInfo]:
+    async def commands(self, *, running: bool = False) -> list[CommandInfo]:
         """Running and finished ones, oldest first."""
-        return await self._caller.fetch("command.list", CommandInfo.from_items)
+        return await self._caller.fetch("command.list", CommandInfo.from_items, running=running)
 
     async def run_code(self, code: str, **options: Unpack[CodeOptions]) -> Execution:
         """Runs code in a context that keeps its state. What it raises is in error, not raised."""
@@ -217,6 +220,17 @@ class AsyncSandbox:
 
     async def metrics(self) -> Metrics:
         return await self._caller.fetch("sandbox.metrics", Metrics.from_json)
+
+    async def samples(
+        self, *, since: datetime | str | None = None, until: datetime | str | None = None
+    ) -> list[Sample]:
+        """Those that were taken at its sample interval, and one of now."""
+        return await self._caller.fetch(
+            "sandbox.samples", Sample.from_items, since=since, until=until
+        )
+
+    async def account(self, user: str | None = None) -> Account:
+        return await self._caller.fetch("sandbox.account", Account.from_json, user=user)
 
     @opening
     async def follow_metrics(self, *, interval: Duration | None = None) -> AsyncStream[Metrics]:

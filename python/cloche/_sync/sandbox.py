@@ -3,6 +3,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._arguments import command_args
@@ -25,6 +26,7 @@ from cloche.options import (
     UpdateOptions,
 )
 from cloche.records import (
+    Account,
     Changes,
     CommandInfo,
     Execution,
@@ -32,6 +34,7 @@ from cloche.records import (
     LogEntry,
     Metrics,
     Result,
+    Sample,
     SandboxInfo,
     Url,
 )
@@ -114,9 +117,9 @@ class Sandbox:
         """One that is running or has finished."""
         return Command(self._caller, self.id, id)
 
-    def commands(self) -> list[CommandInfo]:
+    def commands(self, *, running: bool = False) -> list[CommandInfo]:
         """Running and finished ones, oldest first."""
-        return self._caller.fetch("command.list", CommandInfo.from_items)
+        return self._caller.fetch("command.list", CommandInfo.from_items, running=running)
 
     def run_code(self, code: str, **options: Unpack[CodeOptions]) -> Execution:
         """Runs code in a context that keeps its state. What it raises is in error, not raised."""
@@ -206,6 +209,15 @@ class Sandbox:
 
     def metrics(self) -> Metrics:
         return self._caller.fetch("sandbox.metrics", Metrics.from_json)
+
+    def samples(
+        self, *, since: datetime | str | None = None, until: datetime | str | None = None
+    ) -> list[Sample]:
+        """Those that were taken at its sample interval, and one of now."""
+        return self._caller.fetch("sandbox.samples", Sample.from_items, since=since, until=until)
+
+    def account(self, user: str | None = None) -> Account:
+        return self._caller.fetch("sandbox.account", Account.from_json, user=user)
 
     def follow_metrics(self, *, interval: Duration | None = None) -> Stream[Metrics]:
         samples = of_items(Metrics.from_json)
