@@ -70,6 +70,14 @@ int context_wake(const struct call *call, struct record *record, struct cloche_e
                : r;
 }
 
+/* Some that have finished may be among them. */
+static int list_commands(const struct call *call, struct record *record, json_t **out,
+                         struct cloche_error *err)
+{
+    auto_json json_t *args = json_pack("{s:b}", "running", true);
+    return manager_call(call, record, NEED_LIVE, "commands", args, out, err);
+}
+
 static bool is_running(const json_t *command)
 {
     return text_equal(get_text(command, "state"), "running");
@@ -83,7 +91,7 @@ int context_start(const struct call *call, struct record *record, const json_t *
     auto_json json_t *started = NULL;
     if (!args)
         return error_oom(err);
-    int r = manager_call(call, record, NEED_LIVE, "commands", NULL, &commands, err);
+    int r = list_commands(call, record, &commands, err);
     for (size_t i = 0; !started && i < json_array_size(commands); i++) {
         json_t *command = json_array_get(commands, i);
         if (is_running(command) &&
@@ -238,7 +246,7 @@ void code_dismiss(const struct call *call, struct record *record)
     auto_json json_t *commands = NULL;
     auto_close int folder_fd = manager_open_folder(call, record, &ignored);
     if (folder_fd >= 0)
-        BEST_EFFORT(manager_call(call, record, NEED_LIVE, "commands", NULL, &commands, &ignored));
+        BEST_EFFORT(list_commands(call, record, &commands, &ignored));
     for (size_t i = 0; i < json_array_size(commands); i++) {
         const json_t *command = json_array_get(commands, i);
         const char *context = get_text(command, "context");

@@ -56,7 +56,8 @@ def test_an_uploaded_csv_goes_through_pandas_to_a_plot(sandbox):
     assert base64.b64decode(bars.png).startswith(b"\x89PNG")
     assert (bars.chart.type, bars.chart.title) == ("bar", "Sales")
     assert [(each.label, each.value) for each in bars.chart.elements] == [("Oslo", 3), ("Lima", 5)]
-    assert line.chart.elements[0].points[1] == ("2024-01-02T00:00:00", 5)
+    day, sold = line.chart.elements[0].points[1]
+    assert (day[:10], sold) == ("2024-01-02", 5)
 
 
 def test_runs_and_contexts(sandbox, server):

@@ -6,8 +6,10 @@ import { NotFoundError, Sandbox, TimeoutError } from "@e2b/code-interpreter";
 
 assert.match(process.env.E2B_API_URL, /^http:\/\/127\.0\.0\.1:/);
 
+// The SDK leaves this timer running after a refusal, which would keep the test for a minute.
+const untimed = { requestTimeoutMs: 0 };
 let sandbox;
-before(async () => (sandbox = await Sandbox.create({ envs: { KEPT: "outer" } })));
+before(async () => (sandbox = await Sandbox.create({ ...untimed, envs: { KEPT: "outer" } })));
 after(() => sandbox.kill());
 
 test("output, results and errors reach their callbacks", async () => {
@@ -59,7 +61,7 @@ test("a timeout interrupts the code and keeps the state", async () => {
 });
 
 test("a sandbox that is killed under its code says so", async () => {
-  const doomed = await Sandbox.create();
+  const doomed = await Sandbox.create(untimed);
   const run = doomed.runCode("echo on; sleep 500", {
     language: "bash",
     onStdout: () => void doomed.kill(),
