@@ -1,9 +1,14 @@
 #!/bin/sh
 # Makes the snapshot code-interpreter-v1: IMAGE, which has apt or pip, with pandas, matplotlib, numpy
-# and node. FLAGS go to 'cloche create'; --owner OWNER makes it that owner's, as CLOCHE_URL and
-# CLOCHE_API_KEY do through a server.
+# and node. FLAGS go to 'cloche create'. On a server's machine, --owner makes it that owner's; from
+# elsewhere, CLOCHE_URL and CLOCHE_API_KEY do.
 set -eu
-[ $# -gt 0 ] || { echo "usage: $0 [FLAGS] IMAGE" >&2 && exit 2; }
+name=code-interpreter-v1 owner=
+if [ $# -gt 1 ] && [ "$1" = --owner ]; then
+    owner=$2
+    shift 2
+fi
+[ $# -gt 0 ] || { echo "usage: $0 [--owner OWNER] [FLAGS] IMAGE" >&2 && exit 2; }
 PATH=$(dirname "$0")/../build/bin:$PATH
 
 sandbox=$(cloche create "$@")
@@ -34,4 +39,12 @@ EOF
 # This fills matplotlib's cache of fonts too, which would slow each sandbox's first plot.
 cloche code -u root "$sandbox" 'import matplotlib.pyplot, pandas; "pandas " + pandas.__version__'
 cloche code -u root -l javascript "$sandbox" '"node " + process.version'
-cloche snapshot create --replace --disk-only "$sandbox" code-interpreter-v1
+if [ -z "$owner" ]; then
+    cloche snapshot create --replace --disk-only "$sandbox" $name
+    exit
+fi
+
+# A snapshot that is made here is the operator's, and reaches an owner as an archive.
+cloche snapshot create --disk-only "$sandbox" "$sandbox" >/dev/null
+trap 'cloche rm -f "$sandbox" >/dev/null; cloche snapshot rm "$sandbox" >/dev/null' EXIT
+cloche snapshot export "$sandbox" - | cloche snapshot import --replace --owner "$owner" - $name

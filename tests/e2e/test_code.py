@@ -201,6 +201,8 @@ def test_bash_keeps_its_folder_functions_and_jobs(sandbox):
     failed = sandbox.run_code("(exit 3)", language="bash")
     assert (failed.error.name, failed.error.value) == ("ExitStatus", "3")
     assert "syntax error" in sandbox.run_code("if", language="bash").stderr
+    for stray in "break", "continue", "return":
+        ok(sandbox, stray, language="bash")
     assert ok(sandbox, "exec 2>&1; pwd", language="bash").stdout == "/tmp\n"
 
 

@@ -2,6 +2,7 @@
 # The driver of a bash context. ../internal.h has the protocol. The code shares this shell, so all
 # here must bear its options, functions and variables.
 unset CLOCHE_KERNEL
+__cloche_mark='' __cloche_code=''
 exec {__cloche_in}<&0 {__cloche_out}>&1 {__cloche_err}>&2 </dev/null
 
 __cloche_read() {
@@ -60,8 +61,11 @@ while { __cloche_begin; } 2>/dev/null; do
         builtin trap '__cloche_interrupted=1; builtin trap -- "$__cloche_unwind" DEBUG' INT
         __cloche_announce B
     } 2>/dev/null
-    # shellcheck disable=SC1091
-    builtin source /dev/fd/199 199<<<"$__cloche_code"
+    # A stray break or continue in the code reaches this loop, and not the one around it.
+    # shellcheck disable=SC1091,SC2043
+    for __cloche_status in 0; do
+        builtin source /dev/fd/199 199<<<"$__cloche_code"
+    done
     {
         __cloche_status=$?
         builtin trap : INT
