@@ -28,6 +28,7 @@ void execution_note(struct execution *self, const char *kind, const char *messag
 }
 
 /* What jansson holds for a value, roughly: a million empty lists are small only as text. */
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_JSON_DEPTH
 static size_t weigh(json_t *value)
 {
     enum { VALUE_BYTES = 64 };

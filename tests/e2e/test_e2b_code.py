@@ -6,29 +6,24 @@ import base64
 import pytest
 from e2b import NotFoundException, SandboxException, TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
+from e2b_door import open_door, variables
 from servers import run_node_tests
 
 
-@pytest.fixture
-def variables(server, monkeypatch):
-    found = {
-        "E2B_API_URL": server.url,
-        "E2B_SANDBOX_URL": server.url,
-        "E2B_DOMAIN": f"localhost:{server.port}",
-        "E2B_API_KEY": server.key,
-    }
-    for name, value in found.items():
-        monkeypatch.setenv(name, value)
-    return found
+@pytest.fixture(scope="module", autouse=True)
+def door(shared, programs):
+    with open_door(shared, programs) as server:
+        yield server
 
 
 @pytest.fixture
-def sandbox(variables):
-    return Sandbox.create(envs={"KEPT": "outer"})
+def sandbox():
+    with Sandbox.create(envs={"KEPT": "outer"}) as made:
+        yield made
 
 
-def test_the_javascript_sdk(variables):
-    run_node_tests("e2b-code", variables)
+def test_the_javascript_sdk(door):
+    run_node_tests("e2b-code", variables(door))
 
 
 def test_an_uploaded_csv_goes_through_pandas_to_a_plot(sandbox):
@@ -60,7 +55,7 @@ def test_an_uploaded_csv_goes_through_pandas_to_a_plot(sandbox):
     assert (day[:10], sold) == ("2024-01-02", 5)
 
 
-def test_runs_and_contexts(sandbox, server):
+def test_runs_and_contexts(sandbox, door):
     listed = [(each.id, each.cwd) for each in sandbox.list_code_contexts()]
     assert listed == [("python", "/home/user"), ("javascript", "/home/user")]
     sandbox.restart_code_context("javascript")
@@ -70,7 +65,7 @@ def test_runs_and_contexts(sandbox, server):
     assert (first.text, first.logs.stdout, first.execution_count) == ("1", ["/home/user\n"], 1)
     assert (heard[0].line, heard[0].timestamp > 1e18) == ("inner\n", True)
     assert sandbox.run_code("os.environ['KEPT']").text == "outer"
-    assert server.cli.out("code", sandbox.sandbox_id, "x") == "1"
+    assert door.cli.out("code", sandbox.sandbox_id, "x") == "1"
     assert sandbox.commands.list() == []
 
     context = sandbox.create_code_context(cwd="/home/user/new/folder")
@@ -97,11 +92,11 @@ def test_runs_and_contexts(sandbox, server):
     assert Sandbox.connect(sandbox.sandbox_id).run_code("x").text == "1"
 
 
-def test_the_port_takes_only_its_own_sandboxs_tokens(sandbox, server):
+def test_the_port_takes_only_its_own_sandboxs_tokens(sandbox, door):
     def status(token, body):
         headers = {"E2b-Sandbox-Id": sandbox.sandbox_id, "E2b-Sandbox-Port": "49999"}
         headers |= {"E2B-Traffic-Access-Token": token} if token else {}
-        reply = server.send("POST", "//execute", body, headers)
+        reply = door.send("POST", "//execute", body, headers)
         assert reply.body
         return reply.status
 
@@ -112,7 +107,7 @@ def test_the_port_takes_only_its_own_sandboxs_tokens(sandbox, server):
         assert status(own, good | bad) == 400
 
 
-def test_the_async_sdk(variables):
+def test_the_async_sdk():
     async def use():
         sandbox = await AsyncSandbox.create()
         context = await sandbox.create_code_context(language="bash")
