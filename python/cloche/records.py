@@ -301,6 +301,7 @@ class Export(Record):
 
 
 class Volume(Record):
+    id: str
     name: str
     owner: str | None
     created_at: datetime | None
@@ -318,6 +319,7 @@ class LeaseInfo(Record):
 class Token(Record):
     token: str = field(repr=False)
     sandbox: str | None
+    volume: str | None
     expires_at: datetime
 
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "files/files.h"
+#include "model/mounts.h"
 #include "model/result.h"
 #include "transfer/transfer.h"
 
@@ -11,6 +12,9 @@
 static struct location read_location(char *operand)
 {
     size_t length = strcspn(operand, ":/");
+    const char *volume = text_after(operand, VOLUME_PREFIX);
+    if (volume && volume[strcspn(volume, ":/")] == ':')
+        length += 1 + strcspn(volume, ":");
     if (length == 0 || operand[length] != ':')
         return (struct location){ NULL, operand };
     operand[length] = '\0';

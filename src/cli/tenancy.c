@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/cli.h"
+#include "model/mounts.h"
 #include "model/units.h"
 
 /* What each family calls its operand, what it prints of a new one, and the columns of its list. */
@@ -29,7 +30,9 @@ static const struct family *family_of(const struct cli *cli)
 VERB(verb_issue)
 {
     auto_json json_t *result = NULL;
-    if (cli_set_operand(cli, family_of(cli)->operand, 0, err) < 0 ||
+    const char *volume = cli->operand_count ? text_after(cli->operands[0], VOLUME_PREFIX) : NULL;
+    if ((volume ? option_store(cli->args, "volume", text_to_json(volume), err)
+                : cli_set_operand(cli, family_of(cli)->operand, 0, err)) < 0 ||
         cli_call(cli, cli->verb->operation, &result, err) < 0)
         return negative(err->code);
     if (cli->json)

@@ -70,7 +70,7 @@ const struct verb verbs[] = {
     { "events", "[SANDBOX]", "Print changes of state as they happen", "cloche events --json",
       verb_events, 0, 1, .groups = { cursor_flags } },
 
-    { "cp", "SRC DST", "Copy a file or a tree; SANDBOX:PATH is inside a sandbox",
+    { "cp", "SRC DST", "Copy a file or a tree; SANDBOX:PATH or volume:NAME:PATH is inside",
       "cloche cp ./project dev:/workspace", FS(verb_cp, 2, 2, NULL, parents_flags) },
     { "fs read", "SANDBOX PATH...", "Print files", "cloche fs read --range 0-99 dev notes.txt",
       FS(verb_fs_read, 2, ANY_NUMBER, "file.read", range_flags) },
@@ -165,7 +165,7 @@ const struct verb verbs[] = {
     { "key ls", "", "List keys", "cloche key ls", verb_roll, 0, 0, false, "key.list" },
     { "key rm", "ID...", "Revoke keys, with their tokens and URLs", "cloche key rm 3f9a1c07b2e4",
       verb_revoke, 1, ANY_NUMBER, false, "key.remove" },
-    { "token create", "[SANDBOX]", "Have a server mint a short-lived token, for all that is yours or for one sandbox",
+    { "token create", "[SANDBOX]", "Have a server mint a short-lived token, for all that is yours, one sandbox or volume:NAME",
       "cloche token create --ttl 5m dev", verb_issue, 0, 1, false, "token.create", { ttl_flags } },
     { "quota get", "[OWNER]", "Say what an owner may have, and has", "cloche quota get team-a",
       verb_quota, 0, 1, false, "quota.get" },

@@ -1,7 +1,7 @@
 /* Keys, of which only a hash is stored, and tokens, which are signed and not stored at all.
  *
  *     a key    cloche_ and 64 hex digits; its id is the start of their hash
- *     a token  cloche_t_KEYID.EXPIRY.SANDBOX.PORT.SIGNATURE
+ *     a token  cloche_t_KEYID.EXPIRY.SANDBOX_OR_VOLUME.PORT.SIGNATURE
  */
 #include "base/random.h"
 #include "base/text.h"
@@ -131,19 +131,27 @@ MANAGER_TASK(task_token_create)
     bool lasting = get_flag(args, "lasting");
     if (call->principal->expires_ms && !lasting)
         return error_typed(err, -EACCES, "forbidden", "a token cannot mint another; use a key");
-    if ((lasting || get_flag(args, "only_ports")) && !get_member(args, "sandbox"))
+    const char *wanted = get_text(args, "volume");
+    if (wanted && get_member(args, "sandbox"))
+        return error_invalid(err, "volume", "volume: give that or sandbox, not both");
+    if (((lasting && !wanted) || get_flag(args, "only_ports")) && !get_member(args, "sandbox"))
         return error_invalid(err, "sandbox", "sandbox: is required with lasting or only_ports");
     if (lasting && get_member(args, "ttl_ms"))
         return error_invalid(err, "ttl_ms", "ttl_ms: give that or lasting, not both");
     if (get_member(args, "sandbox") &&
         manager_find(call, get_text(args, "sandbox"), false, record, err) < 0)
         return negative(err->code);
+    auto_json json_t *volume = NULL;
+    if (wanted && volume_look_up(call, wanted, &volume, err) < 0)
+        return negative(err->code);
     struct principal holder =
         narrow(call, record, lasting ? 0 : get_integer(args, "ttl_ms", DEFAULT_TOKEN_MS));
     holder.port = get_flag(args, "only_ports") ? EVERY_PORT : 0;
-    *out =
-        json_pack("{s:o,s:o,s:s?}", "token", sign(call->manager, &holder), "expires_at",
-                  time_to_json(holder.expires_ms), "sandbox", record->fields ? record->id : NULL);
+    if (volume)
+        snprintf(holder.sandbox, sizeof(holder.sandbox), "%s", get_text(volume, "id"));
+    *out = json_pack("{s:o,s:o,s:s?,s:s?}", "token", sign(call->manager, &holder), "expires_at",
+                     time_to_json(holder.expires_ms), "sandbox", record->fields ? record->id : NULL,
+                     "volume", get_text(volume, "id"));
     return *out ? 0 : error_oom(err);
 }
 

@@ -35,7 +35,9 @@ struct principal {
     char key_id[KEY_ID_LENGTH + 1];  /* "" for a stranger at a public port */
     /* Of a token. */
     int64_t expires_ms;
-    char sandbox[SANDBOX_ID_LENGTH + 1]; /* the only one that it reaches, or "" */
+    /* The only one that it reaches, or "". A volume's token has that id here, which is no
+     * sandbox's. */
+    char sandbox[SANDBOX_ID_LENGTH + 1];
     uint16_t port; /* the only thing of that which it reaches, EVERY_PORT, or 0 */
 };
 

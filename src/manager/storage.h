@@ -140,6 +140,9 @@ MUST_CHECK int entry_describe(const struct call *call, json_t *entry, struct clo
 /* volumes.c: makes those that its spec names and that are missing. Needs the catalog's lock. */
 MUST_CHECK int volumes_ensure(const struct manager *manager, const struct record *record,
                               json_t *warnings, struct cloche_error *err);
+/* Describes the volume with that name or id, if the caller may reach it, but for its sandboxes. */
+MUST_CHECK int volume_look_up(const struct call *call, const char *key, json_t **out,
+                              struct cloche_error *err);
 bool spec_has_volumes(const json_t *spec);
 /* The record's spec, with each volume called as its folder is. */
 json_t *volumes_qualify(const struct record *record);

@@ -21,6 +21,10 @@ MANAGER_TASK(task_volume_create);
 MANAGER_TASK(task_volume_list);
 MANAGER_TASK(task_volume_get);
 MANAGER_TASK(task_volume_remove);
+/* Starts the file operation verb on the volume whose name or id is key. */
+MUST_CHECK int volume_open_files(const struct call *call, const char *key, const char *verb,
+                                 bool reading, const json_t *given, struct stream **out,
+                                 struct cloche_error *err);
 
 MANAGER_TASK(task_snapshot_create);
 MANAGER_TASK(task_snapshot_list);

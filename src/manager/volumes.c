@@ -3,9 +3,16 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "manager/storage.h"
 #include "model/mounts.h"
+#include "model/spec.h"
+
+/* An id tells a volume from a later one of its name. It is as long as a sandbox's, and never one.
+ */
+#define ID_PREFIX "vol_"
+enum { ID_DIGITS = SANDBOX_ID_LENGTH - (sizeof(ID_PREFIX) - 1) };
 
 /* Returns 1 if it has made it. */
 static int make(const struct manager *manager, const char *name, json_t *labels,
@@ -19,8 +26,12 @@ static int make(const struct manager *manager, const char *name, json_t *labels,
     if (r == 0) /* whatever the caller's umask */
         r = or_errno(fchmodat(fd, VOLUME_DATA, 0755, 0));
     r = r == -EEXIST ? 0 : r;
-    auto_json json_t *facts = json_pack("{s:o,s:o}", "created_at", time_to_json(clock_wall_ms()),
-                                        "labels", labels ? json_incref(labels) : json_object());
+    char digits[ID_DIGITS + 1] = "";
+    if (r == 0 && made)
+        r = random_hex(digits, sizeof(digits));
+    auto_json json_t *facts = json_pack("{s:s+,s:o,s:o}", "id", ID_PREFIX, digits, "created_at",
+                                        time_to_json(clock_wall_ms()), "labels",
+                                        labels ? json_incref(labels) : json_object());
     if (r == 0 && made && (r = facts_write(fd, VOLUME_FACTS, facts)) == 0)
         r = LESSER(path_sync(fd, VOLUME_FACTS), path_sync(volumes_fd, "."));
     return r < 0 ? error_set(err, r, "make the volume '%s'", name) : made;
@@ -70,6 +81,22 @@ int volumes_ensure(const struct manager *manager, const struct record *record, j
     return 0;
 }
 
+/* An older version stored none. */
+static json_t *id_of(const char *folder, const json_t *facts)
+{
+    if (get_text(facts, "id"))
+        return json_incref(get_member(facts, "id"));
+    const char *birth = get_text(facts, "created_at");
+    return json_sprintf(ID_PREFIX "%.*s", ID_DIGITS,
+                        hmac_sha256_hex(folder, birth ? birth : "").text);
+}
+
+static int refuse_absent(const char *key, struct cloche_error *err)
+{
+    return error_typed(err, -ENOENT, "volume_not_found",
+                       "there is no volume '%s'; 'cloche volume ls' lists them", key);
+}
+
 /* Adds the volume to all, an object by the name of its folder. */
 static int describe(const struct call *call, const char *name, json_t *all,
                     struct cloche_error *err)
@@ -80,14 +107,13 @@ static int describe(const struct call *call, const char *name, json_t *all,
     if (text_format(path, sizeof(path), "%s/" HOME_VOLUMES "/%s/" VOLUME_DATA, manager->site.home,
                     folder.text) < 0 ||
         access(path, F_OK) < 0)
-        return error_typed(err, -ENOENT, "volume_not_found",
-                           "there is no volume '%s'; 'cloche volume ls' lists them", name);
+        return refuse_absent(name, err);
     auto_json json_t *facts = facts_read(manager->home_fd, HOME_VOLUMES, folder.text, VOLUME_FACTS);
     json_t *labels = get_member(facts, "labels");
-    json_t *volume = json_pack("{s:s,s:s*,s:O?,s:o,s:o,s:[]}", "name", name, "owner", call->realm,
-                               "created_at", get_member(facts, "created_at"), "labels",
-                               labels ? json_incref(labels) : json_object(), "path",
-                               text_to_json(path), "sandboxes");
+    json_t *volume = json_pack(
+        "{s:o,s:s,s:s*,s:O?,s:o,s:o,s:[]}", "id", id_of(folder.text, facts), "name", name, "owner",
+        call->realm, "created_at", get_member(facts, "created_at"), "labels",
+        labels ? json_incref(labels) : json_object(), "path", text_to_json(path), "sandboxes");
     return set_member(all, folder.text, volume) < 0 ? error_oom(err) : 0;
 }
 
@@ -107,13 +133,59 @@ static int add_user(const struct record *record, void *all)
     return r;
 }
 
-static int find(const struct call *call, const char *name, json_t **out, struct cloche_error *err)
+static int is_named(const struct dirent *entry)
+{
+    return *entry->d_name != '.';
+}
+
+static int describe_all(const struct call *call, json_t *all, struct cloche_error *err)
+{
+    auto_free struct dirent **entries = NULL;
+    int count = scandirat(call->manager->home_fd, HOME_VOLUMES, &entries, is_named, versionsort);
+    int r = count < 0 && errno != ENOENT ? error_errno(err, "list the volumes") : 0;
+    for (int i = 0; i < count; i++) {
+        const char *own = text_after(entries[i]->d_name, qualify(call->realm, "").text);
+        if (r == 0 && own && !strstr(own, REALM_MARK) && describe(call, own, all, err) == -ENOMEM)
+            r = -ENOMEM;
+        free(entries[i]);
+    }
+    return r;
+}
+
+int volume_look_up(const struct call *call, const char *key, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *all = json_object();
-    if (describe(call, name, all, err) < 0 || records_each(call->manager, add_user, all, err) < 0)
-        return negative(err->code);
-    *out = json_incref(get_member(all, qualify(call->realm, name).text));
+    auto_json json_t *text = json_string(key);
+    if (!text || strlen(key) > MAX_NAME_BYTES || check_name(NULL, text, err) < 0)
+        return refuse_absent(key, err);
+    int r =
+        text_after(key, ID_PREFIX) ? describe_all(call, all, err) : describe(call, key, all, err);
+    if (r < 0)
+        return r;
+    json_t *found = get_member(all, qualify(call->realm, key).text);
+    const char *folder = NULL;
+    json_t *each = NULL;
+    json_object_foreach(all, folder, each)
+        if (text_equal(get_text(each, "id"), key))
+            found = each;
+    const char *only = call->principal ? call->principal->sandbox : "";
+    if (!found || (*only && !text_equal(only, get_text(found, "id"))))
+        return refuse_absent(key, err);
+    *out = json_incref(found);
     return 0;
+}
+
+static int find(const struct call *call, const char *key, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *volume = NULL;
+    if (volume_look_up(call, key, &volume, err) < 0)
+        return negative(err->code);
+    auto_json json_t *all =
+        json_pack("{s:O}", qualify(call->realm, get_text(volume, "name")).text, volume);
+    int r = all ? records_each(call->manager, add_user, all, err) : error_oom(err);
+    if (r == 0)
+        *out = take_ptr(&volume);
+    return r;
 }
 
 MANAGER_TASK(task_volume_get)
@@ -126,30 +198,19 @@ MANAGER_TASK(task_volume_create)
 {
     const char *name = get_text(args, "name");
     auto_close int lock_fd = catalog_lock(call->manager->home_fd, LOCK_SH, err);
-    if (lock_fd < 0 ||
-        make(call->manager, qualify(call->realm, name).text, get_member(args, "labels"), err) < 0)
-        return negative(err->code);
-    return find(call, name, out, err);
-}
-
-static int is_named(const struct dirent *entry)
-{
-    return *entry->d_name != '.';
+    int r = lock_fd < 0 ? lock_fd
+                        : make(call->manager, qualify(call->realm, name).text,
+                               get_member(args, "labels"), err);
+    if (r == 0 && get_flag(args, "exclusive"))
+        return error_say(err, -EEXIST, "the volume '%s' already exists", name);
+    return r < 0 ? r : find(call, name, out, err);
 }
 
 MANAGER_TASK(task_volume_list)
 {
     struct manager *manager = call->manager;
     auto_json json_t *all = json_object();
-    auto_free struct dirent **entries = NULL;
-    int count = scandirat(manager->home_fd, HOME_VOLUMES, &entries, is_named, versionsort);
-    int r = count < 0 && errno != ENOENT ? error_errno(err, "list the volumes") : 0;
-    for (int i = 0; i < count; i++) {
-        const char *own = text_after(entries[i]->d_name, qualify(call->realm, "").text);
-        if (r == 0 && own && !strstr(own, REALM_MARK) && describe(call, own, all, err) == -ENOMEM)
-            r = -ENOMEM;
-        free(entries[i]);
-    }
+    int r = describe_all(call, all, err);
     if (r < 0 || records_sweep_all(manager, NULL, err) < 0 ||
         records_each(manager, add_user, all, err) < 0)
         return negative(err->code);
@@ -164,13 +225,13 @@ MANAGER_TASK(task_volume_list)
 MANAGER_TASK(task_volume_remove)
 {
     struct manager *manager = call->manager;
-    const char *name = get_text(args, "name");
     auto_json json_t *volume = NULL;
     auto_close int lock_fd = records_sweep_all(manager, NULL, err) < 0
                                  ? -1
                                  : catalog_lock(manager->home_fd, LOCK_EX, err);
-    if (lock_fd < 0 || find(call, name, &volume, err) < 0)
+    if (lock_fd < 0 || find(call, get_text(args, "name"), &volume, err) < 0)
         return negative(err->code);
+    const char *name = get_text(volume, "name");
     const char *user = json_string_value(json_array_get(get_member(volume, "sandboxes"), 0));
     if (user)
         return error_say(err, -EBUSY, "the volume '%s' is in use by sandbox %s; remove that first",

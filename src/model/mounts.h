@@ -27,3 +27,6 @@ int check_absolute(const char *key, const json_t *value, struct cloche_error *er
 size_t mounts_read(const json_t *mounts, struct pool *pool, struct spec_mount out[MAX_MOUNTS]);
 /* Whether mount is of a volume, and then its name. */
 const char *mount_volume_name(const json_t *mount);
+
+/* Before a name or an id, it has a file operation take a volume in place of a sandbox. */
+#define VOLUME_PREFIX "volume:"

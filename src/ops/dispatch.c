@@ -32,7 +32,7 @@ static int authorize(const struct request *request, struct cloche_error *err)
     if (principal->port)
         return forbid("with the token of a port's URL", operation->name, err);
     if (*principal->sandbox && (operation->scope != SCOPE_SANDBOX || operation->owners_only))
-        return forbid("with a token for one sandbox", operation->name, err);
+        return forbid("with a token for one sandbox or volume", operation->name, err);
     if (operation->scope == SCOPE_MACHINE && !principal_is_operator(principal))
         return forbid("without the operator's key", operation->name, err);
     if (!owner || realm_equal(owner, request->call->realm))
@@ -101,7 +101,9 @@ int request_perform(const struct request *request, struct answer answer, struct 
 {
     const struct operation *operation = request->operation;
     const struct call *call = request->call;
-    int r = call->remote || operation->scope != SCOPE_SANDBOX ? 0 : find_sandbox(request, err);
+    int r = call->remote || operation->scope != SCOPE_SANDBOX || request_volume(request)
+                ? 0
+                : find_sandbox(request, err);
     if (r < 0)
         return r;
     if (answer.result && (operation->task || operation->call))

@@ -3,13 +3,16 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "model/mounts.h"
 #include "ops/handlers.h"
 #include "wire/files.h"
 
 enum { MAX_BATCH = 10000, MAX_DEPTH = 256 };
 
 static const struct field access_fields[] = {
-    { .fields = sandbox_fields },
+    { "sandbox",
+      "A name, an id, or a unique start of an id; or " VOLUME_PREFIX "NAME for a volume's files.",
+      FIELD_TEXT, .required = true, .min = 1, .max = MAX_KEY_BYTES },
     { "root", "Nothing outside this folder can be reached, and relative paths start in it.",
       FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
     { "user", "Who does it. Default: the sandbox's user.", FIELD_TEXT, .min = 1, .max = 127 },
@@ -130,6 +133,24 @@ static int check_path(const json_t *args, struct cloche_error *err)
     return negative(error_blame(err, "path"));
 }
 
+const char *request_volume(const struct request *request)
+{
+    return text_after(request->operation->name, "file.")
+               ? text_after(get_text(request->args, "sandbox"), VOLUME_PREFIX)
+               : NULL;
+}
+
+static int open_files(const struct request *request, const json_t *args, struct stream **out,
+                      struct cloche_error *err)
+{
+    const struct operation *operation = request->operation;
+    const char *volume = request_volume(request);
+    return volume ? volume_open_files(request->call, volume, operation->name,
+                                      operation->need == NEED_DISK, args, out, err)
+                  : manager_open_stream(request->call, request->record, operation->need,
+                                        operation->name, args, out, err);
+}
+
 STREAM_HANDLER(op_file)
 {
     const struct operation *operation = request->operation;
@@ -143,9 +164,7 @@ STREAM_HANDLER(op_file)
     auto_stream struct stream *stream = NULL;
     if (get_member(args, "content") && bytes_from_json(get_member(args, "content"), &content) < 0)
         return error_oom(err);
-    if (check_path(args, err) < 0 ||
-        manager_open_stream(request->call, request->record, operation->need, operation->name, args,
-                            &stream, err) < 0 ||
+    if (check_path(args, err) < 0 || open_files(request, args, &stream, err) < 0 ||
         stream_write_all(stream, content.data, content.size, request->call->cancel_fd, err) < 0)
         return negative(err->code);
     *out = take_ptr(&stream);
@@ -194,7 +213,8 @@ static int do_entry(const struct request *request, json_t *entry, json_t **out,
     auto_json json_t *args = json_copy(entry);
     auto_json json_t *access = schema_select(access_fields, request->args);
     json_object_del(args, "op");
-    if (json_object_update(args, access) < 0 || set_text(args, "sandbox", request->record->id) < 0)
+    if (json_object_update(args, access) < 0 ||
+        (!request_volume(request) && set_text(args, "sandbox", request->record->id) < 0))
         return error_oom(err);
     char name[32];
     snprintf(name, sizeof(name), "file.%s", op);

@@ -129,3 +129,6 @@ CALL_HANDLER(op_gc);
 
 extern const struct field account_fields[];
 CALL_HANDLER(op_account);
+
+/* The name or id of the volume that a file operation takes in place of a sandbox, or NULL. */
+const char *request_volume(const struct request *request);

@@ -72,9 +72,12 @@ const struct field volume_fields[] = { { .fields = name_fields },
                                        { .fields = realm_fields },
                                        { 0 } };
 
-const struct field volume_create_fields[] = { { .fields = volume_fields },
-                                              { .fields = label_fields },
-                                              { 0 } };
+const struct field volume_create_fields[] = {
+    { .fields = volume_fields },
+    { .fields = label_fields },
+    { "exclusive", "Fail if it exists.", .type = FIELD_FLAG },
+    { 0 },
+};
 
 static const struct field snapshot_name_fields[] = {
     { "snapshot", "The snapshot's name.", FIELD_TEXT, .required = true, .min = 1,

@@ -21,10 +21,13 @@ const struct field lease_renew_fields[] = { { .fields = lease_fields }, LEASE_TI
 const struct field token_fields[] = {
     { "sandbox", "The only one that it reaches. Default: all that is the owner's.", FIELD_TEXT,
       .min = 1, .max = MAX_KEY_BYTES },
+    { "volume", "Or the only volume whose files it reaches.", FIELD_TEXT, .min = 1,
+      .max = MAX_KEY_BYTES },
     { "ttl_ms", "How long it is good for. Default: 15 minutes.", FIELD_DURATION, .min = 1,
       .max = DAY_MS },
     { "lasting",
-      "For one sandbox: good for as long as that and the key are, and the same each time.",
+      "For one sandbox or volume: good for as long as that and the key are, and the same each "
+      "time.",
       .type = FIELD_FLAG },
     { "only_ports", "For one sandbox: it reaches its ports, and nothing else.",
       .type = FIELD_FLAG },

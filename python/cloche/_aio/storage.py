@@ -4,6 +4,7 @@ import builtins
 from collections.abc import Mapping
 
 from cloche._aio.caller import AsyncGroup
+from cloche._aio.files import AsyncFiles
 from cloche.options import AnyPath
 from cloche.records import Export, Freed, Image, Volume
 
@@ -85,11 +86,21 @@ class AsyncSnapshots(AsyncGroup):
 
 class AsyncVolumes(AsyncGroup):
     async def create(
-        self, name: str, *, labels: Mapping[str, str] | None = None, owner: str | None = None
+        self,
+        name: str,
+        *,
+        labels: Mapping[str, str] | None = None,
+        exclusive: bool = False,
+        owner: str | None = None,
     ) -> Volume:
-        """Makes it, unless it exists."""
+        """Makes it, unless it exists; with exclusive, that is an error."""
         return await self._caller.fetch(
-            "volume.create", Volume.from_json, name=name, labels=labels, owner=owner
+            "volume.create",
+            Volume.from_json,
+            name=name,
+            labels=labels,
+            exclusive=exclusive,
+            owner=owner,
         )
 
     async def list(self, *, owner: str | None = None) -> builtins.list[Volume]:
@@ -100,3 +111,7 @@ class AsyncVolumes(AsyncGroup):
 
     async def remove(self, name: str, *, owner: str | None = None) -> Volume:
         return await self._caller.fetch("volume.remove", Volume.from_json, name=name, owner=owner)
+
+    def files(self, name: str) -> AsyncFiles:
+        """Its files, with / as its top. No sandbox need have it."""
+        return AsyncFiles(self._caller.within(sandbox=f"volume:{name}"))

@@ -5,6 +5,7 @@ import builtins
 from collections.abc import Mapping
 
 from cloche._sync.caller import Group
+from cloche._sync.files import Files
 from cloche.options import AnyPath
 from cloche.records import Export, Freed, Image, Volume
 
@@ -84,11 +85,21 @@ class Snapshots(Group):
 
 class Volumes(Group):
     def create(
-        self, name: str, *, labels: Mapping[str, str] | None = None, owner: str | None = None
+        self,
+        name: str,
+        *,
+        labels: Mapping[str, str] | None = None,
+        exclusive: bool = False,
+        owner: str | None = None,
     ) -> Volume:
-        """Makes it, unless it exists."""
+        """Makes it, unless it exists; with exclusive, that is an error."""
         return self._caller.fetch(
-            "volume.create", Volume.from_json, name=name, labels=labels, owner=owner
+            "volume.create",
+            Volume.from_json,
+            name=name,
+            labels=labels,
+            exclusive=exclusive,
+            owner=owner,
         )
 
     def list(self, *, owner: str | None = None) -> builtins.list[Volume]:
@@ -99,3 +110,7 @@ class Volumes(Group):
 
     def remove(self, name: str, *, owner: str | None = None) -> Volume:
         return self._caller.fetch("volume.remove", Volume.from_json, name=name, owner=owner)
+
+    def files(self, name: str) -> Files:
+        """Its files, with / as its top. No sandbox need have it."""
+        return Files(self._caller.within(sandbox=f"volume:{name}"))

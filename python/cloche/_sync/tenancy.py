@@ -69,15 +69,17 @@ class Tokens(Group):
         self,
         *,
         sandbox: str | None = None,
+        volume: str | None = None,
         ttl: Duration | None = None,
         lasting: bool = False,
         only_ports: bool = False,
     ) -> Token:
-        """A short-lived key, for all that is the owner's or for one sandbox."""
+        """A short-lived key, for all that is the owner's, for one sandbox or for one volume."""
         return self._caller.fetch(
             "token.create",
             Token.from_json,
             sandbox=sandbox,
+            volume=volume,
             ttl=ttl,
             lasting=lasting,
             only_ports=only_ports,

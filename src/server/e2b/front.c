@@ -1,6 +1,7 @@
 /* Which of E2B's services a request is for, and what each takes for a credential:
  *
  *     the control API         X-API-KEY: a key
+ *     a volume's content      Authorization: the volume's token
  *     envd, on port 49983     X-Access-Token: the sandbox's token; or a URL signed with that
  *     code, on port 49999     that, or the token of its ports
  */
@@ -10,7 +11,7 @@
 #define TOKEN_HEADER "X-Access-Token"
 
 static const struct dialect_route *const control_tables[] = { sandbox_routes, snapshot_routes,
-                                                              NULL };
+                                                              volume_routes, NULL };
 static const struct dialect_route *const envd_tables[] = { process_routes, filesystem_routes,
                                                            content_routes, NULL };
 static const struct dialect_route *const code_tables[] = { code_routes, NULL };
@@ -149,6 +150,7 @@ bool e2b_claims(const struct visit *visit)
     const struct exchange *exchange = visit->exchange;
     return http_header(exchange, KEY_HEADER) || has_path(control_tables, exchange) ||
            text_equal(exchange->path, "/files") ||
+           text_after(exchange->path, VOLUME_CONTENT_PATH) ||
            (text_equal(exchange->method, "OPTIONS") &&
             (has_path(envd_tables, exchange) || has_path(code_tables, exchange)));
 }
@@ -159,6 +161,8 @@ int e2b_handle(struct visit *visit, struct cloche_error *err)
     const char *key = http_header(visit->exchange, KEY_HEADER);
     if (text_equal(visit->exchange->path, "/files"))
         return enter_service(visit, NULL, err);
+    if (text_after(visit->exchange->path, VOLUME_CONTENT_PATH))
+        return volume_content_enter(visit, err);
     visit->refuse = refuse_for_control;
     if (visit_answer_preflight(visit))
         return 0;

@@ -87,6 +87,12 @@ PARLEY_HANDLER(sandbox_connect);
 PARLEY_HANDLER(sandbox_set_timeout);
 PARLEY_HANDLER(sandbox_pause);
 
+/* volumes.c, volume_content.c */
+
+extern const struct dialect_route volume_routes[];
+#define VOLUME_CONTENT_PATH "/volumecontent/"
+MUST_CHECK int volume_content_enter(struct visit *visit, struct cloche_error *err);
+
 /* pages.c */
 
 /* Answers with a page of items, each of which is [key, value], in the order of their keys. */
