@@ -160,19 +160,24 @@ static int hire(struct porter *self, const struct call *call, const char *key, b
     return error_say(err, -EIO, "reach the volume '%s': %s", key, cause.message);
 }
 
-/* A volume has no user but the one whose folder it is. */
+/* A volume has no user but the one whose folder it is. Where there is only one id, that one can do
+ * all that root could. */
 static int choose_user(struct porter *self, json_t *args, struct cloche_error *err)
 {
-    auto_json json_t *top = json_pack("{s:s}", "path", MOUNT_POINT);
+    const char *asked = get_text(args, "user");
+    if (asked && !text_equal(asked, "root"))
+        return 0;
+    auto_json json_t *top = json_pack("{s:s,s:s*}", "path", MOUNT_POINT, "user", asked);
     auto_json json_t *entry = NULL;
     auto_stream struct stream *stream = NULL;
     if (manager_open_stream(&self->call, &self->record, NEED_AWAKE, "file.stat", top, &stream,
                             err) < 0 ||
         stream_finish(stream, self->call.cancel_fd, &entry, err) < 0)
-        return negative(err->code);
-    return set_member(args, "user",
-                      json_sprintf("%lld:%lld", (long long)get_integer(entry, "uid", 0),
-                                   (long long)get_integer(entry, "gid", 0))) < 0
+        return asked && text_equal(err->field, "user") ? json_object_del(args, "user")
+                                                       : negative(err->code);
+    return !asked && set_member(args, "user",
+                                json_sprintf("%lld:%lld", (long long)get_integer(entry, "uid", 0),
+                                             (long long)get_integer(entry, "gid", 0))) < 0
                ? error_oom(err)
                : 0;
 }
@@ -227,8 +232,7 @@ int volume_open_files(const struct call *call, const char *key, const char *verb
     auto_json json_t *args = json_copy((json_t *)given);
     if (!args || confine(args) < 0)
         return error_oom(err);
-    if (hire(self, call, key, reading, err) < 0 ||
-        (!get_member(args, "user") && choose_user(self, args, err) < 0) ||
+    if (hire(self, call, key, reading, err) < 0 || choose_user(self, args, err) < 0 ||
         manager_open_stream(&self->call, &self->record, NEED_AWAKE, verb, args, &self->filter.inner,
                             err) < 0)
         return negative(err->code);

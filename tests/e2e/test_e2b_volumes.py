@@ -127,8 +127,8 @@ def test_the_async_sdk_with_more_at_once_than_there_are_turns(variables):
     asyncio.run(use())
 
 
-def test_the_user_of_a_sandbox_shares_the_files(anyone, monkeypatch):
-    with contextlib.closing(Server(anyone)) as server:
+def test_the_user_of_a_sandbox_shares_the_files(many_ids, monkeypatch):
+    with contextlib.closing(Server(many_ids)) as server:
         point_at(server, monkeypatch)
         volume = Volume.create("data")
         volume.write_file("/d/ours", "out", force=True)
@@ -141,6 +141,17 @@ def test_the_user_of_a_sandbox_shares_the_files(anyone, monkeypatch):
         assert sandbox.files.read("/data/d/theirs") == "again"
         sandbox.kill()
         assert Volume.destroy(volume.volume_id)
+
+
+def test_a_server_with_a_single_id(make_cloche, monkeypatch):
+    with contextlib.closing(Server(make_cloche("single-id user"))) as server:
+        point_at(server, monkeypatch)
+        volume = Volume.create("data")
+        assert attributes(volume.write_file("/f", "out")) == (1000, 1000, 0o644)
+        server.cloche.sh("printf side >>/data/f", "-v", "data:/data")
+        assert volume.read_file("/f") == "outside"
+        with pytest.raises(VolumeException):
+            volume.update_metadata("/f", uid=5)
 
 
 def test_no_path_leads_out(server, volume):
@@ -246,7 +257,11 @@ def test_the_command_line(server, remote):
     cli.out("run", "-v", "data:/data", "host", "touch", "/data/roots")
     cli.out("cp", str(tree), "volume:data:/")
     cli.out("fs", "mv", "volume:data", "/tree/f", "/tree/g")
-    assert cli.out("fs", "ls", "-R", "volume:data", "/").split() == ["/roots", "/tree", "/tree/g"]
+    assert cli.out("fs", "ls", "--recursive", "volume:data", "/").split() == [
+        "/roots",
+        "/tree",
+        "/tree/g",
+    ]
     assert cli.json("fs stat", "volume:data", "tree/g")["uid"] == 0
     assert cli.out("fs", "read", "--root", "/tree", "volume:data", "/tree/g") == "text"
     assert b"leads outside" in cli("fs", "read", "--root", "/tree", "volume:data", "/roots").stderr
