@@ -17,7 +17,7 @@ from e2b import (
     VolumeFileType,
 )
 from e2b.exceptions import VolumeException, VolumeNotFoundException, VolumePathNotFoundException
-from harness import ROOT
+from harness import ROOT, until
 from servers import Caller, Server, run_node_tests
 
 from cloche import Client
@@ -282,3 +282,17 @@ def test_the_python_package(server, programs, monkeypatch):
         files.write("/d/f", "text")
         assert files.read_text("d/f") == "text"
         assert files.batch([{"op": "exists", "path": "/d"}]) == [{"path": "/d", "exists": True}]
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_writer_that_is_killed_leaves_nothing(server, remote):
+    cli = server.cli if remote else server.cloche
+    cli.out("volume", "create", "data")
+    with cli.spawn("fs", "write", "volume:data", "f", stdin=subprocess.PIPE) as writer:
+        writer.stdin.write(bytes(4 * MIB))
+        writer.stdin.flush()
+        until(server.cloche.keepers)
+        writer.kill()
+    until(lambda: not server.cloche.keepers())
+    assert cli.out("fs", "ls", "volume:data") == ""
+    cli.out("volume", "rm", "data")
