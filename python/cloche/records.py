@@ -366,6 +366,7 @@ class Export(Record):
 
 
 class Volume(Record):
+    id: str
     name: str
     owner: str | None
     created_at: datetime | None
@@ -383,6 +384,7 @@ class LeaseInfo(Record):
 class Token(Record):
     token: str = field(repr=False)
     sandbox: str | None
+    volume: str | None
     expires_at: datetime
 
 

@@ -8,7 +8,8 @@ EQUIPPED = ["-u", "dev", "--add-user", "--sudo"]
 def test_an_image_without_accounts_or_sudo_gets_both(many_ids, busybox):
     script = """id -un; stat -c %U ~ .; sudo id -u; sudo -u dev id -un; sudo -i pwd
         export A=1; sudo sh -c 'echo "[$A]" $SUDO_USER $HOME'; sudo -E B=2 sh -c 'echo $A$B'
-        sudo -s echo 'a  b'; sudo -v; sudo absent || sudo -u absent true || sudo --bad || echo refused"""
+        sudo -s echo 'a  b'; sudo -v
+        sudo absent || sudo -u absent true || sudo --bad || echo refused"""
     said = many_ids.sh(script, *EQUIPPED, image=busybox).split("\n")
     assert said == [
         "dev",
