@@ -18,6 +18,7 @@ DURATIONS = {
     "grace",
     "idle",
     "interval",
+    "ready_timeout",
     "sample",
     "timeout",
     "ttl",

@@ -308,6 +308,44 @@ class Volume(Record):
     sandboxes: list[str]
 
 
+class BuildLogEntry(Record):
+    time: datetime
+    level: Literal["info", "warn", "error"]
+    step: str
+    message: str
+
+
+class BuildFailure(Record):
+    message: str
+    step: str | None
+    """base, a number from 1, or finalize."""
+
+
+class Build(Record):
+    id: str
+    template: str
+    status: Literal["waiting", "building", "ready", "error"]
+    tags: list[str]
+    """Those that it was asked to take."""
+    user: str | None
+    workdir: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    reason: BuildFailure | None
+    logs: list[BuildLogEntry]
+    """Only status() gives any."""
+
+
+class Template(Record):
+    name: str
+    owner: str | None
+    created_at: datetime
+    updated_at: datetime
+    tags: dict[str, dict[str, str]]
+    """Each has build, an id, and created_at."""
+    builds: list[Build]
+
+
 class LeaseInfo(Record):
     id: str
     owner: str | None

@@ -192,6 +192,10 @@ VERB(verb_fs_each);
 /* Calls the verb's operation with each operand as key, and prints each result's member shown. */
 MUST_CHECK int cli_discard(struct cli *cli, const char *key, const char *shown,
                            struct cloche_error *err);
+/* Lists what the verb's operation gives, by name. print adds the columns of heading. */
+MUST_CHECK int cli_catalog(struct cli *cli, const char *heading,
+                           void (*print)(const struct cli *cli, const json_t *item),
+                           struct cloche_error *err);
 VERB(verb_make);
 VERB(verb_import);
 VERB(verb_export);
@@ -202,6 +206,12 @@ VERB(verb_prune);
 VERB(verb_snapshot_create);
 VERB(verb_rollback);
 VERB(verb_fork);
+/* templates.c */
+VERB(verb_template_build);
+VERB(verb_template_logs);
+VERB(verb_template_upload);
+VERB(verb_template_tag);
+VERB(verb_template_ls);
 /* review.c */
 VERB(verb_diff);
 VERB(verb_apply);

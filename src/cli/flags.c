@@ -254,6 +254,12 @@ const struct option missing_ok_flags[] = {
     { 0 },
 };
 
+const struct option build_flags[] = {
+    { "tag", 't', "TAG", "tags", add_word, "A tag for the build; default: default" },
+    { "no-cache", 0, NULL, "force", set_flag_option, "Run every step again" },
+    { 0 },
+};
+
 const struct option keep_flags[] = {
     { "keep", 0, NULL, "keep", set_flag_option, "Never evict or prune it" },
     { "quiet", 'q', NULL, NULL, set_local_flag, "Show no progress" },

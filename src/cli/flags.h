@@ -13,4 +13,4 @@ extern const struct option spec_flags[], network_flags[], identity_flags[], sett
     fork_flags[], review_flags[], diff_flags[], apply_flags[], doctor_flags[], pause_flags[],
     memory_flags[], disk_only_flags[], vm_setup_flags[], mock_calls_flags[], mock_event_flags[],
     count_flags[], await_flags[], ttl_flags[], cursor_flags[], realm_flags[], key_flags[],
-    quota_flags[], mcp_flags[], serve_flags[];
+    quota_flags[], mcp_flags[], serve_flags[], build_flags[];

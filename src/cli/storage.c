@@ -10,6 +10,8 @@
 static const char *subject(const struct cli *cli)
 {
     const char *name = cli->verb->name;
+    if (text_after(name, "template"))
+        return "template";
     return text_after(name, "image") ? "image" : text_after(name, "snapshot") ? "snapshot" : "name";
 }
 
@@ -160,7 +162,8 @@ static void print_row(const struct cli *cli, const json_t *item)
                size.text, get_flag(item, "memory") ? "disk and memory" : "disk");
 }
 
-VERB(verb_catalog)
+int cli_catalog(struct cli *cli, const char *heading,
+                void (*print)(const struct cli *cli, const json_t *item), struct cloche_error *err)
 {
     auto_json json_t *result = NULL;
     int r = cli_call(cli, cli->verb->operation, &result, err);
@@ -174,16 +177,22 @@ VERB(verb_catalog)
         width = GREATER(width, (int)strlen(get_text(json_array_get(items, i), "name")));
     bool quiet = get_flag(cli->local, "quiet");
     if (!quiet)
-        printf("%-*s  %s\n", width, "NAME",
-               text_after(cli->verb->name, "volume") ? "CREATED               SANDBOXES"
-               : text_after(cli->verb->name, "image")
-                   ? "LAST USED             ID                  SIZE"
-                   : "CREATED               SANDBOX                 SIZE  HOLDS");
+        printf("%-*s  %s\n", width, "NAME", heading);
     for (size_t i = 0; i < json_array_size(items); i++) {
         printf("%-*s", quiet ? 0 : width, get_text(json_array_get(items, i), "name"));
         if (!quiet)
-            print_row(cli, json_array_get(items, i));
+            print(cli, json_array_get(items, i));
         putchar('\n');
     }
     return 0;
+}
+
+VERB(verb_catalog)
+{
+    return cli_catalog(cli,
+                       text_after(cli->verb->name, "volume") ? "CREATED               SANDBOXES"
+                       : text_after(cli->verb->name, "image")
+                           ? "LAST USED             ID                  SIZE"
+                           : "CREATED               SANDBOX                 SIZE  HOLDS",
+                       print_row, err);
 }

@@ -3,7 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/templates.h"
 
 /* Sets id and returns true if name starts with one. */
 static bool read_id(const char *name, char id[SANDBOX_ID_LENGTH + 1])
@@ -84,8 +84,9 @@ static int audit_home(struct manager *manager, bool collect, json_t *leaks,
         return r;
     audit_cgroups(manager, leaks);
     struct cloche_error error;
-    if (storage_collect(&(struct call){ manager, NULL, -1 }, COLLECT_GARBAGE, NULL, NULL, &error) <
-        0)
+    if ((collect && templates_prune(manager, &error) < 0) ||
+        storage_collect(&(struct call){ manager, NULL, -1 }, COLLECT_GARBAGE, NULL, NULL, &error) <
+            0)
         add_leak(leaks, "layers", HOME_LAYERS, error.message);
     if (collect)
         host_layer_prune(manager->site.home);

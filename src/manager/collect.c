@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/templates.h"
 #include "model/setting.h"
 
 #define TRASH_SUFFIX ".trash"
@@ -123,11 +123,15 @@ static int count_uses(struct collector *self, const char *id, int step, json_t *
 static int mark_needed(struct collector *self, struct cloche_error *err)
 {
     auto_json json_t *snapshots = NULL;
+    auto_json json_t *steps = NULL;
     auto_json json_t *origins = json_object();
     if (need_by_leases(self, err) < 0 ||
         records_each(self->manager, need_by_record, self, err) < 0 ||
-        shelf_list(self->manager->home_fd, HOME_SNAPSHOTS, &snapshots, err) < 0)
+        shelf_list(self->manager->home_fd, HOME_SNAPSHOTS, &snapshots, err) < 0 ||
+        shelf_list(self->manager->home_fd, HOME_STEPS, &steps, err) < 0)
         return negative(err->code);
+    if (json_array_extend(snapshots, steps) < 0)
+        return error_oom(err);
     for (size_t i = 0; i < json_array_size(snapshots); i++)
         if (need(self, get_text(json_array_get(snapshots, i), "id")) < 0)
             return error_oom(err);
@@ -237,6 +241,11 @@ void storage_release(const struct call *call, const char *id, const char *refere
     struct cloche_error ignored;
     auto_json json_t *entry = NULL;
     const char *name = reference;
+    auto_json json_t *build = NULL;
+    if (reference && image_kind_of(reference, &name) == IMAGE_TEMPLATE &&
+        template_find_build(call, name, &build, &ignored) == 0 &&
+        text_equal(get_text(build, "image_id"), id))
+        return;
     bool snapshot = reference && image_kind_of(reference, &name) == IMAGE_SNAPSHOT;
     struct shelf shelf = shelf_of(call, snapshot ? HOME_SNAPSHOTS : HOME_IMAGES);
     if (id && reference && shelf_read(shelf, snapshot ? name : reference, &entry, &ignored) < 0 &&

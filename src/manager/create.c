@@ -1,7 +1,7 @@
 /* From a request to a running sandbox. The arguments have passed their schema. */
 #include "base/random.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/templates.h"
 #include "model/spec.h"
 #include "model/units.h"
 
@@ -19,7 +19,9 @@ static json_t *build_fields(const struct call *call, const struct creation *crea
                   "metadata", "spec", spec, "created_at", now, "updated_at", now, "started_at",
                   "expires_at", "stopped_at", "stopped_by", "exit_code", "signal", "main");
     set_member(fields, "ports", json_array());
-    set_member(fields, "detached", json_boolean(get_flag(args, "detached") || call->principal));
+    set_member(
+        fields, "detached",
+        json_boolean(get_flag(args, "detached") || (call->principal && !creation->tethered)));
     if (call->realm && (set_text(identity, "owner", call->realm) < 0 ||
                         set_text(identity, "realm", call->realm) < 0))
         return NULL;
@@ -134,7 +136,7 @@ int record_launch(const struct call *call, struct record *record, struct launch 
 }
 
 /* What has run in a virtual machine does not come to the host's kernel unasked. */
-static bool is_from_machine(const struct call *call, const json_t *spec)
+bool spec_is_from_machine(const struct call *call, const json_t *spec)
 {
     const char *image = get_text(spec, "image");
     const char *name = NULL;
@@ -151,7 +153,7 @@ static int choose_provider(const struct call *call, json_t *spec, const struct p
     const struct manager *manager = call->manager;
     const char *usual = get_member(spec, "via")                           ? "shell"
                         : get_member(spec, "mock") || !manager->site.home ? "mock"
-                        : is_from_machine(call, spec)                     ? "vm"
+                        : spec_is_from_machine(call, spec)                ? "vm"
                                                                           : "native";
     if (!get_member(spec, "provider") && set_text(spec, "provider", usual) < 0)
         return error_oom(err);
@@ -203,14 +205,14 @@ static int settle(const struct creation *creation, struct work *work, json_t *sp
     const struct call *call = work->call;
     const struct provider *provider = NULL;
     if (choose_provider(call, spec, &provider, err) < 0 ||
-        (!*image && grants_check_spec(call, spec, false, err) < 0) ||
+        (!creation->image && grants_check_spec(call, spec, false, err) < 0) ||
         lease_check(call, get_text(creation->args, "lease"), err) < 0 ||
         provider_admit(provider, creation->command, err) < 0)
         return negative(err->code);
-    if (!*image && provider->local && grants_cap_network(call, spec) < 0)
+    if (!creation->image && provider->local && grants_cap_network(call, spec) < 0)
         return error_oom(err);
-    if (!*image && (network_settle(provider, spec, secrets, err) < 0 ||
-                    spec_settle(provider, spec, work, creation->warnings, image, err) < 0))
+    if (!creation->image && (network_settle(provider, spec, secrets, err) < 0 ||
+                             spec_settle(provider, spec, work, creation->warnings, image, err) < 0))
         return negative(err->code);
     int r = grants_check_spec(call, spec, true, err);
     return r < 0 || !provider->local ? r : grants_check_stack(call, *image, err);
@@ -236,6 +238,17 @@ static int attempt_first_start(const struct call *call, struct record *record, s
     return r;
 }
 
+/* One that never becomes ready is of no use, and nobody has been told its id. */
+static int await_template(const struct call *call, struct record *record, const json_t *build,
+                          struct cloche_error *err)
+{
+    int r =
+        template_await_ready(call, record, get_member(get_member(build, "own"), "settings"), err);
+    auto_json json_t *made = r < 0 ? json_pack("[{s:s}]", "id", record->id) : NULL;
+    manager_take_back(call, made);
+    return r;
+}
+
 int manager_create(const struct call *call, const struct creation *creation, struct record *out,
                    struct cloche_error *err)
 {
@@ -243,7 +256,8 @@ int manager_create(const struct call *call, const struct creation *creation, str
     auto_work struct work work = { call, NO_LEASE };
     auto_json json_t *selected = schema_select(spec_fields, args);
     auto_json json_t *spec = json_deep_copy(selected);
-    auto_json json_t *image = json_incref((json_t *)creation->image);
+    auto_json json_t *image =
+        json_incref((json_t *)(creation->image ? creation->image : creation->source));
     auto_json json_t *secrets = json_incref((json_t *)creation->secrets);
     int r = spec ? settle(creation, &work, spec, &image, &secrets, err) : error_oom(err);
     if (r < 0)
@@ -251,6 +265,11 @@ int manager_create(const struct call *call, const struct creation *creation, str
     auto_json json_t *command = json_copy((json_t *)creation->command);
     if (!creation->image && (command_complete(spec, image, command) < 0 ||
                              command_complete(spec, image, get_member(spec, "main")) < 0))
+        return error_oom(err);
+    auto_json json_t *template = json_incref(get_member(image, "template"));
+    json_object_del(image, "template");
+    int awaited = template ? template_apply(template, spec) : 0;
+    if (awaited < 0)
         return error_oom(err);
     /* Only now is it known whether there is a workspace: a snapshot may have brought one. */
     bool provisional = creation->provisional && get_member(spec, "workspace");
@@ -281,6 +300,8 @@ int manager_create(const struct call *call, const struct creation *creation, str
             return negative(err->code);
         r = attempt_first_start(call, out, plan, creation->warnings, err);
     }
-    return r;
+    return r == 0 && awaited && !command && !plan.unattended
+               ? await_template(call, out, template, err)
+               : r;
 }
 // NOLINTEND(misc-no-recursion)

@@ -90,7 +90,7 @@ int grants_check_source(const struct call *call, const char *source, const char 
     const char *rest = NULL;
     enum image_kind kind = source ? image_kind_of(source, &rest) : IMAGE_NAMED;
     const struct grants *grants = grants_of(call);
-    if (!grants || kind == IMAGE_SNAPSHOT || kind == IMAGE_NAMED)
+    if (!grants || kind == IMAGE_TEMPLATE || kind == IMAGE_SNAPSHOT || kind == IMAGE_NAMED)
         return 0;
     if (kind == IMAGE_HOST)
         return grants->host_image ? 0

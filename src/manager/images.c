@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "base/sys.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/templates.h"
 
 enum { MIN_ID_DIGITS = 12 };
 
@@ -173,11 +173,11 @@ static int pull(struct work *work, const char *text, bool keep, json_t *warnings
         return negative(err->code);
     bool anonymous =
         call->principal && call->realm && !call->principal->service->grants.registry_credentials;
-    int r = work_run(
-        work,
-        (struct errand){ IMAGE_PROGRAM, "pull",
-                         json_pack("{s:s,s:b}", "name", reference.name, "anonymous", anonymous) },
-        out, err);
+    int r = work_run(work,
+                     (struct errand){ IMAGE_PROGRAM, "pull",
+                                      json_pack("{s:s,s:b,s:O*}", "name", reference.name,
+                                                "anonymous", anonymous, "login", call->login) },
+                     out, err);
     return r < 0 ? error_wrap(err, clear_up_after(work, r), "pull '%s'", reference.name)
                  : shelve(work, reference.name, keep, *out, warnings, err);
 }
@@ -241,6 +241,8 @@ int image_resolve(json_t *spec, struct work *work, json_t *warnings, json_t **ou
     enum image_kind kind = image_kind_of(text, &rest);
     if (grants_check_source(work->call, text, "image", err) < 0)
         return negative(err->code);
+    if (kind == IMAGE_TEMPLATE)
+        return template_resolve(work, rest, out, err);
     if (kind == IMAGE_SNAPSHOT)
         return image_of_entry(work, shelf_of(work->call, HOME_SNAPSHOTS), rest, out, err);
     auto_json json_t *entry = NULL;

@@ -147,6 +147,33 @@ MANAGER_TASK(task_token_create)
     return *out ? 0 : error_oom(err);
 }
 
+/* It stands where a sandbox's id would, and can be none. */
+static void name_subject(const char *subject, char out[SANDBOX_ID_LENGTH + 1])
+{
+    memcpy(out, sha256_hex(subject, strlen(subject)).text, SANDBOX_ID_LENGTH);
+    out[0] = 't';
+    out[SANDBOX_ID_LENGTH] = '\0';
+}
+
+json_t *ticket_sign(const struct call *call, const char *subject, int64_t ttl_ms)
+{
+    struct principal holder = narrow(call, &(struct record){ 0 }, ttl_ms);
+    name_subject(subject, holder.sandbox);
+    holder.port = EVERY_PORT;
+    return sign(call->manager, &holder);
+}
+
+int ticket_redeem(struct principal *holder, const char *subject, struct cloche_error *err)
+{
+    char name[SANDBOX_ID_LENGTH + 1];
+    name_subject(subject, name);
+    if (!text_equal(holder->sandbox, name))
+        return error_typed(err, -EACCES, "forbidden", "the URL was signed for something else");
+    *holder->sandbox = '\0';
+    holder->port = 0;
+    return 0;
+}
+
 struct minting {
     const struct manager *manager;
     const json_t *keys;

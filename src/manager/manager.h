@@ -28,6 +28,7 @@ struct call {
     const char *chosen_id;       /* for the sandbox or the command that it makes, or NULL */
     int64_t if_version;          /* unless 0, what its sandbox must be at */
     bool uncounted;              /* its sandbox is Cloche's own, and lives for a moment */
+    const json_t *login;         /* {username, password} for a pull, or NULL */
 };
 
 /* Fails once the call is cancelled. */
@@ -83,6 +84,8 @@ struct creation {
     const json_t *image;
     const json_t *secrets; /* of such a spec */
     const char *forked_from;
+    const json_t *source; /* if set, what the image of a new spec has been resolved to */
+    bool tethered;        /* it ends with this process, even if that is a server */
 };
 
 /* Returns once commands can run. Clear out even after a failure. */

@@ -36,6 +36,11 @@ MUST_CHECK int manager_authenticate(struct manager *manager, const char *credent
 /* Fails once the key has been revoked, or the token has expired. */
 MUST_CHECK int manager_reauthenticate(struct manager *manager, const struct principal *principal,
                                       struct cloche_error *err);
+/* A token that is good for nothing until a door redeems it for the same subject. Its holder is then
+ * its signer, for the one thing that the door goes on to do. */
+json_t *ticket_sign(const struct call *call, const char *subject, int64_t ttl_ms);
+MUST_CHECK int ticket_redeem(struct principal *holder, const char *subject,
+                             struct cloche_error *err);
 /* Every lasting token that a key could mint for the whole of a sandbox. */
 MUST_CHECK int manager_lasting_tokens(struct manager *manager, json_t **out,
                                       struct cloche_error *err);

@@ -185,7 +185,7 @@ int spec_settle(const struct provider *provider, json_t *spec, struct work *work
     bool snapshot = image_kind_of(reference, NULL) == IMAGE_SNAPSHOT;
     if (apply_settings(spec, err) < 0 || (!snapshot && spec_check(spec, err) < 0) ||
         resolve_sources(work->call, spec, err) < 0 ||
-        image_resolve(spec, work, warnings, image, err) < 0 ||
+        (!*image && image_resolve(spec, work, warnings, image, err) < 0) ||
         workspace_inherit(spec, *image, err) < 0 ||
         memory_inherit(spec, *image, true, warnings, err) < 0 ||
         (snapshot && spec_check(spec, err) < 0))

@@ -171,6 +171,9 @@ MUST_CHECK int memory_describe(json_t *memory, const json_t *spec, json_t *warni
 MUST_CHECK int memory_inherit(json_t *spec, const json_t *image, bool is_new, json_t *warnings,
                               struct cloche_error *err);
 
+/* create.c: whether its image is a snapshot of a virtual machine. */
+bool spec_is_from_machine(const struct call *call, const json_t *spec);
+
 /* spec.c */
 
 /* Checks a spec, and gives it all that it takes from the caller's disk, settings and image. */

@@ -31,6 +31,15 @@ MANAGER_TASK(task_snapshot_import);
 MANAGER_TASK(task_rollback);
 MANAGER_TASK(task_fork);
 
+MANAGER_TASK(task_template_reserve);
+MANAGER_TASK(task_template_status);
+MANAGER_TASK(task_template_list);
+MANAGER_TASK(task_template_get);
+MANAGER_TASK(task_template_remove);
+MANAGER_TASK(task_template_tag);
+MANAGER_TASK(task_template_untag);
+MANAGER_TASK(task_template_archive);
+
 MANAGER_TASK(task_provider_list);
 MANAGER_TASK(task_vm_setup);
 

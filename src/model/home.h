@@ -15,6 +15,8 @@ enum { SANDBOX_ID_LENGTH = 16, COMMAND_ID_LENGTH = 12 };
 #define HOME_WORK "work"
 #define HOME_VM "vm"
 #define HOME_UPLOADS "uploads"
+#define HOME_STEPS "steps"
+#define HOME_BUILDS "builds"
 
 /* Beside a sandbox's folder, so that it can outlast it: sandboxes/ID.status */
 #define STATUS_SUFFIX ".status"

@@ -13,9 +13,9 @@
 enum image_kind image_kind_of(const char *text, const char **rest)
 {
     static const char *const prefixes[IMAGE_NAMED] = {
-        NULL, "snapshot:", "rootfs:", "oci:", "oci-archive:", "docker-archive:",
+        NULL, "template:", "snapshot:", "rootfs:", "oci:", "oci-archive:", "docker-archive:",
     };
-    enum image_kind kind = IMAGE_SNAPSHOT;
+    enum image_kind kind = IMAGE_TEMPLATE;
     while (kind < IMAGE_NAMED && !text_after(text, prefixes[kind]))
         kind++;
     const char *after = kind < IMAGE_NAMED ? text_after(text, prefixes[kind]) : text;

@@ -23,6 +23,7 @@ const char *digest_hex(const char *digest);
 
 enum image_kind {
     IMAGE_HOST,
+    IMAGE_TEMPLATE,
     IMAGE_SNAPSHOT,
     IMAGE_ROOTFS,
     IMAGE_OCI,

@@ -66,7 +66,7 @@ static int check_main(const char *key, const json_t *value, struct cloche_error 
     return command_check(value, err);
 }
 
-static int check_variable(const char *key, const json_t *value, struct cloche_error *err)
+int check_variable(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)value;
     if (!*key || strchr(key, '=') || strlen(key) > 1024)
@@ -167,7 +167,9 @@ static const struct field via_fields[] = {
 };
 
 const struct field spec_fields[] = {
-    { "image", "host, the name of an image, snapshot:NAME, or a source such as oci:DIR.",
+    { "image",
+      "host, the name of an image, snapshot:NAME, template:NAME[:TAG], or a source such as "
+      "oci:DIR.",
       FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
     { "pull", "When to ask the image's registry. Default: if-missing.", FIELD_TEXT,
       .choices = (const char *const[]){ "if-missing", "always", "never", NULL } },

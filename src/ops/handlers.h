@@ -92,6 +92,7 @@ extern const struct field path_fields[], read_fields[], write_fields[], stat_fie
     move_fields[], chmod_fields[], chown_fields[], file_replace_fields[], watch_fields[],
     write_tree_fields[], batch_fields[];
 STREAM_HANDLER(op_file);
+/* Sends the argument "content" as all of the input of the operation's stream. */
 CALL_HANDLER(op_file_write);
 CALL_HANDLER(op_file_exists);
 CALL_HANDLER(op_file_batch);
@@ -103,6 +104,13 @@ extern const struct field image_fields[], pull_fields[], image_import_fields[],
     snapshot_export_fields[], rollback_fields[], fork_fields[], diff_fields[], apply_fields[],
     vm_setup_fields[];
 STREAM_HANDLER(op_upload);
+
+/* templates.c, builder.c */
+extern const struct field template_fields[], template_reserve_fields[], template_build_fields[],
+    template_status_fields[], template_tag_fields[], template_untag_fields[],
+    template_archive_fields[], template_upload_fields[];
+STREAM_HANDLER(op_template_receive);
+CALL_HANDLER(op_template_build);
 
 /* batches.c */
 extern const struct field create_batch_fields[], remove_all_fields[];

@@ -61,7 +61,7 @@ static const json_t *find_for(json_t *map, const char *registry)
     return found;
 }
 
-static void take(struct credentials *out, const char *user, const char *secret)
+void credentials_take(struct credentials *out, const char *user, const char *secret)
 {
     if (!secret || !*secret)
         return;
@@ -104,21 +104,21 @@ static void ask_helper(const char *helper, const char *registry, struct credenti
     else if (!answer && buffer_text(&said) && !strstr((char *)said.data, "not found"))
         error_say(&out->helper_failure, -EIO, "%s failed%s%.200s", program, r ? ": " : "",
                   r ? (char *)said.data : "");
-    take(out, get_text(answer, "Username"), get_text(answer, "Secret"));
+    credentials_take(out, get_text(answer, "Username"), get_text(answer, "Secret"));
     out->refresh_token = text_equal(out->user, "<token>");
 }
 
 static int read_entry(const json_t *entry, const char *registry, struct credentials *out,
                       struct cloche_error *err)
 {
-    take(out, NULL, get_text(entry, "identitytoken"));
+    credentials_take(out, NULL, get_text(entry, "identitytoken"));
     out->refresh_token = out->user;
     if (!out->user)
-        take(out, NULL, get_text(entry, "registrytoken"));
+        credentials_take(out, NULL, get_text(entry, "registrytoken"));
     out->access_token = out->user && !out->refresh_token;
     const char *auth = get_text(entry, "auth");
     if (!out->user && (!auth || !*auth))
-        take(out, get_text(entry, "username"), get_text(entry, "password"));
+        credentials_take(out, get_text(entry, "username"), get_text(entry, "password"));
     if (out->user || !auth || !*auth)
         return 0;
     auto_buffer struct buffer pair = { 0 };
@@ -131,7 +131,7 @@ static int read_entry(const json_t *entry, const char *registry, struct credenti
                          "sign in again",
                          registry);
     secret[strcspn(secret, "\r\n")] = '\0'; /* as `echo | base64` leaves it */
-    take(out, user, secret);
+    credentials_take(out, user, secret);
     return 0;
 }
 

@@ -190,7 +190,10 @@ static int pull(struct puller *self, json_t **out, struct cloche_error *err)
     const struct reference *reference = &self->registry.reference;
     auto_buffer struct buffer text = { 0 };
     auto_json json_t *document = NULL;
-    self->registry.asked_for_credentials = get_flag(self->job->args, "anonymous");
+    const json_t *login = get_member(self->job->args, "login");
+    self->registry.asked_for_credentials = login || get_flag(self->job->args, "anonymous");
+    credentials_take(&self->registry.credentials, get_text(login, "username"),
+                     get_text(login, "password"));
     if (registry_open(&self->registry, get_text(self->job->args, "name"), err) < 0 ||
         get_manifest(self, *reference->digest ? reference->digest : reference->tag, &text, err) <
             0 ||

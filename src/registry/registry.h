@@ -52,6 +52,8 @@ struct credentials {
     struct cloche_error helper_failure;
 };
 
+/* Copies them, unless there is no secret. */
+void credentials_take(struct credentials *out, const char *user, const char *secret);
 /* From Docker's config.json, and the helpers that it names. */
 MUST_CHECK int credentials_find(const char *registry, struct credentials *out,
                                 struct cloche_error *err);

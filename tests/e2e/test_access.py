@@ -122,6 +122,14 @@ class Things:
         self.owner.ok("POST", f"/sandboxes/{box['sandbox']}/snapshots", {"name": name})
         return box | {"snapshot": name}
 
+    def template(self):
+        built = self.owner.ok("POST", f"/templates/{self.name()}/builds", {"image": "host"})
+        return {"template": built["template"]}
+
+    def build(self):
+        reserved = self.owner.ok("POST", f"/templates/{self.name()}/reservations", {})
+        return {"template": reserved["template"], "build": reserved["id"]}
+
     def volume(self):
         return {"name": self.owner.ok("POST", "/volumes", {"name": self.name()})["name"]}
 
@@ -220,6 +228,16 @@ ROWS = {
     "volume.list": (OWN, lambda t: t.volume() and {}),
     "volume.get": (BEYOND, Things.volume),
     "volume.remove": (BEYOND, Things.volume),
+    "template.build": (BEYOND, lambda t: t.build() | {"image": "host"}),
+    "template.reserve": (OWN, lambda t: {"template": "new"}),
+    "template.status": (BEYOND, Things.build),
+    "template.list": (OWN, lambda t: t.build() and {}),
+    "template.get": (BEYOND, lambda t: {"template": t.build()["template"]}),
+    "template.remove": (BEYOND, lambda t: {"template": t.build()["template"]}),
+    "template.tag": (BEYOND, lambda t: t.template() | {"tags": ["a"]}),
+    "template.untag": (BEYOND, lambda t: t.template() | {"tags": "default"}),
+    "template.upload": (OWN, lambda t: {"hash": "a", "body": b"a"}),
+    "template.archive": (OWN, lambda t: {"hash": "a"}),
     "snapshot.create": (BEYOND, lambda t: t.box | {"name": t.name()}),
     "snapshot.list": (OWN, lambda t: t.snapshot() and {}),
     "snapshot.get": (BEYOND, Things.snapshot),

@@ -9,6 +9,7 @@ from cloche._aio.caller import AsyncCaller
 from cloche._aio.sandboxes import AsyncEvents, AsyncSandboxes
 from cloche._aio.storage import AsyncImages, AsyncSnapshots, AsyncVolumes
 from cloche._aio.streams import AsyncStream
+from cloche._aio.templates import AsyncTemplates
 from cloche._aio.tenancy import AsyncKeys, AsyncLeases, AsyncQuotas, AsyncTokens
 from cloche._aio.waiting import opening, run
 from cloche._connection import Connection, Piece
@@ -42,6 +43,7 @@ class AsyncClient:
         self.events = AsyncEvents(self._caller)
         self.images = AsyncImages(self._caller)
         self.snapshots = AsyncSnapshots(self._caller)
+        self.templates = AsyncTemplates(self._caller)
         self.volumes = AsyncVolumes(self._caller)
         self.leases = AsyncLeases(self._caller)
         self.tokens = AsyncTokens(self._caller)

@@ -10,7 +10,8 @@
 #define TOKEN_HEADER "X-Access-Token"
 
 static const struct dialect_route *const control_tables[] = { sandbox_routes, snapshot_routes,
-                                                              NULL };
+                                                              template_routes,
+                                                              template_build_routes, NULL };
 static const struct dialect_route *const envd_tables[] = { process_routes, filesystem_routes,
                                                            content_routes, NULL };
 static const struct dialect_route *const code_tables[] = { code_routes, NULL };
@@ -162,6 +163,10 @@ int e2b_handle(struct visit *visit, struct cloche_error *err)
     visit->refuse = refuse_for_control;
     if (visit_answer_preflight(visit))
         return 0;
+    auto_buffer struct buffer ticket = { 0 };
+    if (upload_has_path(visit->exchange->path) &&
+        http_find_parameter(visit->exchange->query, "ticket", &ticket))
+        key = (char *)ticket.data;
     if (!key && !(key = visit_bearer(visit)))
         return error_typed(err, -EACCES, "unauthenticated",
                            "this needs a key; set E2B_API_KEY, which is sent as " KEY_HEADER);

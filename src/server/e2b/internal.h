@@ -104,6 +104,24 @@ json_t *source_find(struct parley *self, const char *template_id, struct cloche_
 /* The name of the snapshot that an id stands for. Kept; NULL if it cannot be one. */
 const char *snapshot_name_of(struct parley *self, const char *id);
 
+/* snapshots.c */
+PARLEY_HANDLER(snapshot_remove);
+
+/* templates.c */
+
+extern const struct dialect_route template_routes[], template_build_routes[];
+/* [TEAM/]NAME as {template}; with tag_key also NAME:TAG. Kept; NULL is a failure. */
+json_t *template_read_name(struct parley *self, const char *given, const char *tag_key,
+                           struct cloche_error *err);
+/* The one in the path. Kept; NULL is a failure. */
+json_t *template_fetch(struct parley *self, struct cloche_error *err);
+/* Its build with that tag or id, borrowed; or NULL. */
+json_t *template_tagged(const json_t *template, const char *tag);
+json_t *template_view_names(const struct parley *self, const char *name);
+
+/* template_builds.c: whether it is that of an upload, whose URL has its own credential. */
+bool upload_has_path(const char *path);
+
 /* network.c */
 
 /* Fills in spec and facts from the body of a create. */

@@ -58,7 +58,7 @@ static PARLEY_HANDLER(list)
     return all ? answer_page(self, items, true, err) : negative(err->code);
 }
 
-static PARLEY_HANDLER(remove_snapshot)
+PARLEY_HANDLER(snapshot_remove)
 {
     const char *id = get_text(self->parts, "id");
     const char *name = id ? snapshot_name_of(self, id) : NULL;
@@ -72,6 +72,5 @@ static PARLEY_HANDLER(remove_snapshot)
 const struct dialect_route snapshot_routes[] = {
     { "POST /sandboxes/{id}/snapshots", "e2b.snapshot.create", create },
     { "GET /snapshots", "e2b.snapshot.list", list },
-    { "DELETE /templates/{id}", "e2b.snapshot.remove", remove_snapshot },
     { 0 },
 };

@@ -1,4 +1,4 @@
-/* What a template's id names: a snapshot or a local image. Nothing is pulled. */
+/* What a template's id names: a built template, a snapshot or a local image. Nothing is pulled. */
 #include "model/spec.h"
 #include "server/e2b/internal.h"
 
@@ -41,8 +41,33 @@ static bool is_missing(const struct cloche_error *err)
     return err->code == -ENOENT || err->code == -EINVAL;
 }
 
+/* Kept; NULL is a failure. */
+static json_t *find_built(struct parley *self, const char *id, struct cloche_error *err)
+{
+    const json_t *parts = template_read_name(self, id, "tag", err);
+    const char *name = get_text(parts, "template");
+    const char *tag = get_text(parts, "tag") ? get_text(parts, "tag") : DEFAULT_TAG + 1;
+    const json_t *template =
+        parts ? parley_ask(self, "template.get", json_pack("{s:s}", "template", name), err) : NULL;
+    if (!template)
+        return NULL;
+    if (!text_equal(get_text(template_tagged(template, tag), "status"), "ready")) {
+        error_typed(err, -ENOENT, "template_not_found", "template '%s' not found", id);
+        return NULL;
+    }
+    json_t *source = parley_keep(
+        self, json_pack("{s:s,s:s,s:{s:o,s:b}}", "id", name, "alias", name, "spec", "image",
+                        json_sprintf("template:%s:%s", name, tag), "sudo", true));
+    if (!source)
+        error_oom(err);
+    return source;
+}
+
 json_t *source_find(struct parley *self, const char *template_id, struct cloche_error *err)
 {
+    json_t *built = find_built(self, template_id, err);
+    if (built || !is_missing(err))
+        return built;
     const char *name = snapshot_name_of(self, template_id);
     json_t *found =
         name ? parley_ask(self, "snapshot.get", json_pack("{s:s}", "snapshot", name), err) : NULL;
