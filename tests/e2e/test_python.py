@@ -361,6 +361,30 @@ def test_a_write_whose_source_fails_changes_nothing(sb):
     assert sb.files.read("file") == b"old"
 
 
+def test_templates(client, busybox):
+    templates = client.templates
+    steps = [
+        {"type": "copy", "archive": templates.upload(layer(file("a"))), "source": "a", "target": "/"},
+        {"type": "workdir", "path": "/app"},
+    ]
+    reserved = templates.reserve("app", tags=["v1"])
+    built = templates.build("app", busybox, steps, build=reserved.id, start="cp /a b", ready="ls b")
+    assert (built.id, built.status, built.workdir) == (reserved.id, "ready", "/app")
+    assert [each.step for each in templates.status("app", built.id, offset=1, limit=1).logs] == ["1"]
+    templates.tag("app", "default", source="v1")
+    assert list(templates.untag("app", "v1").tags) == ["default"]
+    with client.sandboxes.create("template:app") as sb:
+        assert sb.files.exists("b")
+    never = templates.build("app", "template:app", ready="echo no; false", ready_timeout=0.5)
+    assert (never.reason.step, "within 0.5 s: no" in never.reason.message) == ("finalize", True)
+    with pytest.raises(sdk.InvalidArgument, match="takes no 'path'"):
+        templates.build("app", busybox, [{"type": "run", "script": "ls", "path": "/"}])
+    assert templates.list() == [templates.get("app")]
+    assert templates.remove("app").freed_bytes >= 0
+    with pytest.raises(sdk.TemplateNotFound):
+        templates.get("app")
+
+
 def test_images_snapshots_and_volumes(client, cloche, busybox):
     images, snapshots, volumes = client.images, client.snapshots, client.volumes
     assert images.import_(busybox, "app").id == images.get("app").id

@@ -12,6 +12,7 @@ from cloche._sync.caller import Caller
 from cloche._sync.sandboxes import Events, Sandboxes
 from cloche._sync.storage import Images, Snapshots, Volumes
 from cloche._sync.streams import Stream
+from cloche._sync.templates import Templates
 from cloche._sync.tenancy import Keys, Leases, Quotas, Tokens
 from cloche._sync.waiting import run
 from cloche.options import AnyPath, MockCallback
@@ -43,6 +44,7 @@ class Client:
         self.events = Events(self._caller)
         self.images = Images(self._caller)
         self.snapshots = Snapshots(self._caller)
+        self.templates = Templates(self._caller)
         self.volumes = Volumes(self._caller)
         self.leases = Leases(self._caller)
         self.tokens = Tokens(self._caller)
