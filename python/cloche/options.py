@@ -40,6 +40,8 @@ class Mount(TypedDict, total=False):
     read_only: bool
     no_exec: bool
     subpath: str
+    ephemeral: bool
+    create: bool
     size: Size
     mode: int
 
@@ -117,6 +119,7 @@ MockCallback: TypeAlias = Callable[[str, dict[str, Any]], MockOutput | None]
 class _ProcessOptions(TypedDict, total=False):
     env: Mapping[str, AnyPath]
     user: str
+    shell: AnyPath
     ulimits: Mapping[str, Ulimit]
 
 
@@ -193,8 +196,8 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     sudo: bool
     ingress: Ingress
     sample: Duration
-    shell: AnyPath
     entrypoint: Sequence[AnyPath]
+    stop_with_main: bool
     scripts: Mapping[str, str | bytes]
     ephemeral: bool
 
@@ -222,6 +225,18 @@ class UpdateOptions(_Settings, total=False):
     expires_in: Duration
     labels: Mapping[str, str | None]
     if_version: int
+
+
+class CodeOptions(TypedDict, total=False):
+    """cwd and user are those of a context that is new; env is for this run only."""
+
+    language: str
+    context: str
+    cwd: AnyPath
+    user: str
+    env: Mapping[str, str]
+    timeout: Duration
+    max_output: Size
 
 
 class LogOptions(TypedDict, total=False):

@@ -141,11 +141,12 @@ static int perform(struct builder *self, const struct step_kind *kind, const jso
     auto_json json_t *made = NULL;
     if (start_sandbox(self, NULL, err) < 0 || kind->perform(self, step, err) < 0 ||
         work_open(&self->call, &work, err) < 0 ||
-        disk_capture(&work, &self->sandbox, (struct capture){ 0 }, &made, err) < 0 ||
-        entry_add(&work, HOME_STEPS, key, made, json_object(), true, err) < 0)
+        disk_capture(&work, &self->sandbox, (struct capture){ 0 }, &made, err) < 0)
         return negative(err->code);
     end_sandbox(self);
-    return go_on_from(self, key, err);
+    /* Of builds that race, all go on from the first, so that none has the cache move under it. */
+    int r = entry_add(&work, HOME_STEPS, key, made, json_object(), self->forced, err);
+    return r < 0 && r != -EEXIST ? r : go_on_from(self, key, err);
 }
 
 static int run_step(struct builder *self, const struct step_kind *kind, const json_t *step,

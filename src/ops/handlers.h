@@ -1,6 +1,7 @@
 /* The handlers that the table of operations names, and their arguments. */
 #pragma once
 
+#include "code/code.h"
 #include "manager/serving.h"
 #include "model/spec.h"
 #include "ops/ops.h"
@@ -77,6 +78,12 @@ CALL_HANDLER(op_resize);
 CALL_HANDLER(op_write_stdin);
 CALL_HANDLER(op_close_stdin);
 
+/* code.c */
+extern const struct field code_run_fields[], code_create_fields[], code_context_fields[];
+STREAM_HANDLER(op_code_run);
+/* manager_drain(), for a sandbox that may have interpreters. */
+MANAGER_CHANGE(drain_with_contexts);
+
 /* observe.c */
 extern const struct field log_fields[], metrics_fields[], sample_fields[], event_fields[];
 CALL_HANDLER(op_samples);
@@ -137,3 +144,6 @@ CALL_HANDLER(op_gc);
 
 extern const struct field account_fields[];
 CALL_HANDLER(op_account);
+
+/* The name or id of the volume that a file operation takes in place of a sandbox, or NULL. */
+const char *request_volume(const struct request *request);

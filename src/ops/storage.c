@@ -72,9 +72,12 @@ const struct field volume_fields[] = { { .fields = name_fields },
                                        { .fields = realm_fields },
                                        { 0 } };
 
-const struct field volume_create_fields[] = { { .fields = volume_fields },
-                                              { .fields = label_fields },
-                                              { 0 } };
+const struct field volume_create_fields[] = {
+    { .fields = volume_fields },
+    { .fields = label_fields },
+    { "exclusive", "Fail if it exists.", .type = FIELD_FLAG },
+    { 0 },
+};
 
 static const struct field snapshot_name_fields[] = {
     { "snapshot", "The snapshot's name.", FIELD_TEXT, .required = true, .min = 1,
@@ -104,9 +107,11 @@ static const struct field memory_fields[] = {
     { 0 },
 };
 
-const struct field snapshot_create_fields[] = {
-    { .fields = sandbox_fields }, { .fields = naming_fields }, { .fields = memory_fields }, { 0 }
-};
+const struct field snapshot_create_fields[] = { { .fields = sandbox_fields },
+                                                { .fields = naming_fields },
+                                                { .fields = memory_fields },
+                                                { .fields = label_fields },
+                                                { 0 } };
 const struct field snapshot_import_fields[] = { { .fields = source_fields },
                                                 { .fields = naming_fields },
                                                 { 0 } };

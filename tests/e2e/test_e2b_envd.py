@@ -173,7 +173,7 @@ def test_a_terminal(box):
 def test_keepalives_tags_and_bad_frames(door, box):
     request = {"process": {"cmd": "cat"}, "tag": "mine"}
     events = stream(door, box, START, request, Keepalive_Ping_Interval="1")
-    assert ["start", "keepalive"] == [[*next(events)[1]["event"]][0] for _ in range(2)]
+    assert [[*next(events)[1]["event"]] for _ in range(2)] == [["start"], ["keepalive"]]
     closed = envd(door, box, "POST", "/process.Process/CloseStdin", {"process": {"tag": "mine"}})
     assert (closed.json, [*events][-1]) == ({}, (2, {}))
     for body in (
@@ -246,8 +246,7 @@ def test_what_a_read_or_a_write_refuses(door, box):
     with pytest.raises(e2b.AuthenticationException):
         box.files.write("a", "b", user="nobody-at-all")
     with pytest.raises(e2b.NotEnoughSpaceException):
-        for n in range(9):
-            box.files.write(f"/dev/{n}", bytes(1 << 20))
+        box.files.write("/dev/full-up", bytes(2 << 20))
     box.files.write("safe", "old")
     for body, headers, status in [
         (b"a", {"Content-Type": "text/plain"}, 400),
@@ -278,7 +277,8 @@ def test_forms_and_ranges(door, box):
 
 def test_metadata(box):
     assert box.files.write("tagged", "", metadata={"Key": "a b"}).metadata == {"key": "a b"}
-    script = "import os; print(os.getxattr('tagged', 'user.e2b.key')); os.setxattr('tagged', 'user.e2b.own', b'1')"
+    script = "import os; print(os.getxattr('tagged', 'user.e2b.key'))"
+    script += "; os.setxattr('tagged', 'user.e2b.own', b'1')"
     assert out(box, f'python3 -c "{script}"') == "b'a b'"
     assert box.files.rename("tagged", "moved").metadata == {"key": "a b", "own": "1"}
     box.files.write("moved", "", metadata={"other": "2"})
@@ -293,7 +293,8 @@ def test_folders_and_entries(box):
     assert (box.files.make_dir("tree/a/b"), box.files.make_dir("tree/a")) == (True, False)
     out(
         box,
-        "cd tree; echo hello >a.txt; ln -s a.txt link; ln -s a up; ln -s no dangling; mkfifo pipe; ln -s tree ../way",
+        "cd tree; echo hello >a.txt; ln -s a.txt link; ln -s a up; "
+        "ln -s no dangling; mkfifo pipe; ln -s tree ../way",
     )
     paths = [each.path.removeprefix("/home/user/way/") for each in box.files.list("way", depth=2)]
     assert [path for path in paths if path != "dangling"] == ["a", "a/b", "a.txt", "link", "up"]

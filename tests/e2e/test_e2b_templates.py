@@ -59,6 +59,14 @@ def inside(name, script, **options):
         return out(box, script)
 
 
+def by_rest(door, name, script):
+    box = door.create(image=f"template:{name}")
+    try:
+        return door.sh(box, script)
+    finally:
+        door.ok("DELETE", f"/sandboxes/{box}")
+
+
 def test_the_javascript_sdk(door):
     run_node_tests("e2b_templates", variables(door))
 
@@ -98,7 +106,7 @@ def test_every_kind_of_step_and_what_a_sandbox_gets(door, tmp_path):
         assert (info.template_id, info.cpu_count, info.memory_mb) == ("whole", 1, 256)
     build(Template().from_template("whole").run_cmd("echo $WORD >child"), "child")
     assert inside("child", "cat child; cut -c-3 up") == "a `b` $(c) $UNSET\napp"
-    assert door.sh(door.create(image="template:whole"), "cut -c-3 up") == "app"
+    assert by_rest(door, "whole", "cut -c-3 up") == "app"
     assert door.ok("GET", "/snapshots")["items"] == []
 
 
@@ -159,7 +167,7 @@ def test_a_registry_login_is_used_and_not_stored(door, registry):
     asked = len(registry.requests)
     build(Template().from_image(image), "local")
     assert len(registry.requests) == asked
-    assert door.sh(door.create(image="template:private"), "cat ~/mark") == "private"
+    assert by_rest(door, "private", "cat ~/mark") == "private"
     assert subprocess.call(["grep", "-rqsD", "skip", "open-sesame", door.cloche.folder]) != 0
 
 
@@ -227,7 +235,11 @@ def test_an_upload_has_its_own_credential_and_stays_in_the_sandbox(door):
     assert "has not been uploaded" in copy("a")
     assert "outside its archive" in copy("../a")
     url = offer()["url"]
-    assert (put(url.replace("/h1", "/h2")), put(url.split("?")[0]), put(url[:-1])) == (403, 401, 401)
+    assert (put(url.replace("/h1", "/h2")), put(url.split("?")[0]), put(url[:-1])) == (
+        403,
+        401,
+        401,
+    )
     ticket = urllib.parse.urlsplit(url).query.removeprefix("ticket=")
     assert control(door, "GET", "/templates", key=ticket).status == 403
     assert not offer()["present"]
@@ -251,7 +263,7 @@ def test_an_upload_has_its_own_credential_and_stays_in_the_sandbox(door):
 def test_a_build_has_its_owners_quota_and_ends_with_its_server_or_template(cloche, server):
     slow = base().run_cmd("echo begun; sleep 999")
     key = {"api_key": server.owner("ann").key}
-    server.ok("PUT", "/quota", {"owner": "ann", "sandboxes": 1})
+    server.ok("PUT", "/quota", {"owner": "ann", "max_sandboxes": 1})
     with pointed_at(server):
         info = Template.build_in_background(slow, "slow", **key)
         printed(info, "begun", **key)

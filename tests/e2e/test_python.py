@@ -18,6 +18,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from harness import PATIENCE, ROOT, Child, own_seconds, processes, until
+from images import file, layer
 
 import cloche as sdk
 from cloche import AsyncClient, AsyncSandbox, Client, Sandbox
@@ -364,13 +365,20 @@ def test_a_write_whose_source_fails_changes_nothing(sb):
 def test_templates(client, busybox):
     templates = client.templates
     steps = [
-        {"type": "copy", "archive": templates.upload(layer(file("a"))), "source": "a", "target": "/"},
+        {
+            "type": "copy",
+            "archive": templates.upload(layer(file("a"))),
+            "source": "a",
+            "target": "/",
+        },
         {"type": "workdir", "path": "/app"},
     ]
     reserved = templates.reserve("app", tags=["v1"])
     built = templates.build("app", busybox, steps, build=reserved.id, start="cp /a b", ready="ls b")
     assert (built.id, built.status, built.workdir) == (reserved.id, "ready", "/app")
-    assert [each.step for each in templates.status("app", built.id, offset=1, limit=1).logs] == ["1"]
+    assert [each.step for each in templates.status("app", built.id, offset=1, limit=1).logs] == [
+        "1"
+    ]
     templates.tag("app", "default", source="v1")
     assert list(templates.untag("app", "v1").tags) == ["default"]
     with client.sandboxes.create("template:app") as sb:

@@ -7,7 +7,6 @@ import tarfile
 import pytest
 
 
-
 @pytest.mark.parametrize("where", ["here", "server"])
 def test_the_command_line(cloche, make_server, where):
     cli = cloche if where == "here" else make_server().cli
@@ -22,7 +21,7 @@ def test_the_command_line(cloche, make_server, where):
             {"type": "run", "script": script},
         ]
         (cloche.folder / "recipe.json").write_text(json.dumps({"image": "host", "steps": steps}))
-        return cli("template", "build", *flags, "app", "recipe.json")
+        return cli("template", "build", *flags, "app", "recipe.json", text=True)
 
     done = build("echo building; echo ' and run' >>/note", "-t", "v1")
     assert (done.returncode, done.stderr.splitlines()[-1]) == (0, "building"), done.stderr

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._aio.caller import AsyncCaller
+from cloche._aio.code import AsyncCodeContexts, AsyncCodeRun
 from cloche._aio.commands import AsyncCommand, AsyncProcess
 from cloche._aio.files import AsyncFiles
 from cloche._aio.mock import AsyncMock
@@ -15,6 +16,7 @@ from cloche._arguments import command_args
 from cloche.errors import SandboxNotFound
 from cloche.options import (
     AnyPath,
+    CodeOptions,
     CommandLine,
     CreateOptions,
     Duration,
@@ -27,6 +29,7 @@ from cloche.records import (
     Account,
     Changes,
     CommandInfo,
+    Execution,
     Image,
     LogEntry,
     Metrics,
@@ -57,6 +60,7 @@ class AsyncSandbox:
         self.id = self.info.id
         self._caller = caller.on(sandbox=self.id)
         self.files = AsyncFiles(self._caller)
+        self.code_contexts = AsyncCodeContexts(self._caller)
         self.mock = AsyncMock(self._caller)
         self._made = made
         if claim:
@@ -125,6 +129,15 @@ class AsyncSandbox:
     async def commands(self, *, running: bool = False) -> list[CommandInfo]:
         """Running and finished ones, oldest first."""
         return await self._caller.fetch("command.list", CommandInfo.from_items, running=running)
+
+    async def run_code(self, code: str, **options: Unpack[CodeOptions]) -> Execution:
+        """Runs code in a context that keeps its state. What it raises is in error, not raised."""
+        return await self._caller.fetch("code.run", Execution.from_json, code=code, **options)
+
+    @opening
+    async def stream_code(self, code: str, **options: Unpack[CodeOptions]) -> AsyncCodeRun:
+        """The same, with its output and results as they come."""
+        return await self._caller.open("code.run", AsyncCodeRun, code=code, **options)
 
     async def _change(self, operation: str, /, **options: Any) -> SandboxInfo:
         self.info = await self._caller.fetch(operation, SandboxInfo.from_json, **options)
@@ -225,13 +238,20 @@ class AsyncSandbox:
         return await self._caller.open("sandbox.metrics", samples, interval=interval)
 
     async def snapshot(
-        self, name: str, *, replace: bool = False, memory: bool = False, disk_only: bool = False
+        self,
+        name: str,
+        *,
+        replace: bool = False,
+        memory: bool = False,
+        disk_only: bool = False,
+        labels: Mapping[str, str] | None = None,
     ) -> Image:
         """Saves it as the image snapshot:NAME. With memory, it fails unless processes are kept."""
         return await self._caller.fetch(
             "snapshot.create",
             Image.from_json,
             name=name,
+            labels=labels,
             replace=replace,
             memory=memory,
             disk_only=disk_only,
