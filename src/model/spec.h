@@ -35,7 +35,6 @@ int check_variable(const char *key, const json_t *value, struct cloche_error *er
 int check_name(const char *key, const json_t *value, struct cloche_error *err);
 /* For the owner of a key. */
 int check_owner(const char *key, const json_t *value, struct cloche_error *err);
-int check_variable(const char *key, const json_t *value, struct cloche_error *err);
 int check_label(const char *key, const json_t *value, struct cloche_error *err);
 enum { MAX_COMMAND_METADATA_BYTES = 256 << 10 };
 enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024, MAX_METADATA_BYTES = 64 << 10 };

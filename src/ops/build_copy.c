@@ -83,7 +83,7 @@ static int copy(struct builder *self, const json_t *step, struct cloche_error *e
     auto_json json_t *command = json_pack(
         "{s:[s,s,s,s,s,s,s%,o,o,o],s:s,s:s}", "argv", "/bin/sh", "-c", copy_script, "copy",
         is_gzipped(fd) ? "gzip -dc" : "cat", source, source, plain_length(source),
-        json_sprintf("%s%s%s", *start == '/' ? start : "", *target == '/' ? "" : "/", target),
+        json_sprintf("%s%s%s", start, *target == '/' ? "" : "/", target),
         user && strchr(user, ':')
             ? json_string(user)
             : json_sprintf("%lld:%lld", (long long)get_integer(owner, "uid", 0),

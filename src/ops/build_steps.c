@@ -21,7 +21,9 @@ int step_find_account(struct builder *self, const char *user, json_t **out,
     int r = args ? ops_call(&self->call, "sandbox.account", args, out, err) : error_oom(err);
     if (r < 0 && user && text_equal(err->field, "user"))
         set_text(self->reason, "unknown_user", user);
-    return r;
+    /* It comes from the image, and may become a working directory. */
+    const char *home = r < 0 ? NULL : get_text(*out, "home");
+    return home && *home != '/' && set_text(*out, "home", "/") < 0 ? error_oom(err) : r;
 }
 
 int step_make_command(struct builder *self, const char *script, const char *user, json_t **out,

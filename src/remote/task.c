@@ -77,8 +77,9 @@ static int perform(struct task *self, json_t **out, struct cloche_error *err)
     int stream = read_request(self, err);
     if (stream < 0)
         return stream;
-    if (schema_find(self->operation->fields, "workspace") &&
-        (archive_replace_image(self, err) < 0 || workspace_send(self, err) < 0))
+    const struct field *fields = self->operation->fields;
+    if ((schema_find(fields, "pull") && archive_replace_image(self, err) < 0) ||
+        (schema_find(fields, "workspace") && workspace_send(self, err) < 0))
         return negative(err->code);
     return !stream                  ? call_whole(self, out, err)
            : self->operation->cargo ? upload_stream(self, out, err)

@@ -154,6 +154,16 @@ def test_a_failure_names_its_step(door):
         Template.build(Template().from_aws_registry("127.0.0.1:1/a", "k", "s", "r"), "aws")
 
 
+def test_a_real_image_gets_its_user_and_keeps_its_path(door, debian, tmp_path):
+    door.cli.out("image", "import", debian, "debian:12")
+    (tmp_path / "tool").write_text("#!/bin/sh\nsudo id -un\n")
+    template = Template(file_context_path=tmp_path).from_image("debian:12")
+    template = template.copy("tool", "/opt/bin/tool", mode=0o755, force_upload=True)
+    template = template.set_envs({"PATH": "/opt/bin:${PATH}"}).run_cmd("tool >/usr/local/said")
+    build(template, "real")
+    assert inside("real", "echo $(cat /usr/local/said) $(id -un) $PWD") == "root user /home/user"
+
+
 def test_a_registry_login_is_used_and_not_stored(door, registry):
     wanted = "Basic " + base64.b64encode(b"ann:open-sesame").decode()
     registry.hook = lambda request: (
@@ -267,7 +277,7 @@ def test_a_build_has_its_owners_quota_and_ends_with_its_server_or_template(cloch
     with pointed_at(server):
         info = Template.build_in_background(slow, "slow", **key)
         printed(info, "begun", **key)
-        with pytest.raises(BuildException, match="quota"):
+        with pytest.raises(BuildException, match="may have 1 sandbox"):
             Template.build(base().run_cmd("true"), "second", **key)
         server.restart()
         assert "cut short" in ended(info, **key).reason.message

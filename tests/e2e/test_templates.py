@@ -7,9 +7,11 @@ import tarfile
 import pytest
 
 
-@pytest.mark.parametrize("where", ["here", "server"])
-def test_the_command_line(cloche, make_server, where):
-    cli = cloche if where == "here" else make_server().cli
+@pytest.mark.parametrize("mode", ["user", "root"])
+def test_the_command_line(make_cloche, request, mode):
+    """An ordinary user builds on this machine, and root through a server."""
+    cloche = make_cloche(mode) if mode == "user" else request.getfixturevalue("cloche")
+    cli = cloche if mode == "user" else request.getfixturevalue("server").cli
     (cloche.folder / "note").write_text("copied")
     with tarfile.open(cloche.folder / "files.tar", "w") as tar:
         tar.add(cloche.folder / "note", "note")

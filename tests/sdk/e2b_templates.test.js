@@ -33,7 +33,7 @@ describe("templates", { concurrency: true }, () => {
   test("files, a start command, and the cache", async () => {
     const template = start()
       .fromBaseImage()
-      .copy("folder/*", "folder", { forceUpload: true })
+      .copy("folder/*", "folder")
       .copy("folder/link.txt", "plain.txt", { resolveSymlinks: true })
       .makeDir("made")
       .makeSymlink("plain.txt", "link")

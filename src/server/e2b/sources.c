@@ -4,7 +4,7 @@
 
 /* E2B's own, which 'host' stands in for until something else has the name. */
 #define STOCK_TEMPLATES "base code-interpreter-v1 desktop"
-#define DEFAULT_TAG ":default"
+#define DEFAULT_TAG "default"
 
 const char *snapshot_name_of(struct parley *self, const char *id)
 {
@@ -14,7 +14,7 @@ const char *snapshot_name_of(struct parley *self, const char *id)
     json_t *name = parley_keep(self, json_stringn(start, length));
     bool valid =
         name && length > 0 && length <= MAX_NAME_BYTES && check_name(NULL, name, &ignored) == 0;
-    return valid && (!start[length] || text_equal(start + length, DEFAULT_TAG))
+    return valid && (!start[length] || text_equal(start + length, ":" DEFAULT_TAG))
                ? json_string_value(name)
                : NULL;
 }
@@ -46,7 +46,7 @@ static json_t *find_built(struct parley *self, const char *id, struct cloche_err
 {
     const json_t *parts = template_read_name(self, id, "tag", err);
     const char *name = get_text(parts, "template");
-    const char *tag = get_text(parts, "tag") ? get_text(parts, "tag") : DEFAULT_TAG + 1;
+    const char *tag = get_text(parts, "tag") ? get_text(parts, "tag") : DEFAULT_TAG;
     const json_t *template =
         parts ? parley_ask(self, "template.get", json_pack("{s:s}", "template", name), err) : NULL;
     if (!template)
