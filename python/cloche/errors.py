@@ -65,6 +65,10 @@ class ImageNotFound(NotFound, type="image_not_found"):
     """There is no such image."""
 
 
+class TemplateNotFound(NotFound, type="template_not_found"):
+    """There is no such template, or it has no such tag or build."""
+
+
 class SnapshotNotFound(NotFound, type="snapshot_not_found"):
     """There is no such snapshot."""
 

@@ -171,7 +171,9 @@ static const struct field via_fields[] = {
 };
 
 const struct field spec_fields[] = {
-    { "image", "host, the name of an image, snapshot:NAME, or a source such as oci:DIR.",
+    { "image",
+      "host, the name of an image, snapshot:NAME, template:NAME[:TAG], or a source such as "
+      "oci:DIR.",
       FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
     { "pull", "When to ask the image's registry. Default: if-missing.", FIELD_TEXT,
       .choices = (const char *const[]){ "if-missing", "always", "never", NULL } },
