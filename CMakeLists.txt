@@ -44,6 +44,7 @@ cloche_folder(shell USES filer rpc EXCEPT main.c)
 cloche_folder(mux USES wire loop)
 cloche_folder(share USES wire image)
 cloche_folder(vm USES mux share EXCEPT main.c)
+cloche_folder(pilot USES rpc loop cloche_static_zlib EXCEPT main.c)
 cloche_folder(job USES isolation rpc)
 cloche_folder(disk USES job EXCEPT main.c)
 cloche_folder(oci USES job cloche_archive)
@@ -75,6 +76,7 @@ set_source_files_properties(src/provider/native/programs.c PROPERTIES
 
 set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c
   src/server/rest/openapi.c src/server/announce.c src/server/front.c src/mcp/protocol.c src/remote/trip.c
+  src/pilot/browser.c
   PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
@@ -120,6 +122,11 @@ target_link_libraries(cloche-remote PRIVATE remote)
 add_executable(cloche-vm src/vm/main.c)
 target_link_libraries(cloche-vm PRIVATE vm)
 
+add_executable(cloche-pilot src/pilot/main.c)
+target_link_libraries(cloche-pilot PRIVATE pilot)
+cloche_embed(pilot pilot_policies src/pilot/policies.json)
+cloche_embed(pilot pilot_page_script src/pilot/page.js)
+
 add_executable(cloche-image src/registry/main.c)
 target_link_libraries(cloche-image PRIVATE registry)
 
@@ -131,9 +138,12 @@ if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND MD_ARCHIVE AND NOT C
   target_link_options(cloche-disk PRIVATE -static-pie)
 endif()
 
-# It runs inside a sandbox, whose libraries are the image's.
+# They run inside a sandbox, whose libraries are the image's.
 if(NOT CLOCHE_SANITIZE)
   target_link_options(cloche-vm PRIVATE -static-pie)
+  if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND ZLIB_ARCHIVE)
+    target_link_options(cloche-pilot PRIVATE -static-pie)
+  endif()
 endif()
 
 include(cmake/init.cmake)

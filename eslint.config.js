@@ -5,4 +5,5 @@ export default [
   { ignores: ["build/"] },
   js.configs.recommended,
   { files: ["tests/**", "bench/**", "examples/**"], languageOptions: { globals: globals.node } },
+  { files: ["src/pilot/*.js"], languageOptions: { globals: globals.browser } },
 ];

@@ -13,11 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import Child, cover, until
 from registries import Certificate
+from stand_in_site import StandInSite
 from website import Website
 
 CLONE_NEWNET = 0x40000000
 HOST, HOST6 = "203.0.113.1", "2001:db8:1::1"
 A, B, RESOLVER, SIX = "198.51.100.10", "198.51.100.20", "198.51.100.53", "2001:db8::10"
+SITE = "198.51.100.30"
 PRIVATE, CARRIER, PRIVATE6, PROXY = "10.9.0.5", "100.64.0.5", "fd00:9::5", "10.9.0.8"
 NAMES = {
     "a.test": [A],
@@ -27,6 +29,8 @@ NAMES = {
     "b.test": [B],
     "no.test": [B],
     "llm.test": [B],
+    "login.test": [SITE],
+    "other.test": [SITE],
     "six.test": [SIX],
     "inner.test": [PRIVATE],
     "rebound.test": ["127.0.0.1"],
@@ -86,6 +90,8 @@ class Internet:
         certified = [name for name in NAMES if name != "uncertified.test"]
         self.certificate = Certificate(folder, *certified, "far.test", A)
         self.web = Website(folder / "files")
+        self.site = StandInSite()
+        self.serve(lambda: self.site.server(SITE))
         self.serve(lambda: self.web.server(80))
         self.serve(lambda: self.web.server(8080))
         self.serve(lambda: self.web.server(443, self.certificate.context()))
@@ -117,7 +123,7 @@ class Internet:
             "addr add 203.0.113.2/24 dev in0",
             "addr add 2001:db8:1::2/64 dev in0 nodad",
             "link set in0 up",
-            *(f"addr add {each} dev lo" for each in (A, B, RESOLVER, PRIVATE, CARRIER, PROXY)),
+            *(f"addr add {each} dev lo" for each in (A, B, SITE, RESOLVER, PRIVATE, CARRIER, PROXY)),
             *(f"addr add {each} dev lo nodad" for each in (SIX, PRIVATE6)),
             prefix=self.enter,
         )

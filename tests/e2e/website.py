@@ -149,7 +149,8 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def server_bind(self):
-        """Without the usual lookup of its own name."""
+        """Without the usual lookup of its own name. One address's server can share a port."""
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         self.socket.bind(self.server_address)
 
 

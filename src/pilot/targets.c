@@ -1,0 +1,205 @@
+/* Chromium's targets: each page is a tab, and each frame in another process has a link of its own.
+ * A new one is held until it has been set up. Pages open as many as they like. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "pilot/pilot.h"
+
+enum { WINDOW_FRAME_HEIGHT = 150 };
+
+/* For every link, a page's or a frame's. */
+static void equip_link(struct pilot *pilot, const char *link)
+{
+    struct cdp *cdp = &pilot->cdp;
+    cdp_post(cdp, link, "Page.enable", "{}");
+    cdp_post(cdp, link, "Page.setInterceptFileChooserDialog", "{sb}", "enabled", true);
+    cdp_post(cdp, link, "Emulation.setFocusEmulationEnabled", "{sb}", "enabled", true);
+    cdp_post(cdp, link, "Target.setAutoAttach", "{sb sb sb s[{ss}]}", "autoAttach", true,
+             "waitForDebuggerOnStart", true, "flatten", true, "filter", "type", "iframe");
+    script_install(pilot, link);
+}
+
+static void equip_page(struct pilot *pilot, const char *link)
+{
+    cdp_post(&pilot->cdp, link, "Inspector.enable", "{}");
+    cdp_post(&pilot->cdp, link, "Emulation.setDeviceMetricsOverride", "{si si si sb}", "width",
+             pilot->width, "height", pilot->height, "deviceScaleFactor", 1, "mobile", false);
+    equip_link(pilot, link);
+}
+
+static void adopt(struct pilot *pilot, struct tab *tab, const struct tab *opener)
+{
+    KEEP(tab->opener, opener->id);
+    if (opener->session && session_is_full(pilot, opener->session))
+        target_close(pilot, tab);
+    else if (opener->session)
+        session_show(pilot, opener->session, tab);
+}
+
+/* A link that is opened with Control held has no opener, but it shares its window with one. */
+static void find_window(struct task *task)
+{
+    struct pilot *pilot = task->pilot;
+    struct tab *tab = task->data, *other = NULL;
+    auto_json json_t *found = NULL;
+    int r = cdp_call(task, &found, NULL, "Browser.getWindowForTarget", "{ss}", "targetId",
+                     tab->main.id);
+    pilot->tabs_opening--;
+    if (r < 0 || tab->closed)
+        return;
+    tab->window = get_integer(found, "windowId", 0);
+    TAILQ_FOREACH(other, &pilot->tabs, entry)
+        if (!tab->session && !tab->internal && other->session && other->window == tab->window) {
+            adopt(pilot, tab, other);
+            return;
+        }
+}
+
+static struct tab *add_tab(struct pilot *pilot, const char *id, const char *link)
+{
+    size_t count = 0;
+    struct tab *tab = NULL;
+    TAILQ_FOREACH(tab, &pilot->tabs, entry)
+        count++;
+    /* The last place is kept from pop-ups, so that they cannot prevent a save. */
+    if (count >= (size_t)PILOT_MAX_TABS + pilot->sign_ins.saving ||
+        !(tab = calloc(1, sizeof(*tab))))
+        return NULL;
+    snprintf(tab->id, sizeof(tab->id), "t%" PRId64, ++pilot->last_tab);
+    KEEP(tab->main.id, id);
+    KEEP(tab->main.link, link);
+    tab->main.document = ++pilot->serial;
+    TAILQ_INIT(&tab->frames);
+    TAILQ_INSERT_HEAD(&tab->frames, &tab->main, entry);
+    TAILQ_INSERT_TAIL(&pilot->tabs, tab, entry);
+    return tab;
+}
+
+static void attach_page(struct pilot *pilot, const json_t *info, const char *link)
+{
+    const char *id = get_text(info, "targetId");
+    struct tab *tab = add_tab(pilot, id, link);
+    if (!tab) {
+        cdp_post(&pilot->cdp, NULL, "Target.closeTarget", "{ss}", "targetId", id);
+        return;
+    }
+    target_describe(pilot, info);
+    equip_page(pilot, link);
+    pilot->tabs_opening += task_start(pilot, find_window, tab) != NULL;
+    const struct tab *opener = tab_of_frame(pilot, get_text(info, "openerId"));
+    if (opener)
+        adopt(pilot, tab, opener);
+}
+
+void target_attached(struct pilot *pilot, struct tab *parent, const json_t *params)
+{
+    const json_t *info = get_member(params, "targetInfo");
+    const char *link = get_text(params, "sessionId"), *type = get_text(info, "type");
+    const char *above = get_text(info, "parentFrameId");
+    if (!link)
+        return;
+    if (!parent && text_equal(type, "page")) {
+        attach_page(pilot, info, link);
+    } else if (text_equal(type, "iframe")) {
+        if (parent)
+            frame_place(pilot, parent, get_text(info, "targetId"), above ? above : parent->main.id,
+                        link);
+        equip_link(pilot, link);
+    }
+    cdp_post(&pilot->cdp, link, "Runtime.runIfWaitingForDebugger", "{}");
+}
+
+void target_detached(struct pilot *pilot, const char *link)
+{
+    struct tab *tab = tab_of_link(pilot, link);
+    if (link)
+        cdp_drop_link(&pilot->cdp, link);
+    if (!tab)
+        return;
+    if (text_equal(tab->main.link, link)) {
+        target_forget(pilot, tab);
+        return;
+    }
+    /* The frame has either gone, which its parent will say, or moved into its parent's process. */
+    struct frame *frame = NULL;
+    TAILQ_FOREACH(frame, &tab->frames, entry) {
+        const struct frame *parent = frame_find(tab, frame->parent);
+        if (parent && text_equal(frame->link, link))
+            KEEP(frame->link, parent->link);
+    }
+}
+
+void target_describe(struct pilot *pilot, const json_t *info)
+{
+    const char *id = get_text(info, "targetId"), *url = get_text(info, "url");
+    struct tab *tab = tab_of_frame(pilot, id);
+    if (!tab || !text_equal(tab->main.id, id))
+        return;
+    KEEP(tab->url, url && *url ? url : "about:blank");
+    KEEP(tab->title, get_text(info, "title"));
+}
+
+int targets_refresh(struct task *task)
+{
+    /* The browser answers this itself, whatever state the tab is in. */
+    struct tab *tab = take_ptr(&task->tab);
+    auto_json json_t *found = NULL;
+    int r =
+        cdp_call(task, &found, NULL, "Target.getTargets", "{s[{ss}]}", "filter", "type", "page");
+    task->tab = tab;
+    size_t i = 0;
+    const json_t *info = NULL;
+    json_array_foreach(get_member(found, "targetInfos"), i, info)
+        target_describe(task->pilot, info);
+    return r;
+}
+
+int target_create(struct task *task, struct tab **out)
+{
+    struct pilot *pilot = task->pilot;
+    /* Chromium puts a new tab in whichever window was used last, perhaps another session's, so
+     * each gets a new one. The answer is awaited come what may, or the tab would be left behind. */
+    struct task before = *task;
+    task->session = NULL;
+    task->tab = NULL;
+    task->deadline = deadline_after(PILOT_DEFAULT_TIMEOUT_MS);
+    auto_json json_t *made = NULL;
+    pilot->tabs_opening++;
+    int r = cdp_call(task, &made, NULL, "Target.createTarget", "{ss sb si si si si}", "url",
+                     "about:blank", "newWindow", true, "left", 0, "top", 0, "width", pilot->width,
+                     "height", pilot->height + WINDOW_FRAME_HEIGHT);
+    pilot->tabs_opening--;
+    task->session = before.session;
+    task->tab = before.tab;
+    task->deadline = before.deadline;
+    struct tab *tab = r < 0 ? NULL : tab_of_frame(pilot, get_text(made, "targetId"));
+    int checked = task_check(task);
+    if (checked < 0 && tab)
+        target_close(pilot, tab);
+    if (checked < 0 || r < 0)
+        return checked < 0 ? checked : r;
+    if (!tab)
+        return task_fail(task, "conflict", "the browser has %d tabs; close one", PILOT_MAX_TABS);
+    *out = tab;
+    return 0;
+}
+
+void target_close(struct pilot *pilot, struct tab *tab)
+{
+    if (tab->closed)
+        return;
+    cdp_post(&pilot->cdp, NULL, "Target.closeTarget", "{ss}", "targetId", tab->main.id);
+    target_forget(pilot, tab);
+}
+
+void target_forget(struct pilot *pilot, struct tab *tab)
+{
+    TAILQ_REMOVE(&pilot->tabs, tab, entry);
+    tab->closed = true;
+    session_lose(pilot, tab);
+    frame_drop_children(tab, &tab->main);
+    json_decref(take_ptr(&tab->dialog));
+    json_decref(take_ptr(&tab->references));
+    buffer_clear(&tab->picture);
+    tasks_retire(pilot, &tab->remains);
+}
