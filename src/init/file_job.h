@@ -66,5 +66,10 @@ FILE_HANDLER(job_move);
 FILE_HANDLER(job_change_attributes);
 FILE_HANDLER(job_unpack);
 
+/* file_socket.c */
+FILE_HANDLER(job_connect);
+
 /* file_watch.c */
+/* For a job that has nothing to finish, so that a stop need not wait for it. */
+void job_yield_to_stop(void);
 FILE_HANDLER(job_watch);

@@ -185,6 +185,14 @@ static int relay_events(struct watcher *self, struct cloche_error *err)
     return LESSER(r, 0);
 }
 
+void job_yield_to_stop(void)
+{
+    sigset_t terminate;
+    sigemptyset(&terminate);
+    sigaddset(&terminate, SIGTERM);
+    sigprocmask(SIG_UNBLOCK, &terminate, NULL);
+}
+
 FILE_HANDLER(job_watch)
 {
     struct watcher self = { .job = job, .inotify_fd = inotify_init1(IN_CLOEXEC) };
@@ -208,10 +216,6 @@ FILE_HANDLER(job_watch)
     if (r == 0)
         r = tell(&self, CHANGE_READY, place.path, !self.only, err);
     self.announce = true;
-    /* There is nothing to finish, so a stop need not wait for it. */
-    sigset_t terminate;
-    sigemptyset(&terminate);
-    sigaddset(&terminate, SIGTERM);
-    sigprocmask(SIG_UNBLOCK, &terminate, NULL);
+    job_yield_to_stop();
     return r < 0 ? r : relay_events(&self, err);
 }

@@ -23,6 +23,7 @@ static int (*const handlers[FILE_VERB_COUNT])(struct job *job, struct cloche_err
     [FILE_WATCH] = job_watch,
     [FILE_PACK] = job_pack,
     [FILE_UNPACK] = job_unpack,
+    [FILE_CONNECT] = job_connect,
 };
 
 static int become_user(const struct guest_setup *setup, const char *user, struct cloche_error *err)

@@ -57,7 +57,8 @@ static char **build_env(struct pool *pool, json_t *env)
 static const char *build_cwd(struct pool *pool, const struct keeper *keeper, const json_t *args)
 {
     const char *workdir = keeper->spec.workdir ? keeper->spec.workdir : DEFAULT_WORKDIR;
-    const char *cwd = pool_text(pool, get_member(args, "cwd"));
+    /* Unlike cwd, start gives way to where a context has last been. */
+    const char *cwd = pool_text(pool, get_member(args, get_member(args, "cwd") ? "cwd" : "start"));
     if (!cwd || *cwd == '/')
         return cwd ? cwd : workdir;
     char *joined = NULL;

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "keeper/command.h"
 #include "wire/rights.h"
@@ -139,6 +140,19 @@ HANDLER(open_files)
     if (keeper->dormant)
         keeper->deadlines.idle_ms = 1;
     return 0;
+}
+
+/* When it will count as idle, unless it is used first. */
+HANDLER(tell_idle)
+{
+    (void)args;
+    (void)err;
+    const struct keeper *keeper = client->keeper;
+    int64_t deadline = keeper->deadlines.idle.deadline;
+    int64_t left_ms = deadline ? deadline - clock_now_ms() : keeper->deadlines.idle_ms;
+    return reply(client, keeper->state == STATE_RUNNING && keeper->deadlines.idle_ms
+                             ? json_pack("{s:I}", "ends_ms", (json_int_t)clock_wall_ms() + left_ms)
+                             : NULL);
 }
 
 HANDLER(await_log)
@@ -300,6 +314,7 @@ static const struct request {
     { "touch", ping, LIVE, ACTIVITY },
     { "metrics", metrics, LIVE, NOT_ACTIVITY },
     { "samples", list_samples, LIVE, NOT_ACTIVITY },
+    { "idle", tell_idle, LIVE, NOT_ACTIVITY },
     { "await_log", await_log, LIVE, NOT_ACTIVITY },
     { "wait", await_stop, LIVE, NOT_ACTIVITY },
     { "stop", stop, LIVE, NOT_ACTIVITY },

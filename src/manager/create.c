@@ -26,6 +26,8 @@ static json_t *build_fields(const struct call *call, const struct creation *crea
     if (call->realm && (set_text(identity, "owner", call->realm) < 0 ||
                         set_text(identity, "realm", call->realm) < 0))
         return NULL;
+    if (creation->computer && set_text(fields, "computer", creation->computer) < 0)
+        return NULL;
     auto_json json_t *storage =
         json_pack("{s:O?,s:i,s:s?,s:o}", "image_id", get_member(image, "id"), "rollbacks", 0,
                   "forked_from", creation->forked_from, "workspace", workspace_birth(spec, image));
@@ -216,6 +218,9 @@ static int settle(const struct creation *creation, struct work *work, json_t *sp
         provider_admit(provider, creation->command, err) < 0)
         return negative(err->code);
     if (!creation->image && provider->local && grants_cap_network(call, spec) < 0)
+        return error_oom(err);
+    if (creation->proxy &&
+        set_text(member_or_new(spec, "network", json_object), "proxy", creation->proxy) < 0)
         return error_oom(err);
     if (!creation->image && (network_settle(call, provider, spec, secrets, err) < 0 ||
                              spec_settle(provider, spec, work, creation->warnings, image, err) < 0))

@@ -324,6 +324,8 @@ int manager_reauthenticate(struct manager *manager, const struct principal *prin
                            struct cloche_error *err)
 {
     auto_json json_t *key = NULL;
+    if (principal->pass.kind)
+        return pass_reauthenticate(manager, &principal->pass, err);
     /* A stranger has one request to one port, which ends with the sandbox. */
     return !*principal->key_id && principal->port ? 0 : read_key(manager, principal, &key, err);
 }
@@ -335,7 +337,7 @@ bool text_has_credential(const char *text)
             return true;
     while ((text = strstr(text, KEY_PREFIX))) {
         const char *claims = text_after(text, TOKEN_PREFIX);
-        text += strlen(KEY_PREFIX);
+        text += strlen(text_after(text, PASS_PREFIX) ? PASS_PREFIX : KEY_PREFIX);
         if (claims ? strspn(claims, HEX) == KEY_ID_LENGTH : strspn(text, HEX) >= SECRET_LENGTH)
             return true;
     }

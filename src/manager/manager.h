@@ -86,6 +86,8 @@ struct creation {
     const char *forked_from;
     const json_t *source; /* if set, what the image of a new spec has been resolved to */
     bool tethered;        /* it ends with this process, even if that is a server */
+    const char *computer; /* whose runtime it is; no operation on sandboxes then reaches inside */
+    const char *proxy;    /* the operator's own choice, which so needs no grant */
 };
 
 /* Returns once commands can run. Clear out even after a failure. */

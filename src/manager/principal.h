@@ -28,6 +28,20 @@ enum { KEY_ID_LENGTH = 12, EVERY_PORT = 1 };
 /* The end of the year 9999. */
 #define LASTING_MS INT64_C(253402300799000)
 
+enum { PASS_ID_LENGTH = 24, MAX_SESSION_NAME_BYTES = 64 };
+enum pass_kind { PASS_NONE, PASS_COMPUTER, PASS_SESSION, PASS_DESKTOP };
+extern const char *const pass_kind_names[];
+#define PASS_PREFIX "cloche_p_"
+
+/* What the token of a computer reaches. It is good for nothing else. */
+struct pass {
+    enum pass_kind kind;
+    char id[PASS_ID_LENGTH + 1];
+    char computer[SANDBOX_ID_LENGTH + 1];
+    char session[MAX_SESSION_NAME_BYTES + 1]; /* "" for all of them */
+    bool may_control;                         /* of a desktop's */
+};
+
 struct principal {
     const struct service *service;
     const char *origin;              /* SCHEME://HOST, as the caller reaches the server */
@@ -40,6 +54,7 @@ struct principal {
     char sandbox[SANDBOX_ID_LENGTH + 1];
     uint16_t port; /* the only thing of that which it reaches, EVERY_PORT, or 0 */
     bool manages;  /* it may do to that sandbox all that its owner may */
+    struct pass pass;
 };
 
 static inline const char *principal_realm(const struct principal *principal)

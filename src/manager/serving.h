@@ -83,3 +83,17 @@ struct hash_hex sha256_hex(const void *data, size_t size);
 struct hash_hex hmac_sha256_hex(const char *key, const char *message);
 /* In a time that does not depend on where they differ. */
 bool secrets_equal(const char *a, const char *b);
+
+/* passes.c */
+
+/* Gives {token, expires_at}. With a ttl_ms of 0 it lasts as long as its minter. */
+MUST_CHECK int pass_mint(const struct call *call, const struct pass *pass, int64_t ttl_ms,
+                         json_t **out, struct cloche_error *err);
+/* As manager_authenticate(), which knows no pass, so that a door must ask for them. */
+MUST_CHECK int pass_authenticate(struct manager *manager, const char *secret, struct principal *out,
+                                 struct cloche_error *err);
+MUST_CHECK int pass_reauthenticate(struct manager *manager, const struct pass *pass,
+                                   struct cloche_error *err);
+/* Those of one session, or with NULL all of the computer's. */
+MUST_CHECK int passes_revoke(struct manager *manager, const char *computer, const char *session,
+                             struct cloche_error *err);

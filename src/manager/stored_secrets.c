@@ -116,16 +116,9 @@ MANAGER_TASK(task_secret_list)
     auto_json json_t *all = NULL;
     if (notes_read(call->manager, kind_of(call->realm).text, &all, err) < 0)
         return negative(err->code);
-    size_t count = json_array_size(all);
-    auto_free json_t **sorted = (json_t **)calloc(count + 1, sizeof(json_t *));
-    auto_json json_t *items = json_array();
-    if (!sorted)
-        return error_oom(err);
-    for (size_t i = 0; i < count; i++)
-        json_object_del(sorted[i] = json_array_get(all, i), "value");
-    qsort((void *)sorted, count, sizeof(json_t *), compare_names);
-    int r = 0;
-    for (size_t i = 0; i < count; i++)
-        r |= json_array_append(items, sorted[i]);
-    return r < 0 || !(*out = json_pack("{s:O}", "items", items)) ? error_oom(err) : 0;
+    for (size_t i = 0; i < json_array_size(all); i++)
+        json_object_del(json_array_get(all, i), "value");
+    return json_sort(all, compare_names) < 0 || !(*out = json_pack("{s:O}", "items", all))
+               ? error_oom(err)
+               : 0;
 }

@@ -17,6 +17,7 @@ enum { SANDBOX_ID_LENGTH = 16, COMMAND_ID_LENGTH = 12 };
 #define HOME_UPLOADS "uploads"
 #define HOME_STEPS "steps"
 #define HOME_BUILDS "builds"
+#define HOME_SIGN_INS "sign-ins"
 
 /* Beside a sandbox's folder, so that it can outlast it: sandboxes/ID.status */
 #define STATUS_SUFFIX ".status"

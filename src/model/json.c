@@ -220,3 +220,17 @@ int json_read_bounded(const void *data, size_t size, json_t **out, struct cloche
                             (int)(quote ? (size_t)(quote - problem.text) : strlen(problem.text)),
                             problem.text);
 }
+
+int json_sort(json_t *array, int (*compare)(const void *a, const void *b))
+{
+    size_t count = json_array_size(array);
+    auto_free json_t **items = (json_t **)calloc(count + 1, sizeof(json_t *));
+    if (!items)
+        return -ENOMEM;
+    for (size_t i = 0; i < count; i++)
+        items[i] = json_incref(json_array_get(array, i));
+    qsort((void *)items, count, sizeof(json_t *), compare);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(array, i, items[i]);
+    return 0;
+}

@@ -27,6 +27,9 @@ json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void));
 /* Copies the members that keys, a NULL-terminated list, names and from has. */
 int copy_members(json_t *to, const json_t *from, const char *const *keys);
 
+/* compare is given pointers to two items, as by qsort(). */
+MUST_CHECK int json_sort(json_t *array, int (*compare)(const void *a, const void *b));
+
 /* Arguments hold arbitrary bytes as a string if they are UTF-8, else as {"base64": "..."}. */
 json_t *bytes_to_json(const void *data, size_t size);
 json_t *text_to_json(const char *text);

@@ -170,6 +170,19 @@ static const struct field via_fields[] = {
     { 0 },
 };
 
+const struct field size_fields[] = {
+    { "cpus", "CPU time, in CPUs. Default: a fair share of all.", FIELD_NUMBER, .min = 10,
+      .max = 1024000 },
+    { "memory_bytes", "Default: 2 GiB.", FIELD_SIZE, .min = 4 * MIB, .max = 65536 * GIB },
+    { "disk_bytes", "A hard limit on what it writes, outside its mounts.", FIELD_SIZE,
+      .min = 4 * MIB, .max = 16000 * GIB },
+    { "pids", "Processes and threads at once. Default: 1024.", FIELD_INTEGER, .min = 1,
+      .max = 4000000 },
+    { "shm_bytes", "The size of /dev/shm. Default: half the memory.", FIELD_SIZE, .min = 4 * KIB,
+      .max = 65536 * GIB },
+    { 0 },
+};
+
 const struct field spec_fields[] = {
     { "image",
       "host, the name of an image, snapshot:NAME, template:NAME[:TAG], or a source such as "
@@ -184,15 +197,7 @@ const struct field spec_fields[] = {
     { .fields = via_fields },
     { "mock", "What the mock provider starts with, and how it answers.", FIELD_OBJECT,
       .fields = mock_fields },
-    { "cpus", "CPU time, in CPUs. Default: a fair share of all.", FIELD_NUMBER, .min = 10,
-      .max = 1024000 },
-    { "memory_bytes", "Default: 2 GiB.", FIELD_SIZE, .min = 4 * MIB, .max = 65536 * GIB },
-    { "disk_bytes", "A hard limit on what it writes, outside its mounts.", FIELD_SIZE,
-      .min = 4 * MIB, .max = 16000 * GIB },
-    { "pids", "Processes and threads at once. Default: 1024.", FIELD_INTEGER, .min = 1,
-      .max = 4000000 },
-    { "shm_bytes", "The size of /dev/shm. Default: half the memory.", FIELD_SIZE, .min = 4 * KIB,
-      .max = 65536 * GIB },
+    { .fields = size_fields },
     { .fields = process_fields },
     { "add_user", "If the image lacks the user, give it an account and a home.",
       .type = FIELD_FLAG },

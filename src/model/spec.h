@@ -27,6 +27,8 @@ extern const char *const log_level_names[];
 extern const char *const expiry_names[];
 
 extern const struct field spec_fields[];
+/* The part of it that limits resources. */
+extern const struct field size_fields[];
 /* The part of a spec that can be changed later. */
 extern const struct field setting_fields[];
 /* What a record says of a sandbox besides its spec. */

@@ -201,6 +201,17 @@ CALL_HANDLER(op_resize)
         out, err);
 }
 
+int ops_control(struct stream *stream, const char *name, const json_t *args,
+                struct cloche_error *err)
+{
+    auto_json json_t *whole = json_pack("{s:i}", "signal", SIGTERM);
+    if (schema_check(ops_find(name)->fields, args, err) < 0)
+        return negative(err->code);
+    return json_object_update(whole, (json_t *)args) < 0
+               ? error_oom(err)
+               : stream_control(stream, text_after(name, "command."), whole, err);
+}
+
 CALL_HANDLER(op_write_stdin)
 {
     auto_stream struct stream *stream = NULL;

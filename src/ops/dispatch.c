@@ -15,6 +15,21 @@ static int forbid(const char *who, const char *what, struct cloche_error *err)
     return error_typed(err, -EACCES, "forbidden", "%s is not allowed %s", what, who);
 }
 
+/* Whose a computer and a session are shows as they are looked for. */
+static bool pass_admits(const struct pass *pass, const struct operation *operation)
+{
+    switch (pass->kind) {
+    case PASS_COMPUTER:
+        return operation->scope >= SCOPE_COMPUTER && !operation->owners_only;
+    case PASS_SESSION:
+        return operation->scope == SCOPE_SESSION;
+    case PASS_DESKTOP:
+        return operation->desktop;
+    default:
+        return true;
+    }
+}
+
 /* Whose a sandbox is shows as it is looked for. */
 static int authorize(const struct request *request, struct cloche_error *err)
 {
@@ -29,6 +44,9 @@ static int authorize(const struct request *request, struct cloche_error *err)
     /* A request's body, or the next step of a batch, can come long after its key was read. */
     if (manager_reauthenticate(request->call->manager, principal, err) < 0)
         return negative(err->code);
+    if (!pass_admits(&principal->pass, operation))
+        return error_typed(err, -EACCES, "forbidden", "%s is not allowed with a %s token",
+                           operation->name, pass_kind_names[principal->pass.kind]);
     if (principal->port)
         return forbid("with the token of a port's URL", operation->name, err);
     if (*principal->sandbox &&
@@ -43,6 +61,15 @@ static int authorize(const struct request *request, struct cloche_error *err)
     return negative(error_blame(err, "owner"));
 }
 
+static int check_unsealed(const struct record *record, struct cloche_error *err)
+{
+    const char *computer = get_text(record->fields, "computer");
+    return computer ? error_typed(err, -EACCES, "forbidden",
+                                  "the sandbox is the runtime of computer %s; use its sessions",
+                                  computer)
+                    : 0;
+}
+
 static int find_sandbox(const struct request *request, struct cloche_error *err)
 {
     int64_t version = request->call->if_version;
@@ -51,7 +78,7 @@ static int find_sandbox(const struct request *request, struct cloche_error *err)
     if (r == 0 && version && version != request->record->version)
         return error_say(err, -ESTALE, "the sandbox is at version %lld, not %lld; read it again",
                          (long long)request->record->version, (long long)version);
-    return r;
+    return r < 0 || request->operation->outside ? r : check_unsealed(request->record, err);
 }
 
 /* Nobody could come back for its result, since nobody has been told its id. */
@@ -120,8 +147,9 @@ int request_perform(const struct request *request, struct answer answer, struct 
 
 static bool needs_home(const struct operation *operation)
 {
-    return operation->call == op_doctor || (operation->task && operation->scope != SCOPE_SANDBOX &&
-                                            operation->task != task_provider_list);
+    return operation->call == op_doctor || operation->scope >= SCOPE_COMPUTER ||
+           (operation->task && operation->scope != SCOPE_SANDBOX &&
+            operation->task != task_provider_list);
 }
 
 int ops_check(const struct call *call, const char *name, const json_t *args,
@@ -177,8 +205,11 @@ int ops_dial(const struct call *call, const char *sandbox, uint16_t port, struct
     auto_record struct record record = { 0 };
     if (call->principal && call->principal->port > EVERY_PORT && call->principal->port != port)
         return forbid("with the token of another's URL", "that port", err);
+    if (call->principal && call->principal->pass.kind)
+        return forbid("with a computer's token", "a port", err);
     int r = manager_find(call, sandbox, false, &record, err);
-    if (r < 0 || manager_dial(call, &record, port, out, err) < 0)
+    if (r < 0 || check_unsealed(&record, err) < 0 ||
+        manager_dial(call, &record, port, out, err) < 0)
         return negative(err->code);
     const char *mask = get_text(get_member(get_member(record.fields, "spec"), "ingress"), "host");
     const char *slot = mask ? strstr(mask, PORT_SLOT) : NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "code/code.h"
+#include "computer/computer.h"
 #include "manager/serving.h"
 #include "model/spec.h"
 #include "ops/ops.h"
@@ -127,6 +128,32 @@ CALL_HANDLER(op_remove_all);
 /* tenancy.c */
 extern const struct field lease_create_fields[], lease_fields[], lease_renew_fields[],
     token_fields[], key_create_fields[], key_fields[], quota_fields[];
+
+/* computers.c */
+extern const struct field computer_fields[], version_fields[], computer_change_fields[],
+    computer_create_fields[], computer_update_fields[], computer_list_fields[],
+    computer_token_fields[], computer_policy_fields[], location_fields[], location_set_fields[],
+    report_fields[], orphan_fields[], orphan_claim_fields[], handoff_fields[];
+CALL_HANDLER(op_orphans);
+STREAM_HANDLER(op_follow_handoffs);
+
+/* sessions.c */
+extern const struct field session_fields[], session_create_fields[], session_update_fields[],
+    session_exec_fields[], session_read_fields[], session_write_fields[], session_stat_fields[],
+    session_list_fields[], session_mkdir_fields[], session_remove_fields[], session_move_fields[],
+    artifact_read_fields[], artifact_stat_fields[], artifact_write_fields[], control_get_fields[],
+    control_request_fields[], control_take_fields[], control_return_fields[], desktop_fields[];
+STREAM_HANDLER(op_session_exec);
+STREAM_HANDLER(op_session_file);
+CALL_HANDLER(op_session_write);
+STREAM_HANDLER(op_artifact);
+CALL_HANDLER(op_artifact_list);
+
+/* browser.c */
+extern const struct field tab_fields[], tab_create_fields[], tab_label_fields[],
+    tab_navigate_fields[], observe_fields[], act_fields[], screen_act_fields[];
+CALL_HANDLER(op_browse);
+STREAM_HANDLER(op_screen);
 
 /* table.c */
 CALL_HANDLER(op_operations);

@@ -6,9 +6,11 @@
 
 /* What an operation touches, which decides who may call it. */
 enum scope {
-    SCOPE_SANDBOX, /* the one that its "sandbox" argument names */
-    SCOPE_OWNER,   /* what is the caller's own */
-    SCOPE_MACHINE, /* the operator's business */
+    SCOPE_SANDBOX,  /* the one that its "sandbox" argument names */
+    SCOPE_OWNER,    /* what is the caller's own */
+    SCOPE_MACHINE,  /* the operator's business */
+    SCOPE_COMPUTER, /* the one that its "computer" argument names */
+    SCOPE_SESSION,  /* of that computer, the one that its "session" argument names */
 };
 
 /* The arguments have passed the schema. record is that of a SCOPE_SANDBOX operation. */
@@ -44,9 +46,12 @@ struct operation {
     bool finds_removed; /* by their old names, so that it can be repeated */
     bool creates;       /* something new, which its result describes */
     bool owners_only;   /* it reaches beyond its sandbox, so that sandbox's token will not do */
+    bool desktop;       /* a desktop token will do */
+    bool outside;       /* it does not reach into its sandbox, which so may be a computer's */
     bool served_only;   /* it means nothing without a server */
     bool endless;       /* its stream is; so it is never gathered for a caller over HTTP */
     bool commands;      /* its stream is a command's */
+    bool duplex;        /* its stream is bare bytes both ways, and over HTTP a WebSocket */
     enum owner_use owner_use;
     enum once once;
     enum cargo cargo;
@@ -79,6 +84,10 @@ MUST_CHECK int ops_call(const struct call *call, const char *name, const json_t 
 MUST_CHECK int ops_open(const struct call *call, const char *name, const json_t *args, bool collect,
                         struct stream **out, struct cloche_error *err);
 
+/* Does command.signal or command.resize to the command whose stream this is. */
+MUST_CHECK int ops_control(struct stream *stream, const char *name, const json_t *args,
+                           struct cloche_error *err);
+
 /* Connects to a port of a sandbox that the caller may reach. */
 MUST_CHECK int ops_dial(const struct call *call, const char *sandbox, uint16_t port,
                         struct tunnel *out, struct cloche_error *err);
@@ -104,3 +113,7 @@ bool route_holds(const struct operation *operation, const char *field);
 bool route_takes_query(const struct operation *operation);
 /* A new object, which may be empty. */
 json_t *route_defaults(const struct operation *operation);
+/* Whether its result has a version, which is then its ETag. */
+bool operation_is_versioned(const struct operation *operation);
+/* Whether If-Match is about that version. */
+bool operation_takes_condition(const struct operation *operation);

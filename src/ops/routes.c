@@ -30,3 +30,14 @@ json_t *route_defaults(const struct operation *operation)
     return operation->defaults ? json_read(operation->defaults, strlen(operation->defaults))
                                : json_object();
 }
+
+bool operation_is_versioned(const struct operation *operation)
+{
+    return text_has_word("Sandbox Computer Control", " ", operation->result);
+}
+
+bool operation_takes_condition(const struct operation *operation)
+{
+    return operation->scope == SCOPE_SANDBOX ? operation_is_versioned(operation)
+                                             : schema_find(operation->fields, "if_version") != NULL;
+}

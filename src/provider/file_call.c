@@ -25,6 +25,7 @@ static const struct {
     [FILE_WATCH] = { "watch" },
     [FILE_PACK] = { "read_tree", .reading = true },
     [FILE_UNPACK] = { "write_tree", "name", .count = "entries" },
+    [FILE_CONNECT] = { "connect" },
 };
 
 int file_verb_find(const char *name, enum file_verb *out, struct cloche_error *err)
@@ -42,7 +43,7 @@ bool file_verb_only_reads(enum file_verb verb)
 
 bool file_verb_takes_input(enum file_verb verb)
 {
-    return verb == FILE_WRITE || verb == FILE_UNPACK;
+    return verb == FILE_WRITE || verb == FILE_UNPACK || verb == FILE_CONNECT;
 }
 
 static const char *name_in(const json_t *args, const char *key, struct pool *pool)

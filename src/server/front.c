@@ -25,14 +25,26 @@ static int answer_openly(struct visit *visit, bool health, struct cloche_error *
     return r;
 }
 
+/* This is the only door at which a computer's token is known. */
+static int identify(struct visit *visit, const char *credential, struct cloche_error *err)
+{
+    const char *secret = credential ? text_after(credential, PASS_PREFIX) : NULL;
+    if (!secret)
+        return visit_authenticate(visit, credential, err);
+    int r = pass_authenticate(visit->server->manager, secret, &visit->principal, err);
+    if (r == 0)
+        visit_admit(visit);
+    return r;
+}
+
 /* A URL ends up in histories and logs, so it may only have what expires. */
 static int authenticate(struct visit *visit, struct cloche_error *err)
 {
     auto_buffer struct buffer token = { 0 };
     if (visit_bearer(visit) ||
         !http_find_parameter(visit->exchange->query, TOKEN_PARAMETER, &token))
-        return visit_authenticate(visit, visit_bearer(visit), err);
-    int r = visit_authenticate(visit, (char *)token.data, err);
+        return identify(visit, visit_bearer(visit), err);
+    int r = identify(visit, (char *)token.data, err);
     return r < 0 || visit->principal.expires_ms
                ? r
                : error_typed(err, -EACCES, "unauthenticated",

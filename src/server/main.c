@@ -5,13 +5,14 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "computer/computer.h"
 #include "mcp/mcp.h"
 #include "model/result.h"
 #include "server/e2b/e2b.h"
 #include "server/rest/rest.h"
 #include "server/server.h"
 
-enum { TENDING_MS = 250 };
+enum { TENDING_MS = 250, COMPUTERS_MS = 900 };
 
 static void *tend(void *argument)
 {
@@ -23,6 +24,21 @@ static void *tend(void *argument)
         bool failed = manager_tend(server->manager, &error) < 0;
         if (failed && !failing)
             server_log(server, "error", "a lease cannot be ended",
+                       json_pack("{s:s}", "detail", error.message));
+        failing = failed;
+    }
+    return NULL;
+}
+
+/* Apart from the rest, since a save can take a minute. */
+static void *tend_computers(void *argument)
+{
+    struct server *server = argument;
+    struct cloche_error error;
+    for (bool failing = false; !server->service.stopping; usleep(COMPUTERS_MS * 1000)) {
+        bool failed = computers_tend(server->manager, &error) < 0;
+        if (failed && !failing)
+            server_log(server, "error", "a computer cannot be stopped",
                        json_pack("{s:s}", "detail", error.message));
         failing = failed;
     }
@@ -66,6 +82,8 @@ static int serve(json_t *args, struct server *server, struct setup *setup, struc
         http_start(&setup->http, setup->addresses, setup->address_count, &server->http, err) < 0)
         return negative(err->code);
     int r = thread_start(NULL, tend, server);
+    if (r == 0)
+        r = thread_start(NULL, tend_computers, server);
     if (r < 0)
         return error_set(err, r, "start serving");
     announce(server, setup, key, get_flag(args, "json"));

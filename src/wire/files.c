@@ -140,7 +140,7 @@ void file_totals_encode(const struct file_totals *totals, struct buffer *out)
 int file_report_decode(struct frame *frame, enum file_verb verb, struct file_report *out)
 {
     struct reader *reader = &frame->payload;
-    bool gives_data = verb == FILE_READ || verb == FILE_PACK;
+    bool gives_data = verb == FILE_READ || verb == FILE_PACK || verb == FILE_CONNECT;
     bool gives_entries = verb == FILE_STAT || verb == FILE_LIST || verb == FILE_FIND ||
                          verb == FILE_WATCH || verb == FILE_PACK;
     out->type = frame->type;

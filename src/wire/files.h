@@ -33,6 +33,7 @@ enum file_verb {
     FILE_WATCH,
     FILE_PACK,
     FILE_UNPACK,
+    FILE_CONNECT, /* to a unix socket; DATA goes both ways */
     FILE_VERB_COUNT,
 };
 

@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import signal
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
@@ -252,6 +253,10 @@ class Cloche:
     def add_image(self, image, name="app", *flags):
         self.out("image", "import", *flags, image.write(self.folder / "layout", image.id), name)
         return name
+
+    def sql(self, statement, *values):
+        with contextlib.closing(sqlite3.connect(self.home / "cloche.db", PATIENCE)) as db, db:
+            return db.execute(statement, values).fetchall()
 
     def stored(self, kind):
         return sorted(path.name for path in (self.home / kind).glob("*"))

@@ -312,7 +312,10 @@ def test_downloads_land_in_their_session_or_become_orphans(session, make_session
     assert other.downloads(3)[0]["path"] == "report.csv"
 
     other("session.close")
-    assert [each["id"] for each in pilot.call("orphan.list")["items"]] == [second["id"], third["id"]]
+    assert [each["id"] for each in pilot.call("orphan.list")["items"]] == [
+        second["id"],
+        third["id"],
+    ]
     session("orphan.claim", orphan=second["id"])
     pilot.call("orphan.discard", orphan=third["id"])
     assert session.downloads(1) == [second]
@@ -410,12 +413,17 @@ def browser_of(runtime):
 
 def test_renderers_are_in_a_sandbox_of_their_own(session, runtime):
     def filters(pid):
-        return int(re.search(r"Seccomp_filters:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+        return int(
+            re.search(r"Seccomp_filters:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+        )
 
     def confined(pid):
         spaces = (f"/proc/{{}}/ns/{kind}" for kind in ("user", "pid", "net"))
         return (
-            all(os.readlink(each.format(pid)) != os.readlink(each.format(browser)) for each in spaces)
+            all(
+                os.readlink(each.format(pid)) != os.readlink(each.format(browser))
+                for each in spaces
+            )
             and filters(pid) > filters(browser)
             and not Path(f"/proc/{pid}/root/etc").exists()
         )
@@ -438,7 +446,9 @@ def test_a_shell_reaches_nothing_of_the_browser(session, runtime):
     awk '$4 == "0A" && $8 == 900' /proc/net/tcp /proc/net/tcp6
     python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("\\0/tmp/.X11-unix/X0")' 2>&1 |
         tail -n 1"""
-    said = runtime.cloche.inside(runtime.id, script.replace("find / -xdev", "find /computer"), "-u", "2000:2000")
+    said = runtime.cloche.inside(
+        runtime.id, script.replace("find / -xdev", "find /computer"), "-u", "2000:2000"
+    )
     assert said == "OSError: [Errno 98] Address already in use"
 
 
@@ -535,7 +545,9 @@ def test_sign_ins_go_from_one_runtime_to_the_next(session, pilot, home, internet
         assert again.go("/account")["title"] == "Account"
         assert "Theme: dark" in again.tree()
         script = "document.title = [...localStorage.odd].map((c) => c.charCodeAt())"
-        assert again.go(f"http://other.test/echo?html=<script>{script}</script>")["title"] == "0,55296"
+        assert (
+            again.go(f"http://other.test/echo?html=<script>{script}</script>")["title"] == "0,55296"
+        )
 
 
 def test_a_crashed_tab_says_so_and_recovers(session, runtime):

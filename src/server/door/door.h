@@ -96,7 +96,8 @@ json_t *problem_describe(const struct visit *visit, const struct cloche_error *e
 /* download.c */
 
 /* args are those of file.read. */
-MUST_CHECK int visit_download(struct visit *visit, json_t *args, struct cloche_error *err);
+MUST_CHECK int visit_download(struct visit *visit, const char *operation, json_t *args,
+                              struct cloche_error *err);
 /* The same with a Content-Length, for a file whose size is known. */
 MUST_CHECK int visit_download_whole(struct visit *visit, json_t *args, int64_t size,
                                     struct cloche_error *err);

@@ -44,13 +44,17 @@ static int fill(struct exchange *exchange, struct buffer *out)
     return 1;
 }
 
-static int measure(struct visit *visit, const json_t *read, int64_t *size, struct cloche_error *err)
+/* Beside each operation X.read there is an X.stat. */
+static int measure(struct visit *visit, const char *operation, const json_t *read, int64_t *size,
+                   struct cloche_error *err)
 {
+    char name[64];
+    snprintf(name, sizeof(name), "%.*sstat", (int)(strlen(operation) - strlen("read")), operation);
     auto_json json_t *args = json_copy((json_t *)read);
     auto_json json_t *entry = NULL;
     int r = set_member(args, "follow", json_true()) < 0
                 ? error_oom(err)
-                : ops_call(&visit->call, "file.stat", args, &entry, err);
+                : ops_call(&visit->call, name, args, &entry, err);
     *size = text_equal(get_text(entry, "type"), "file") ? get_integer(entry, "size_bytes", 0) : -1;
     return r;
 }
@@ -64,15 +68,15 @@ static int refuse_range(struct visit *visit, int64_t size, struct cloche_error *
     return -EINVAL;
 }
 
-static int reply(struct visit *visit, const json_t *args, unsigned status, int64_t length,
-                 struct cloche_error *err)
+static int reply(struct visit *visit, const char *operation, const json_t *args, unsigned status,
+                 int64_t length, struct cloche_error *err)
 {
     struct download *self = visit->download = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);
     self->left_bytes = length;
     /* That a file cannot be read comes as the first event, and should be the status. */
-    if (ops_open(&visit->call, "file.read", args, false, &self->stream, err) < 0 ||
+    if (ops_open(&visit->call, operation, args, false, &self->stream, err) < 0 ||
         read_next(visit, err) < 0)
         return negative(err->code);
     http_reply_stream(visit->exchange, status, "application/octet-stream", length, fill);
@@ -81,7 +85,8 @@ static int reply(struct visit *visit, const json_t *args, unsigned status, int64
     return 0;
 }
 
-int visit_download(struct visit *visit, json_t *args, struct cloche_error *err)
+int visit_download(struct visit *visit, const char *operation, json_t *args,
+                   struct cloche_error *err)
 {
     struct exchange *exchange = visit->exchange;
     const char *asked = http_header(exchange, "Range");
@@ -90,8 +95,8 @@ int visit_download(struct visit *visit, json_t *args, struct cloche_error *err)
     /* A file has no tag, so no If-Range can hold. */
     bool ranged = asked && !http_header(exchange, "If-Range") && !get_member(args, "offset") &&
                   !get_member(args, "length");
-    if (ranged && (ops_check(&visit->call, "file.read", args, err) < 0 ||
-                   measure(visit, args, &size, err) < 0))
+    if (ranged && (ops_check(&visit->call, operation, args, err) < 0 ||
+                   measure(visit, operation, args, &size, err) < 0))
         return negative(err->code);
     int partial = size < 0 ? 0 : http_read_range(asked, size, &range);
     if (partial < 0)
@@ -100,7 +105,7 @@ int visit_download(struct visit *visit, json_t *args, struct cloche_error *err)
     if (partial &&
         (set_integer(args, "offset", range.first) < 0 || set_integer(args, "length", length) < 0))
         return error_oom(err);
-    if (reply(visit, args, partial ? 206 : 200, length, err) < 0)
+    if (reply(visit, operation, args, partial ? 206 : 200, length, err) < 0)
         return negative(err->code);
     if (partial)
         http_add_header(exchange, "Content-Range", "bytes %lld-%lld/%lld", (long long)range.first,
@@ -111,5 +116,5 @@ int visit_download(struct visit *visit, json_t *args, struct cloche_error *err)
 int visit_download_whole(struct visit *visit, json_t *args, int64_t size, struct cloche_error *err)
 {
     return set_integer(args, "length", size) < 0 ? error_oom(err)
-                                                 : reply(visit, args, 200, size, err);
+                                                 : reply(visit, "file.read", args, 200, size, err);
 }

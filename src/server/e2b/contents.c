@@ -42,7 +42,7 @@ static PARLEY_HANDLER(read_file)
         return negative(err->code);
     const char *path = actor_resolve(self, &actor, parley_query(self, "path"), err);
     json_t *args = path ? parley_keep(self, file_arguments(self, NULL, path, json_object())) : NULL;
-    int r = args   ? visit_download(self->visit, args, err)
+    int r = args   ? visit_download(self->visit, "file.read", args, err)
             : path ? error_oom(err)
                    : negative(err->code);
     if (r == 0)

@@ -93,7 +93,7 @@ static json_t *making(const struct attributes *wanted, const json_t *old)
 static PARLEY_HANDLER(read_file)
 {
     json_t *args = parley_keep(self, arguments(self, json_object()));
-    return args ? visit_download(self->visit, args, err) : error_oom(err);
+    return args ? visit_download(self->visit, "file.read", args, err) : error_oom(err);
 }
 
 static PARLEY_HANDLER(end_file)

@@ -69,6 +69,6 @@ PARLEY_HANDLER(osb_download)
     /* The kernel's files do not know their sizes. */
     if (http_header(self->visit->exchange, "Range") || path_below(path, "/proc") ||
         path_below(path, "/sys"))
-        return visit_download(self->visit, args, err);
+        return visit_download(self->visit, "file.read", args, err);
     return visit_download_whole(self->visit, args, get_integer(entry, "size_bytes", 0), err);
 }

@@ -49,12 +49,12 @@ static json_t *describe_responses(const struct operation *operation)
         json_object_update_new(
             content,
             media(raw || operation->scope == SCOPE_SANDBOX ? BYTES_TYPE : ARCHIVE_TYPE, binary()));
-    if (operation->open && !operation->cargo) {
+    if (operation->open && !operation->cargo && !operation->duplex) {
         json_object_update_new(content, media(EVENTS_TYPE, json_pack("{s:s}", "type", "string")));
         json_object_update_new(content, media(FRAMES_TYPE, binary()));
     }
     json_t *headers = json_pack("{s:o}", "X-Request-Id", COMPONENT("headers", "X-Request-Id"));
-    if (text_equal(operation->result, "Sandbox"))
+    if (operation_is_versioned(operation))
         set_member(headers, "ETag", COMPONENT("headers", "ETag"));
     json_t *done = json_pack("{s:s,s:o,s:o}", "description", "It is done.", "headers", headers,
                              "content", content);
@@ -104,9 +104,9 @@ static json_t *describe_parameters(const struct operation *operation, json_t *de
         const char *name;
     } headers[] = {
         { operation->once != ONCE_NEVER, "Idempotency-Key" },
-        { operation->scope == SCOPE_SANDBOX && text_equal(operation->result, "Sandbox"),
-          "If-Match" },
-        { operation->endless || (operation->open && !operation->need && !operation->cargo),
+        { operation_takes_condition(operation), "If-Match" },
+        { operation->endless ||
+              (operation->open && !operation->need && !operation->cargo && !operation->duplex),
           "Last-Event-ID" },
         { operation->gather == GATHER_CONTENT, "Range" },
     };

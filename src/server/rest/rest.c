@@ -18,11 +18,13 @@ void errand_answer(struct errand *self, const json_t *result)
     const struct operation *operation = self->operation;
     struct exchange *exchange = self->visit->exchange;
     visit_answer(self->visit, operation->creates ? 201 : 200, result);
-    if (!text_equal(operation->result, "Sandbox"))
+    if (!operation_is_versioned(operation))
         return;
     http_add_header(exchange, "ETag", "\"%lld\"", (long long)get_integer(result, "version", 0));
     if (operation->creates)
-        http_add_header(exchange, "Location", API_PREFIX "/sandboxes/%s", get_text(result, "id"));
+        http_add_header(exchange, "Location", API_PREFIX "/%s/%s",
+                        text_equal(operation->result, "Computer") ? "computers" : "sandboxes",
+                        get_text(result, "id"));
 }
 
 /* A proxy that compresses makes a tag weak, and a person leaves the quotes out. */
@@ -36,14 +38,15 @@ static int read_condition(struct errand *self, struct cloche_error *err)
                     "to replace the network policy, send If-Match with the sandbox's ETag, or *");
         return negative(error_blame(err, "network"));
     }
-    if (!given || text_equal(given, "*") || self->operation->scope != SCOPE_SANDBOX)
+    if (!given || text_equal(given, "*") ||
+        (self->operation->scope != SCOPE_SANDBOX && !operation_takes_condition(self->operation)))
         return 0;
     char digits[32];
     const char *tag = given + strspn(given, "W/\"");
     uint64_t version = 0;
     snprintf(digits, sizeof(digits), "%.*s", (int)strcspn(tag, "\""), tag);
     if (strchr(given, ',') || text_to_u64(digits, INT64_MAX, &version) < 0 || version == 0)
-        return error_say(err, -ESTALE, "If-Match is not one ETag that the sandbox has had");
+        return error_say(err, -ESTALE, "If-Match is not one ETag that it has had");
     self->visit->call.if_version = (int64_t)version;
     return 0;
 }
@@ -62,7 +65,7 @@ static const struct codec *choose_codec(const struct errand *self)
     const struct exchange *exchange = self->visit->exchange;
     const struct operation *operation = self->operation;
     bool endless = operation->endless || (operation->gather && get_flag(self->args, "follow"));
-    if (!operation->open)
+    if (!operation->open || operation->duplex)
         return NULL;
     if (http_header_lists(exchange, "Accept", FRAMES_TYPE))
         return &frames_codec;
@@ -92,7 +95,8 @@ static int perform(struct errand *self, struct cloche_error *err)
     if (json_object_update_missing(self->args, defaults) < 0)
         return error_oom(err);
     bool uploads = self->operation->cargo && route_takes_query(self->operation);
-    bool terminal = self->operation->commands && http_wants_websocket(visit->exchange);
+    bool terminal = (self->operation->commands || self->operation->duplex) &&
+                    http_wants_websocket(visit->exchange);
     const struct codec *codec = uploads || terminal ? NULL : choose_codec(self);
     bool resumable = terminal || only_waits(self->operation) || (codec && !self->operation->need) ||
                      self->operation->endless;
@@ -103,7 +107,7 @@ static int perform(struct errand *self, struct cloche_error *err)
     if (codec)
         return stream_reply(self, codec, err);
     if (self->operation->gather == GATHER_CONTENT)
-        return visit_download(visit, self->args, err);
+        return visit_download(visit, self->operation->name, self->args, err);
     if (gives_archive(self))
         return archive_reply(self, err);
     auto_json json_t *result = NULL;

@@ -1,6 +1,6 @@
 /* A command over a WebSocket. Binary messages are its input and output. Text messages are JSON,
  * with a type: resize, signal or close_stdin from the client, and command, end or error from the
- * server. */
+ * server. A duplex operation has binary messages alone. */
 #include <signal.h>
 #include <sys/socket.h>
 #include <wslay/wslay.h>
@@ -66,7 +66,7 @@ static void say(const struct terminal *self, const char *type, const char *key, 
     auto_json json_t *message = json_pack("{s:s,s:O}", "type", type, key, value);
     auto_buffer struct buffer text = { 0 };
     json_write(message, &text);
-    if (!text.failed)
+    if (!text.failed && !self->errand->operation->duplex)
         queue(self, WSLAY_TEXT_FRAME, text.data, text.size);
 }
 
@@ -100,6 +100,9 @@ static int obey(struct terminal *self, const uint8_t *text, size_t size, struct 
     if (set_text(args, "sandbox", get_text(self->command, "sandbox")) < 0 ||
         set_text(args, "command", get_text(self->command, "id")) < 0)
         return error_oom(err);
+    /* Nothing but its own stream reaches a session's command. */
+    if (types[type + 1] && self->errand->operation->scope != SCOPE_SANDBOX)
+        return ops_control(self->errand->stream, name, args, err);
     return types[type + 1] ? ops_call(&self->errand->visit->call, name, args, &done, err) : 0;
 }
 
@@ -111,7 +114,7 @@ static void on_message(wslay_event_context_ptr socket,
     struct cloche_error error;
     if (message->opcode == WSLAY_BINARY_FRAME && !self->over)
         buffer_add(&self->input, message->msg, message->msg_length);
-    else if (message->opcode == WSLAY_TEXT_FRAME &&
+    else if (message->opcode == WSLAY_TEXT_FRAME && !self->errand->operation->duplex &&
              obey(self, message->msg, message->msg_length, &error) < 0)
         complain(self, &error);
 }
@@ -225,7 +228,8 @@ int terminal_reply(struct errand *self, struct cloche_error *err)
 {
     auto_json json_t *defaults =
         json_pack("{s:b,s:b}", "tty", true, "open_stdin", !get_member(self->args, "stdin"));
-    if (self->operation->once && json_object_update_missing(self->args, defaults) < 0)
+    if (route_has_method(self->operation, "POST") &&
+        json_object_update_missing(self->args, defaults) < 0)
         return error_oom(err);
     int r = http_accept_websocket(self->visit->exchange, run, err);
     if (r == 0 && (r = ops_open(&self->visit->call, self->operation->name, self->args, false,
