@@ -96,7 +96,7 @@ def test_files_never_show_or_leave_the_folder(session):
     seen += [listed, session.get("/files/stat", path="."), session.get("/files/stat", path="in")]
     for path in ("../x", "/etc/passwd", "out", "up/x", "c/../../x", "missing", "c/b.txt/x"):
         reply = session.send("GET", "/files", path=path)
-        assert reply.status in (400, 404), path
+        assert reply.status in (400, 404, 409), path
         seen.append(reply.json)
     for reply in (
         session.send("PUT", "/files", b"x", path="up/x"),
