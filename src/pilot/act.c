@@ -17,12 +17,30 @@ static int read_modifiers(struct task *task, const json_t *args, struct pointer 
     return 0;
 }
 
+/* The caller means the element, and must not get whatever lies on top of it. */
+static int check_uncovered(struct task *task, const char *name, struct point at)
+{
+    struct element element;
+    auto_json json_t *covered = NULL;
+    int r = reference_resolve(task, name, &element);
+    if (r == 0)
+        r = script_call(task, &element, "isCovered", NULL, &covered);
+    if (json_is_true(covered))
+        return task_invalid(task,
+                            "%s is covered by another element; dismiss that, or to click there "
+                            "anyway give x %.0f and y %.0f",
+                            name, at.x, at.y);
+    return r == -EPROTO ? 0 : r;
+}
+
 static int click_with(struct task *task, const json_t *args, int button, int clicks)
 {
     struct pointer pointer = { 0 };
     int r = read_modifiers(task, args, &pointer);
     if (r == 0)
         r = place_find(task, args, "", &pointer.at);
+    if (r == 0 && clicks > 0 && get_text(args, "ref"))
+        r = check_uncovered(task, get_text(args, "ref"), pointer.at);
     return r < 0 ? r : pointer_click(task, &pointer, button, clicks);
 }
 

@@ -52,7 +52,6 @@ static const char *const switches[] = {
     "--gaia-url=" NOWHERE,
     "--gcm-checkin-url=" NOWHERE,
     "--component-updater=url-source=" NOWHERE,
-    "--enable-features=CDPScreenshotNewSurface",
     /* With paint holding, a new page drops its first input. */
     "--disable-features=PaintHolding,DestroyProfileOnBrowserClose,AutofillServerCommunication,"
     "OptimizationHints,MediaRouter,Translate,LensOverlay,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"

@@ -28,9 +28,11 @@ static int write_authority(void)
 
 int display_reserve(struct cloche_error *err)
 {
+    /* The server opens the folder to everybody unless it finds it sticky. */
+    const mode_t mode = S_ISVTX | 0700;
     struct stat folder;
-    if (dir_make(AT_FDCWD, SOCKET_FOLDER, 0700) < 0 || lstat(SOCKET_FOLDER, &folder) < 0 ||
-        folder.st_uid != geteuid() || folder.st_mode != (S_IFDIR | 0700))
+    if (dir_make(AT_FDCWD, SOCKET_FOLDER, mode) < 0 || lstat(SOCKET_FOLDER, &folder) < 0 ||
+        folder.st_uid != geteuid() || folder.st_mode != (S_IFDIR | mode))
         return error_say(err, -EPERM, SOCKET_FOLDER " is not the browser's alone");
 
     /* A client tries the abstract name first, and would give its cookie to whoever has that. So

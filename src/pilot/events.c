@@ -62,26 +62,7 @@ static void frame_detached(const struct event *event)
 
 static void frame_navigated(const struct event *event)
 {
-    struct tab *tab = event->tab;
-    const json_t *about = get_member(event->params, "frame");
-    struct frame *frame = frame_place(event->pilot, tab, get_text(about, "id"),
-                                      get_text(about, "parentId"), event->link);
-    if (!frame)
-        return;
-    frame->document = ++event->pilot->serial;
-    frame_drop_children(tab, frame);
-    /* A frame in another process is of another site, and gets a partition in place of storage. */
-    bool own_storage = !tab->internal && text_equal(frame->link, tab->main.link);
-    KEEP(frame->origin, own_storage ? get_text(about, "securityOrigin") : NULL);
-    storage_visit(event->pilot, frame->origin);
-    if (!tab->internal)
-        sign_ins_touch(event->pilot);
-    if (frame != &tab->main)
-        return;
-    tab->commits++;
-    tab->crashed = false;
-    tab->failed = get_text(about, "unreachableUrl");
-    json_decref(take_ptr(&tab->references));
+    frame_arrived(event->pilot, event->tab, event->link, get_member(event->params, "frame"));
 }
 
 static void navigated_within(const struct event *event)

@@ -74,3 +74,30 @@ void frame_drop(struct tab *tab, struct frame *frame)
     frame_drop_children(tab, frame);
     unlist(tab, frame);
 }
+
+void frame_arrived(struct pilot *pilot, struct tab *tab, const char *link, const json_t *about)
+{
+    struct frame *frame =
+        frame_place(pilot, tab, get_text(about, "id"), get_text(about, "parentId"), link);
+    if (!frame)
+        return;
+    frame_drop_children(tab, frame);
+    frame_note(pilot, tab, frame, about);
+}
+
+void frame_note(struct pilot *pilot, struct tab *tab, struct frame *frame, const json_t *about)
+{
+    frame->document = ++pilot->serial;
+    /* A frame in another process is of another site, and gets a partition in place of storage. */
+    bool own_storage = !tab->internal && text_equal(frame->link, tab->main.link);
+    KEEP(frame->origin, own_storage ? get_text(about, "securityOrigin") : NULL);
+    storage_visit(pilot, frame->origin);
+    if (!tab->internal)
+        sign_ins_touch(pilot);
+    if (frame != &tab->main)
+        return;
+    tab->commits++;
+    tab->crashed = false;
+    tab->failed = get_text(about, "unreachableUrl");
+    json_decref(take_ptr(&tab->references));
+}

@@ -41,6 +41,19 @@ globalThis[Symbol.for("pilot")] ??= (() => {
 
     hasText: (_, text) => document.documentElement?.innerText?.includes(text) ?? false,
 
+    // Whether a click on its middle would go to something that has nothing to do with it.
+    isCovered(node) {
+      const element = node instanceof Element ? node : node.parentElement;
+      const range = new Range();
+      range.selectNode(node);
+      const box = (node === element ? node : range).getClientRects()[0];
+      const root = node.getRootNode();
+      const hit = box && root.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+      if (!hit || !element || hit.getRootNode() !== root) return false;
+      const isItsLabel = hit.closest("label")?.control === element;
+      return !isItsLabel && !element.contains(hit) && !hit.contains(element);
+    },
+
     focus(element) {
       if (!element.isConnected) return "stale";
       if (element.disabled || element.readOnly) return "disabled";

@@ -87,6 +87,7 @@ struct sign_ins {
     json_t *visited; /* the origins whose entries may be out of date */
     bool overflowed; /* visited lacks some */
     bool saving;
+    struct tab *tab; /* the pilot's own */
     struct timer timer;
 };
 
@@ -172,6 +173,10 @@ struct tab *tab_of_link(const struct pilot *pilot, const char *link);
 /* Finds or adds a frame, and notes that link now holds it. NULL past MAX_FRAMES. */
 struct frame *frame_place(struct pilot *pilot, struct tab *tab, const char *id, const char *parent,
                           const char *link);
+/* A frame has a new document, which about describes. */
+void frame_arrived(struct pilot *pilot, struct tab *tab, const char *link, const json_t *about);
+/* The same, for one whose children may be known already. */
+void frame_note(struct pilot *pilot, struct tab *tab, struct frame *frame, const json_t *about);
 void frame_drop_children(struct tab *tab, const struct frame *frame);
 void frame_drop(struct tab *tab, struct frame *frame);
 

@@ -24,8 +24,13 @@ void storage_answer(struct pilot *pilot, const char *link, const json_t *params)
              "Content-Type", "value", "text/html", "body", buffer_text(&body));
 }
 
-static int open_own_tab(struct task *task)
+/* It stays open: Chromium deletes the cookies of the session when its last window closes. */
+static int enter_own_tab(struct task *task)
 {
+    if ((task->tab = task->pilot->sign_ins.tab)) {
+        task->tab->crashed = false; /* the next navigation gives it a process */
+        return 0;
+    }
     int r = target_create(task, &task->tab);
     if (r < 0)
         return r;
@@ -34,39 +39,40 @@ static int open_own_tab(struct task *task)
     r = cdp_call(task, NULL, link, "Network.enable", "{}");
     if (r == 0)
         r = cdp_call(task, NULL, link, "Network.setBypassServiceWorker", "{sb}", "bypass", true);
-    return r < 0 ? r : cdp_call(task, NULL, link, "Fetch.enable", "{}");
+    if (r == 0)
+        r = cdp_call(task, NULL, link, "Fetch.enable", "{}");
+    if (r < 0)
+        target_close(task->pilot, take_ptr(&task->tab));
+    task->pilot->sign_ins.tab = task->tab;
+    return r;
 }
 
 static int call_at(struct task *task, const char *origin, const char *function,
                    const char *argument, json_t **out)
 {
-    int r = task->tab ? 0 : open_own_tab(task);
+    int r = enter_own_tab(task);
     if (r == 0)
         r = navigation_go(task, origin);
     return r < 0 ? r
                  : script_call(task, &(struct element){ task->tab->main }, function, argument, out);
 }
 
-static int close_own_tab(struct task *task, int result)
-{
-    if (task->tab)
-        target_close(task->pilot, take_ptr(&task->tab));
-    return result;
-}
-
 int storage_restore(struct task *task)
 {
+    int r = enter_own_tab(task);
+    if (r < 0)
+        return r;
     const char *origin = NULL;
     json_t *entry = NULL;
     json_object_foreach(task->pilot->sign_ins.origins, origin, entry) {
         auto_buffer struct buffer text = { 0 };
         json_write(entry, &text);
-        int r = buffer_text(&text) ? call_at(task, origin, "writeStorage", (char *)text.data, NULL)
-                                   : task_oom(task);
+        r = buffer_text(&text) ? call_at(task, origin, "writeStorage", (char *)text.data, NULL)
+                               : task_oom(task);
         if (r < 0)
-            return close_own_tab(task, error_wrap(&task->err, r, "restore local storage"));
+            return error_wrap(&task->err, r, "restore local storage");
     }
-    return close_own_tab(task, 0);
+    return 0;
 }
 
 static int fetch_origin(struct task *task, const char *origin)
@@ -128,5 +134,6 @@ int storage_fetch(struct task *task)
         kept->overflowed |= json_object_update(kept->visited, due) < 0;
         r = error_wrap(&task->err, r, "save local storage");
     }
-    return close_own_tab(task, r);
+    task->tab = NULL;
+    return r;
 }

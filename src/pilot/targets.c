@@ -55,15 +55,32 @@ static void find_window(struct task *task)
         }
 }
 
+/* A tab that the browser opens for a link is not held, so its page may come unannounced. */
+static void catch_up(struct task *task)
+{
+    struct tab *tab = task->tab = task->data;
+    auto_json json_t *found = NULL;
+    task->bears_dialog = true;
+    if (cdp_call(task, &found, tab->main.link, "Page.getFrameTree", "{}") < 0 || tab->commits)
+        return;
+    const json_t *tree = get_member(found, "frameTree"), *child = NULL;
+    const char *url = get_text(get_member(tree, "frame"), "url");
+    if (!url || !text_after(url, "http"))
+        return;
+    size_t i = 0;
+    frame_note(task->pilot, tab, &tab->main, get_member(tree, "frame"));
+    json_array_foreach(get_member(tree, "childFrames"), i, child)
+        if (!frame_find(tab, get_text(get_member(child, "frame"), "id")))
+            frame_arrived(task->pilot, tab, tab->main.link, get_member(child, "frame"));
+}
+
 static struct tab *add_tab(struct pilot *pilot, const char *id, const char *link)
 {
     size_t count = 0;
     struct tab *tab = NULL;
     TAILQ_FOREACH(tab, &pilot->tabs, entry)
         count++;
-    /* The last place is kept from pop-ups, so that they cannot prevent a save. */
-    if (count >= (size_t)PILOT_MAX_TABS + pilot->sign_ins.saving ||
-        !(tab = calloc(1, sizeof(*tab))))
+    if (count > PILOT_MAX_TABS || !(tab = calloc(1, sizeof(*tab))))
         return NULL;
     snprintf(tab->id, sizeof(tab->id), "t%" PRId64, ++pilot->last_tab);
     KEEP(tab->main.id, id);
@@ -85,6 +102,7 @@ static void attach_page(struct pilot *pilot, const json_t *info, const char *lin
     }
     target_describe(pilot, info);
     equip_page(pilot, link);
+    task_start(pilot, catch_up, tab);
     pilot->tabs_opening += task_start(pilot, find_window, tab) != NULL;
     const struct tab *opener = tab_of_frame(pilot, get_text(info, "openerId"));
     if (opener)
@@ -197,6 +215,8 @@ void target_forget(struct pilot *pilot, struct tab *tab)
     TAILQ_REMOVE(&pilot->tabs, tab, entry);
     tab->closed = true;
     session_lose(pilot, tab);
+    if (pilot->sign_ins.tab == tab)
+        pilot->sign_ins.tab = NULL;
     frame_drop_children(tab, &tab->main);
     json_decref(take_ptr(&tab->dialog));
     json_decref(take_ptr(&tab->references));

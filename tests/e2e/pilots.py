@@ -63,7 +63,8 @@ class Runtime:
     def close(self):
         """Returns all that the pilot printed."""
         self.cloche.out("rm", "-f", self.id)
-        return b"".join(self.process.communicate())
+        lines = b"".join(self.process.communicate()).splitlines()
+        return [line for line in lines if not line.startswith(b"cloche: ")]
 
 
 def threads_children(pid):

@@ -36,7 +36,7 @@ PAGES = {
     "form": """<h1>Order</h1><form method=post action=/order enctype=multipart/form-data>
         <select class=at style="top: 100px" id=colour name=colour aria-label=Colour>
           <option value=r>Red<option value=g>Green<option disabled>Grey<option value=b>Blue</select>
-        <label>Note <textarea id=note name=note>old</textarea></label>
+        <p style="height: 100px"></p><label>Note <textarea id=note name=note>old</textarea></label>
         <label><input type=checkbox name=gift> Gift</label>
         <input type=file id=paper name=paper aria-label=Paper>
         <input type=file id=photo name=photo hidden>

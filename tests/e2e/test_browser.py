@@ -86,7 +86,7 @@ def home(shared, programs, internet):
 def runtime(home):
     runtime = Runtime(home)
     yield runtime
-    assert runtime.close() == b""
+    assert runtime.close() == []
 
 
 @pytest.fixture(scope="module")
@@ -201,6 +201,9 @@ def test_bad_actions_are_refused(session):
         with refused("invalid_argument", part):
             session("act", **args)
     assert session.heard() == []
+    session.show("<button>Under</button><div style='position: fixed; inset: 0'></div>")
+    with refused("invalid_argument", "covered"):
+        session.act("click", 'button "Under"')
     session.show("<button onclick=this.remove()>Once</button>")
     once = session.ref('button "Once"')
     session.act("click", ref=once)
@@ -371,7 +374,7 @@ INNER_PAGES = [
 
 
 def test_only_the_web_can_be_opened(session, pilot):
-    for url in [*INNER_PAGES, "FILE:/etc", "about:version", "javascript:1", " chrome://gpu"]:
+    for url in [*INNER_PAGES, "FILE:/etc", "about:version", "javascript:x", " chrome://gpu"]:
         with refused("navigation_blocked"):
             session.go(url)
     for url in INNER_PAGES:
@@ -417,7 +420,7 @@ def test_renderers_are_in_a_sandbox_of_their_own(session, runtime):
         return (
             all(os.readlink(each.format(pid)) != os.readlink(each.format(browser)) for each in spaces)
             and filters(pid) > filters(browser)
-            and not Path(f"/proc/{pid}/root/etc").exists()
+            and not os.path.exists(f"/proc/{pid}/root/etc")
         )
 
     def all_confined():
@@ -432,13 +435,12 @@ def test_renderers_are_in_a_sandbox_of_their_own(session, runtime):
 def test_a_shell_reaches_nothing_of_the_browser(session, runtime):
     session.go("/events")
     script = """
-    find / -xdev -user 900 -readable 2>/dev/null || true
-    find /tmp /dev/shm -user 900 -readable 2>/dev/null || true
+    find /computer /tmp /var/tmp /dev/shm -user 900 -readable 2>/dev/null || true
     awk '$4 == "00010000" && $8 ~ /^@/' /proc/net/unix
     awk '$4 == "0A" && $8 == 900' /proc/net/tcp /proc/net/tcp6
     python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("\\0/tmp/.X11-unix/X0")' 2>&1 |
         tail -n 1"""
-    said = runtime.cloche.inside(runtime.id, script.replace("find / -xdev", "find /computer"), "-u", "2000:2000")
+    said = runtime.cloche.inside(runtime.id, script, "-u", "2000:2000")
     assert said == "OSError: [Errno 98] Address already in use"
 
 
