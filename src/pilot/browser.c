@@ -9,7 +9,7 @@
 enum { MAX_CRASHES_KEPT = 16, MAX_COMPLAINT_BYTES = 16 << 10 };
 
 /* Services that no switch turns off are sent to a port that Chromium itself refuses to use. */
-#define NOWHERE "https://127.0.0.1:1"
+#define NOWHERE "https://127.0.0.1:9"
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma)
 static const char *const switches[] = {
@@ -39,6 +39,7 @@ static const char *const switches[] = {
     "--disable-background-timer-throttling",
 
     "--disable-quic",
+    "--disable-auto-reload",
     "--disable-background-networking",
     "--disable-breakpad",
     "--disable-component-update",

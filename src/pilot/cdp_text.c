@@ -59,9 +59,70 @@ static json_t *cut_picture(char *text, size_t *size)
     return picture;
 }
 
+static const char *past_string(const char *text)
+{
+    for (text++; *text && *text != '"'; text++)
+        text += *text == '\\' && text[1];
+    return text + (*text != '\0');
+}
+
+/* The comma or bracket that ends the value at text. */
+static const char *past_value(const char *text)
+{
+    for (size_t depth = 0; *text;) {
+        if (depth == 0 && (*text == ',' || *text == '}' || *text == ']'))
+            break;
+        depth += *text == '{' || *text == '[';
+        depth -= *text == '}' || *text == ']';
+        text = *text == '"' ? past_string(text) : text + 1;
+    }
+    return text;
+}
+
+/* The end of the member or node at text if the tree has no use for it, and otherwise NULL.
+ * *searched keeps nodes within nodes from taking quadratic time. */
+static const char *past_unused(const char *text, const char **searched)
+{
+    static const char *const members[] = { "\"type\":",         "\"sources\":",
+                                           "\"parentId\":",     "\"chromeRole\":",
+                                           "\"relatedNodes\":", "\"ignoredReasons\":" };
+    static const char box[] = "\"value\":\"InlineTextBox\"},\"chromeRole\"";
+    for (size_t i = 0; *text == '"' && i < ARRAY_SIZE(members); i++)
+        if (text[1] == members[i][1] && text_after(text, members[i]))
+            return past_value(text);
+    if (*text != '{' || text < *searched || !text_after(text, "{\"nodeId\":"))
+        return NULL;
+    const char *end = *searched = past_value(text);
+    return memmem(text, (size_t)(end - text), box, strlen(box)) ? end : NULL;
+}
+
+/* Most of an accessibility tree is never read, and passing over it is far quicker than parsing. */
+static size_t slim_nodes(char *text, size_t size)
+{
+    static const char opening[] = "\"result\":{\"nodes\":[";
+    char *out = memmem(text, LESSER(size, MAX_HEAD_BYTES), opening, strlen(opening));
+    if (!out)
+        return size;
+    out += strlen(opening);
+    for (const char *in = out, *end = NULL, *kept = out; *in; in = end) {
+        if (!(end = past_unused(in, &kept))) {
+            end = *in == '"' ? past_string(in) : in + 1;
+            while (in < end)
+                *out++ = *in++;
+        } else if (*end == ',') {
+            end++;
+        } else if (out[-1] == ',') {
+            out--;
+        }
+    }
+    *out = '\0';
+    return (size_t)(out - text);
+}
+
 json_t *cdp_parse(char *text, size_t size)
 {
     auto_json json_t *picture = cut_picture(text, &size);
+    size = slim_nodes(text, size);
     mend_escapes(text);
     mend_bytes(text, size);
     json_t *message = json_loadb(text, size, 0, NULL);

@@ -28,8 +28,8 @@ static int write_authority(void)
 
 int display_reserve(struct cloche_error *err)
 {
-    /* The server opens the folder to everybody unless it finds it sticky. */
-    const mode_t mode = S_ISVTX | 0700;
+    /* The server would open the folder to everybody if it could read it. */
+    const mode_t mode = S_ISVTX | 0300;
     struct stat folder;
     if (dir_make(AT_FDCWD, SOCKET_FOLDER, mode) < 0 || lstat(SOCKET_FOLDER, &folder) < 0 ||
         folder.st_uid != geteuid() || folder.st_mode != (S_IFDIR | mode))

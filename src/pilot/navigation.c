@@ -13,6 +13,7 @@ static const struct {
     const char *code;
     const char *words;
 } causes[] = {
+    { "ERR_ABORTED", "it gave no web page, or another navigation took its place" },
     { "ERR_NAME_", "its name is unknown, or the network policy does not allow it" },
     { "ERR_CONNECTION_TIMED_OUT", "the server does not answer" },
     { "ERR_CONNECTION_", "the server or the network policy refused the connection" },
@@ -94,8 +95,8 @@ int navigation_go(struct task *task, const char *url)
     if (r < 0 && tab->commits == commits)
         return stop_if_late(task, r);
     const char *code = get_text(went, "errorText");
-    /* It was a download, or had no content, or the page went elsewhere by itself. */
-    if (text_equal(code, "net::ERR_ABORTED"))
+    /* Older versions do not say whether it was a download. */
+    if (text_equal(code, "net::ERR_ABORTED") && !json_is_false(get_member(went, "isDownload")))
         return 0;
     /* The server's error has no page of its own, but is still its answer. */
     if (!code || !*code || text_equal(code, "net::ERR_HTTP_RESPONSE_CODE_FAILURE"))

@@ -113,6 +113,8 @@ static int look(struct task *task, const char *format, bool with_tree, json_t *r
     auto_call struct call picture = { 0 };
     auto_call struct call metrics = { 0 };
     AUTO(survey_clear) struct survey survey = { task };
+    /* The feature CDPScreenshotNewSurface is no quicker, and with it this crashes the browser if
+     * the tab has just crashed. */
     if (format)
         cdp_send(cdp, &picture, link, "Page.captureScreenshot", "{ss si sb}", "format", format,
                  "quality", JPEG_QUALITY, "optimizeForSpeed", true);
@@ -150,7 +152,7 @@ OPERATION(observe_tab)
     }
     /* A page that shows a dialog can neither draw nor answer. */
     if (r == 0 || error_is(&task->err, "dialog_open"))
-        r = targets_refresh(task);
+        r = target_refresh(task, task->tab);
     if (r < 0)
         return r;
     const struct tab *tab = task->tab;

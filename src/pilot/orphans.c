@@ -15,7 +15,7 @@ static int await_owners(struct task *task)
 OPERATION(orphans_list)
 {
     (void)args;
-    int r = targets_refresh(task);
+    int r = targets_refresh(task, NULL);
     if (r == 0)
         r = await_owners(task);
     if (r < 0)

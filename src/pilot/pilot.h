@@ -158,9 +158,10 @@ void events_dispatch(struct cdp *cdp, const char *link, const char *method, cons
 /* targets.c */
 void target_attached(struct pilot *pilot, struct tab *parent, const json_t *params);
 void target_detached(struct pilot *pilot, const char *link);
-void target_describe(struct pilot *pilot, const json_t *info);
-/* Brings every tab's URL and title up to date. */
-MUST_CHECK int targets_refresh(struct task *task);
+/* Brings the URL and title up to date, of a tab or of all that a session has; NULL has the orphans.
+ */
+MUST_CHECK int target_refresh(struct task *task, struct tab *tab);
+MUST_CHECK int targets_refresh(struct task *task, const struct session *session);
 /* A blank tab that belongs to nobody yet. */
 MUST_CHECK int target_create(struct task *task, struct tab **out);
 void target_close(struct pilot *pilot, struct tab *tab);
@@ -198,7 +199,7 @@ OPERATION(sessions_control);
 /* Sets task->tab to the one that args names, reloaded if it had crashed. */
 MUST_CHECK int tab_enter(struct task *task, const json_t *args);
 /* Adds the members of a Tab to out. */
-MUST_CHECK int tab_report(struct task *task, const struct tab *tab, json_t *out);
+MUST_CHECK int tab_report(struct task *task, struct tab *tab, json_t *out);
 OPERATION(tabs_list);
 OPERATION(tabs_create);
 OPERATION(tabs_navigate);

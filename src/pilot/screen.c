@@ -164,6 +164,8 @@ static int update(struct screen *screen)
     int r = flush(screen);
     if (r == 0)
         r = take_messages(screen);
+    if (r == 0)
+        r = flush(screen);
     if (r < 0)
         return r;
     int64_t again = show(screen, session->active);

@@ -42,16 +42,16 @@ static json_t *describe(const struct tab *tab)
                      tab->dialog);
 }
 
-int tab_report(struct task *task, const struct tab *tab, json_t *out)
+int tab_report(struct task *task, struct tab *tab, json_t *out)
 {
-    int r = targets_refresh(task);
+    int r = target_refresh(task, tab);
     return r == 0 && json_object_update_new(out, describe(tab)) < 0 ? task_oom(task) : r;
 }
 
 OPERATION(tabs_list)
 {
     (void)args;
-    int r = targets_refresh(task);
+    int r = targets_refresh(task, task->session);
     if (r < 0)
         return r;
     json_t *items = member_or_new(result, "items", json_array);

@@ -92,6 +92,13 @@ static struct tab *add_tab(struct pilot *pilot, const char *id, const char *link
     return tab;
 }
 
+static void describe(struct tab *tab, const json_t *info)
+{
+    const char *url = get_text(info, "url");
+    KEEP(tab->url, url && *url ? url : "about:blank");
+    KEEP(tab->title, get_text(info, "title"));
+}
+
 static void attach_page(struct pilot *pilot, const json_t *info, const char *link)
 {
     const char *id = get_text(info, "targetId");
@@ -100,7 +107,7 @@ static void attach_page(struct pilot *pilot, const json_t *info, const char *lin
         cdp_post(&pilot->cdp, NULL, "Target.closeTarget", "{ss}", "targetId", id);
         return;
     }
-    target_describe(pilot, info);
+    describe(tab, info);
     equip_page(pilot, link);
     task_start(pilot, catch_up, tab);
     pilot->tabs_opening += task_start(pilot, find_window, tab) != NULL;
@@ -147,28 +154,29 @@ void target_detached(struct pilot *pilot, const char *link)
     }
 }
 
-void target_describe(struct pilot *pilot, const json_t *info)
+int target_refresh(struct task *task, struct tab *tab)
 {
-    const char *id = get_text(info, "targetId"), *url = get_text(info, "url");
-    struct tab *tab = tab_of_frame(pilot, id);
-    if (!tab || !text_equal(tab->main.id, id))
-        return;
-    KEEP(tab->url, url && *url ? url : "about:blank");
-    KEEP(tab->title, get_text(info, "title"));
+    /* The browser answers this itself, whatever state the page is in. */
+    struct tab *relied_on = take_ptr(&task->tab);
+    auto_json json_t *found = NULL;
+    int r = cdp_call(task, &found, NULL, "Target.getTargetInfo", "{ss}", "targetId", tab->main.id);
+    task->tab = relied_on;
+    if (r == 0)
+        describe(tab, get_member(found, "targetInfo"));
+    return r == -EPROTO ? 0 : r; /* it is closing */
 }
 
-int targets_refresh(struct task *task)
+int targets_refresh(struct task *task, const struct session *session)
 {
-    /* The browser answers this itself, whatever state the tab is in. */
-    struct tab *tab = take_ptr(&task->tab);
-    auto_json json_t *found = NULL;
-    int r =
-        cdp_call(task, &found, NULL, "Target.getTargets", "{s[{ss}]}", "filter", "type", "page");
-    task->tab = tab;
-    size_t i = 0;
-    const json_t *info = NULL;
-    json_array_foreach(get_member(found, "targetInfos"), i, info)
-        target_describe(task->pilot, info);
+    /* One at a time, since a URL can take megabytes. The list may change during each wait. */
+    struct tab *tabs[PILOT_MAX_TABS + 1], *tab = NULL;
+    size_t count = 0;
+    TAILQ_FOREACH(tab, &task->pilot->tabs, entry)
+        if (tab->session == session && count < ARRAY_SIZE(tabs))
+            tabs[count++] = tab;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = target_refresh(task, tabs[i]);
     return r;
 }
 
@@ -177,9 +185,8 @@ int target_create(struct task *task, struct tab **out)
     struct pilot *pilot = task->pilot;
     /* Chromium puts a new tab in whichever window was used last, perhaps another session's, so
      * each gets a new one. The answer is awaited come what may, or the tab would be left behind. */
-    struct task before = *task;
-    task->session = NULL;
-    task->tab = NULL;
+    int64_t deadline = task->deadline;
+    task->must_finish = true;
     task->deadline = deadline_after(PILOT_DEFAULT_TIMEOUT_MS);
     auto_json json_t *made = NULL;
     pilot->tabs_opening++;
@@ -187,9 +194,8 @@ int target_create(struct task *task, struct tab **out)
                      "about:blank", "newWindow", true, "left", 0, "top", 0, "width", pilot->width,
                      "height", pilot->height + WINDOW_FRAME_HEIGHT);
     pilot->tabs_opening--;
-    task->session = before.session;
-    task->tab = before.tab;
-    task->deadline = before.deadline;
+    task->must_finish = false;
+    task->deadline = deadline;
     struct tab *tab = r < 0 ? NULL : tab_of_frame(pilot, get_text(made, "targetId"));
     int checked = task_check(task);
     if (checked < 0 && tab)

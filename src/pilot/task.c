@@ -138,9 +138,9 @@ static int check_tab(struct task *task, struct tab *tab)
 int task_check(struct task *task)
 {
     const struct browser *browser = &task->pilot->browser;
-    if (task->cancelled)
+    if (task->cancelled && !task->must_finish)
         return error_say(&task->err, -ECANCELED, "the caller has left");
-    int r = task->session ? check_session(task, task->session) : 0;
+    int r = task->session && !task->must_finish ? check_session(task, task->session) : 0;
     if (r < 0)
         return r;
     if (task->epoch && (task->epoch != browser->epoch || browser->state == BROWSER_DOWN)) {
@@ -150,7 +150,7 @@ int task_check(struct task *task)
                          "the browser has crashed and its tabs are lost; the next call starts it "
                          "again, with its sign-ins");
     }
-    return task->tab ? check_tab(task, task->tab) : 0;
+    return task->tab && !task->must_finish ? check_tab(task, task->tab) : 0;
 }
 
 int task_yield(struct task *task, int64_t patience)

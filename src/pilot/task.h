@@ -21,6 +21,7 @@ struct task {
     const char *viewer;
     struct tab *tab; /* is open, has not crashed and, unless bears_dialog, shows no dialog */
     bool bears_dialog;
+    bool must_finish; /* for now, only epoch and deadline count */
 
     void (*run)(struct task *task);
     int64_t serial;

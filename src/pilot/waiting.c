@@ -28,7 +28,7 @@ static int find_text(struct task *task, const char *text)
 
 static int find_url(struct task *task, const char *part)
 {
-    int r = targets_refresh(task);
+    int r = target_refresh(task, task->tab);
     return r < 0 ? r : strstr(task->tab->url, part) && !task->tab->loading;
 }
 

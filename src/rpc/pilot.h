@@ -21,6 +21,10 @@
  * requests that are waiting, or else to the next one on that tab or session. The one after that
  * finds it mended.
  *
+ * A click on a ref that another element covers is invalid_argument, with the coordinates. While a
+ * dialog is open, observe gives null for the screenshot and the tree. A request with a viewer is a
+ * conflict while the agent has control, except tab.list and screen.
+ *
  * A dialog is not in the screen's picture. A person answers it with Enter or Escape, or by act.
  *
  * Sign-ins are a stored format:

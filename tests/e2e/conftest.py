@@ -32,6 +32,7 @@ LONG_FILES = [
     "remote",
     "images",
     "shell",
+    "browser",
     "clients",
     "openapi",
     "limits",

@@ -123,7 +123,10 @@ class Internet:
             "addr add 203.0.113.2/24 dev in0",
             "addr add 2001:db8:1::2/64 dev in0 nodad",
             "link set in0 up",
-            *(f"addr add {each} dev lo" for each in (A, B, SITE, RESOLVER, PRIVATE, CARRIER, PROXY)),
+            *(
+                f"addr add {each} dev lo"
+                for each in (A, B, SITE, RESOLVER, PRIVATE, CARRIER, PROXY)
+            ),
             *(f"addr add {each} dev lo nodad" for each in (SIX, PRIVATE6)),
             prefix=self.enter,
         )

@@ -54,17 +54,20 @@ PAGES = {
     "popup": """<body style="background: teal"><h1>Help</h1>
         <button class=at style="top: 100px" onclick="window.close()">Done</button>""",
     "dialogs": """<button onclick="alert('Hello'); say('alerted')">Alert</button>
-        <button class=at style="top: 100px" onclick="say('sure:' + confirm('Sure?'))">Confirm</button>
+        <button class=at style="top: 100px" onclick="say('sure:' + confirm('Sure?'))">
+        Confirm</button>
         <button onclick="say('name:' + prompt('Name?', 'nobody'))">Prompt</button>
         <button onclick="onbeforeunload = (e) => e.preventDefault()">Cling</button>"""
     + RECORDER,
     "frames": """<h1>Outer</h1><iframe src=/popup title=Near></iframe>
         <iframe src=http://other.test/events title=Foreign
-          style="position: absolute; left: 300px; top: 1500px; width: 500px; height: 600px"></iframe>""",
+          style="position: absolute; left: 300px; top: 1500px; width: 500px; height: 600px">
+        </iframe>""",
     "drag": """<div class=at style="top: 100px" id=card draggable=true
           ondragstart="event.dataTransfer.setData('text/plain', 'ace')">Card</div>
         <div class=at style="top: 300px" id=bin ondragover="event.preventDefault()"
-          ondrop="event.preventDefault(); say(event.dataTransfer.getData('text/plain'))">Bin</div>"""
+          ondrop="event.preventDefault(); say(event.dataTransfer.getData('text/plain'))">
+        Bin</div>"""
     + RECORDER,
 }
 

@@ -1,4 +1,4 @@
-"""What a computer's browser does. One browser serves the whole file, with a session for each test."""
+"""What a computer's browser does. One browser serves the file, with a session for each test."""
 
 import base64
 import contextlib
@@ -315,7 +315,10 @@ def test_downloads_land_in_their_session_or_become_orphans(session, make_session
     assert other.downloads(3)[0]["path"] == "report.csv"
 
     other("session.close")
-    assert [each["id"] for each in pilot.call("orphan.list")["items"]] == [second["id"], third["id"]]
+    assert [each["id"] for each in pilot.call("orphan.list")["items"]] == [
+        second["id"],
+        third["id"],
+    ]
     session("orphan.claim", orphan=second["id"])
     pilot.call("orphan.discard", orphan=third["id"])
     assert session.downloads(1) == [second]
@@ -377,9 +380,12 @@ def test_only_the_web_can_be_opened(session, pilot):
     for url in [*INNER_PAGES, "FILE:/etc", "about:version", "javascript:x", " chrome://gpu"]:
         with refused("navigation_blocked"):
             session.go(url)
-    for url in INNER_PAGES:
+    # Chromium itself would follow the last: that is refused by policy.
+    for url in [*INNER_PAGES[:3], "mailto:ada@login.test"]:
         with refused("navigation_blocked"):
             session.go("/redirect?to=" + quote(url))
+    with refused("navigation_failed", "no web page"):
+        session.go("/redirect?to=" + quote(INNER_PAGES[3]))
     session.show(
         "".join(
             f"""<iframe src="{url}"></iframe><a href="{url}" download>Save</a><a href="{url}">Go</a>
@@ -413,12 +419,17 @@ def browser_of(runtime):
 
 def test_renderers_are_in_a_sandbox_of_their_own(session, runtime):
     def filters(pid):
-        return int(re.search(r"Seccomp_filters:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+        return int(
+            re.search(r"Seccomp_filters:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+        )
 
     def confined(pid):
         spaces = (f"/proc/{{}}/ns/{kind}" for kind in ("user", "pid", "net"))
         return (
-            all(os.readlink(each.format(pid)) != os.readlink(each.format(browser)) for each in spaces)
+            all(
+                os.readlink(each.format(pid)) != os.readlink(each.format(browser))
+                for each in spaces
+            )
             and filters(pid) > filters(browser)
             and not os.path.exists(f"/proc/{pid}/root/etc")
         )
@@ -537,7 +548,9 @@ def test_sign_ins_go_from_one_runtime_to_the_next(session, pilot, home, internet
         assert again.go("/account")["title"] == "Account"
         assert "Theme: dark" in again.tree()
         script = "document.title = [...localStorage.odd].map((c) => c.charCodeAt())"
-        assert again.go(f"http://other.test/echo?html=<script>{script}</script>")["title"] == "0,55296"
+        assert (
+            again.go(f"http://other.test/echo?html=<script>{script}</script>")["title"] == "0,55296"
+        )
 
 
 def test_a_crashed_tab_says_so_and_recovers(session, runtime):
