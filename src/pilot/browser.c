@@ -98,8 +98,8 @@ static int spawn(struct pilot *pilot, struct cloche_error *err)
     browser->stderr_fd = complaints[0];
     browser->stderr_watch.ready = read_stderr;
     loop_watch(&pilot->loop, &browser->stderr_watch, browser->stderr_fd, EPOLLIN);
-    return child_start(pilot, &browser->chromium, argv,
-                       (int[]){ -1, -1, complaints_fd, commands_fd, commands_fd }, 5, err);
+    return child_launch(pilot, &browser->chromium, argv,
+                        (int[]){ -1, -1, complaints_fd, commands_fd, commands_fd }, 5, err);
 }
 
 static int explain_silence(struct task *task)
@@ -159,7 +159,7 @@ int browser_require(struct task *task)
 {
     struct browser *browser = &task->pilot->browser;
     if (browser->state == BROWSER_DOWN) {
-        if (!task_start(task->pilot, start, NULL))
+        if (!task_spawn(task->pilot, start, NULL))
             return task_oom(task);
         browser->state = BROWSER_STARTING;
         browser->epoch++;

@@ -24,8 +24,8 @@ static void ended(struct watch *watch, uint32_t events)
     browser_lost(child->pilot);
 }
 
-int child_start(struct pilot *pilot, struct child *child, const char *const *argv, const int *fds,
-                size_t count, struct cloche_error *err)
+int child_launch(struct pilot *pilot, struct child *child, const char *const *argv, const int *fds,
+                 size_t count, struct cloche_error *err)
 {
     pid_t pid = 0;
     int r = process_spawn(argv, environment, fds, count, &pid);

@@ -83,8 +83,8 @@ int display_start(struct task *task)
     const char *xvfb[] = { COMMON, "-extension", "GLX", "-screen", "0", size, NULL };
     const char *xvnc[] = { COMMON, "-rfbport", "-1", "-depth", "24", "-geometry", size, NULL };
     unlink(SOCKET_PATH);
-    int r = child_start(pilot, &pilot->browser.display, vnc ? xvnc : xvfb,
-                        (int[]){ -1, -1, -1, theirs }, 4, &task->err);
+    int r = child_launch(pilot, &pilot->browser.display, vnc ? xvnc : xvfb,
+                         (int[]){ -1, -1, -1, theirs }, 4, &task->err);
     if (r < 0)
         return r;
     struct watch watch = { stir };

@@ -140,7 +140,7 @@ void person_input_take(struct screen *screen, struct rfb_input *input)
     screen->queued += !only_moves_on(screen, input);
     *queued_before(screen, 1) = *input;
     if (!screen->feeding)
-        screen->feeding = task_start(screen->pilot, feed, screen);
+        screen->feeding = task_spawn(screen->pilot, feed, screen);
 }
 
 void person_let_go(struct screen *screen)

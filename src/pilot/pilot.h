@@ -133,8 +133,8 @@ MUST_CHECK int pilot_prepare(struct cloche_error *err);
 MUST_CHECK int policies_verify(struct cloche_error *err);
 
 /* child.c */
-MUST_CHECK int child_start(struct pilot *pilot, struct child *child, const char *const *argv,
-                           const int *fds, size_t count, struct cloche_error *err);
+MUST_CHECK int child_launch(struct pilot *pilot, struct child *child, const char *const *argv,
+                            const int *fds, size_t count, struct cloche_error *err);
 /* Kills it and its process group. Returns its wait status. */
 int child_stop(struct child *child);
 

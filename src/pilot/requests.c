@@ -112,7 +112,7 @@ static void admit(struct watch *watch, uint32_t events)
     struct pilot *pilot = CONTAINER_OF(watch, struct pilot, listen_watch);
     auto_close int fd = accept4(pilot->listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     struct request *request = fd < 0 ? NULL : calloc(1, sizeof(*request));
-    if (!request || !(request->task = task_start(pilot, serve, request))) {
+    if (!request || !(request->task = task_spawn(pilot, serve, request))) {
         free(request);
         return;
     }

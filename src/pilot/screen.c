@@ -171,7 +171,7 @@ static int update(struct screen *screen)
     int64_t again = show(screen, session->active);
     /* Nobody else may be about to open its window again. */
     if (!session->active && !screen->mending && clock_now_ms() >= screen->mend_at)
-        screen->mending = task_start(pilot, mend, screen);
+        screen->mending = task_spawn(pilot, mend, screen);
     else if (!session->active && !screen->mending)
         again = LESSER(again, screen->mend_at);
     r = flush(screen);

@@ -14,7 +14,7 @@ static void copy_cookies(struct task *task)
 static void copy_is_due(struct timer *timer)
 {
     struct pilot *pilot = CONTAINER_OF(timer, struct pilot, sign_ins.timer);
-    task_start(pilot, copy_cookies, NULL);
+    task_spawn(pilot, copy_cookies, NULL);
     /* No event tells of a cookie that a page's own requests have renewed. */
     if (!TAILQ_EMPTY(&pilot->tabs))
         loop_set_timer(&pilot->loop, timer, deadline_after(COPY_ANYWAY_MS));

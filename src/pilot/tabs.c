@@ -18,8 +18,9 @@ static int find_named(struct task *task, const json_t *args, struct tab **out)
     const char *name = get_text(args, "tab");
     if ((*out = find(task, name)))
         return 0;
-    return task_fail(task, "tab_not_found", "this session has no tab '%s'; list its tabs",
-                     name ? name : "active");
+    task_fail(task, "tab_not_found", "this session has no tab '%s'; list its tabs",
+              name ? name : "active");
+    return -ENOENT;
 }
 
 int tab_enter(struct task *task, const json_t *args)

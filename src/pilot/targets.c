@@ -109,8 +109,8 @@ static void attach_page(struct pilot *pilot, const json_t *info, const char *lin
     }
     describe(tab, info);
     equip_page(pilot, link);
-    task_start(pilot, catch_up, tab);
-    pilot->tabs_opening += task_start(pilot, find_window, tab) != NULL;
+    task_spawn(pilot, catch_up, tab);
+    pilot->tabs_opening += task_spawn(pilot, find_window, tab) != NULL;
     const struct tab *opener = tab_of_frame(pilot, get_text(info, "openerId"));
     if (opener)
         adopt(pilot, tab, opener);

@@ -43,7 +43,7 @@ static int make_context(struct task *task)
     return 0;
 }
 
-struct task *task_start(struct pilot *pilot, void (*run)(struct task *task), void *data)
+struct task *task_spawn(struct pilot *pilot, void (*run)(struct task *task), void *data)
 {
     struct task *task = malloc(sizeof(*task));
     if (!task)

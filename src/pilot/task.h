@@ -46,7 +46,7 @@ struct tasks {
 };
 
 /* It first runs after the caller has returned or waits. NULL for lack of memory. */
-struct task *task_start(struct pilot *pilot, void (*run)(struct task *task), void *data);
+struct task *task_spawn(struct pilot *pilot, void (*run)(struct task *task), void *data);
 /* Runs the tasks until all of them wait. */
 void tasks_run(struct pilot *pilot);
 /* Frees the block that starts with remains, once every task that exists now has ended. */
