@@ -9,7 +9,7 @@
 enum { MAX_CRASHES_KEPT = 16, MAX_COMPLAINT_BYTES = 16 << 10 };
 
 /* Services that no switch turns off are sent to a port that Chromium itself refuses to use. */
-#define NOWHERE "https://127.0.0.1:1"
+#define NOWHERE "https://127.0.0.1:9"
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma)
 static const char *const switches[] = {
@@ -39,6 +39,7 @@ static const char *const switches[] = {
     "--disable-background-timer-throttling",
 
     "--disable-quic",
+    "--disable-auto-reload",
     "--disable-background-networking",
     "--disable-breakpad",
     "--disable-component-update",
@@ -52,7 +53,6 @@ static const char *const switches[] = {
     "--gaia-url=" NOWHERE,
     "--gcm-checkin-url=" NOWHERE,
     "--component-updater=url-source=" NOWHERE,
-    "--enable-features=CDPScreenshotNewSurface",
     /* With paint holding, a new page drops its first input. */
     "--disable-features=PaintHolding,DestroyProfileOnBrowserClose,AutofillServerCommunication,"
     "OptimizationHints,MediaRouter,Translate,LensOverlay,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
@@ -98,8 +98,8 @@ static int spawn(struct pilot *pilot, struct cloche_error *err)
     browser->stderr_fd = complaints[0];
     browser->stderr_watch.ready = read_stderr;
     loop_watch(&pilot->loop, &browser->stderr_watch, browser->stderr_fd, EPOLLIN);
-    return child_start(pilot, &browser->chromium, argv,
-                       (int[]){ -1, -1, complaints_fd, commands_fd, commands_fd }, 5, err);
+    return child_launch(pilot, &browser->chromium, argv,
+                        (int[]){ -1, -1, complaints_fd, commands_fd, commands_fd }, 5, err);
 }
 
 static int explain_silence(struct task *task)
@@ -159,7 +159,7 @@ int browser_require(struct task *task)
 {
     struct browser *browser = &task->pilot->browser;
     if (browser->state == BROWSER_DOWN) {
-        if (!task_start(task->pilot, start, NULL))
+        if (!task_spawn(task->pilot, start, NULL))
             return task_oom(task);
         browser->state = BROWSER_STARTING;
         browser->epoch++;

@@ -87,6 +87,7 @@ struct sign_ins {
     json_t *visited; /* the origins whose entries may be out of date */
     bool overflowed; /* visited lacks some */
     bool saving;
+    struct tab *tab; /* the pilot's own */
     struct timer timer;
 };
 
@@ -132,8 +133,8 @@ MUST_CHECK int pilot_prepare(struct cloche_error *err);
 MUST_CHECK int policies_verify(struct cloche_error *err);
 
 /* child.c */
-MUST_CHECK int child_start(struct pilot *pilot, struct child *child, const char *const *argv,
-                           const int *fds, size_t count, struct cloche_error *err);
+MUST_CHECK int child_launch(struct pilot *pilot, struct child *child, const char *const *argv,
+                            const int *fds, size_t count, struct cloche_error *err);
 /* Kills it and its process group. Returns its wait status. */
 int child_stop(struct child *child);
 
@@ -157,9 +158,10 @@ void events_dispatch(struct cdp *cdp, const char *link, const char *method, cons
 /* targets.c */
 void target_attached(struct pilot *pilot, struct tab *parent, const json_t *params);
 void target_detached(struct pilot *pilot, const char *link);
-void target_describe(struct pilot *pilot, const json_t *info);
-/* Brings every tab's URL and title up to date. */
-MUST_CHECK int targets_refresh(struct task *task);
+/* Brings the URL and title up to date, of a tab or of all that a session has; NULL has the orphans.
+ */
+MUST_CHECK int target_refresh(struct task *task, struct tab *tab);
+MUST_CHECK int targets_refresh(struct task *task, const struct session *session);
 /* A blank tab that belongs to nobody yet. */
 MUST_CHECK int target_create(struct task *task, struct tab **out);
 void target_close(struct pilot *pilot, struct tab *tab);
@@ -172,6 +174,10 @@ struct tab *tab_of_link(const struct pilot *pilot, const char *link);
 /* Finds or adds a frame, and notes that link now holds it. NULL past MAX_FRAMES. */
 struct frame *frame_place(struct pilot *pilot, struct tab *tab, const char *id, const char *parent,
                           const char *link);
+/* A frame has a new document, which about describes. */
+void frame_arrived(struct pilot *pilot, struct tab *tab, const char *link, const json_t *about);
+/* The same, for one whose children may be known already. */
+void frame_note(struct pilot *pilot, struct tab *tab, struct frame *frame, const json_t *about);
 void frame_drop_children(struct tab *tab, const struct frame *frame);
 void frame_drop(struct tab *tab, struct frame *frame);
 
@@ -193,7 +199,7 @@ OPERATION(sessions_control);
 /* Sets task->tab to the one that args names, reloaded if it had crashed. */
 MUST_CHECK int tab_enter(struct task *task, const json_t *args);
 /* Adds the members of a Tab to out. */
-MUST_CHECK int tab_report(struct task *task, const struct tab *tab, json_t *out);
+MUST_CHECK int tab_report(struct task *task, struct tab *tab, json_t *out);
 OPERATION(tabs_list);
 OPERATION(tabs_create);
 OPERATION(tabs_navigate);
