@@ -41,6 +41,7 @@ cloche_folder(gateway USES isolation rpc loop cloche_llhttp cloche_tls EXCEPT ma
 cloche_folder(keeper USES isolation journal loop EXCEPT main.c)
 cloche_folder(filer USES files model)
 cloche_folder(shell USES filer rpc EXCEPT main.c)
+cloche_folder(opensandbox USES model cloche_curl EXCEPT main.c)
 cloche_folder(mux USES wire loop)
 cloche_folder(share USES wire image)
 cloche_folder(vm USES mux share EXCEPT main.c)
@@ -116,6 +117,10 @@ cloche_embed(server_rest openapi_base src/server/rest/openapi.json)
 
 add_executable(cloche-shell src/shell/main.c)
 target_link_libraries(cloche-shell PRIVATE shell)
+
+cloche_embed(opensandbox link_script src/opensandbox/link.sh)
+add_executable(cloche-opensandbox src/opensandbox/main.c)
+target_link_libraries(cloche-opensandbox PRIVATE opensandbox)
 
 add_executable(cloche-serve src/server/main.c)
 target_link_libraries(cloche-serve PRIVATE server)

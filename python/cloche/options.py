@@ -163,6 +163,13 @@ class _Settings(TypedDict, total=False):
     deny: Sequence[str]
 
 
+class OpenSandboxServer(TypedDict, total=False):
+    """Each defaults to its variable: OPEN_SANDBOX_DOMAIN, OPEN_SANDBOX_API_KEY."""
+
+    domain: str
+    api_key: str
+
+
 class _Spec(_Settings, _ProcessOptions, total=False):
     name: str
     owner: str
@@ -177,6 +184,7 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     via_status: str
     via_root: AnyPath
     project: AnyPath
+    opensandbox: OpenSandboxServer
     mock: MockSpec
     cpus: float
     memory: Size

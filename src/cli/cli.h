@@ -103,6 +103,8 @@ OPTION_SETTER(add_choice);
 OPTION_SETTER(add_script);
 OPTION_SETTER(set_json_option);
 OPTION_SETTER(set_json_file);
+OPTION_SETTER(set_opensandbox_domain);
+OPTION_SETTER(set_opensandbox_key);
 OPTION_SETTER(set_spec_file);
 OPTION_SETTER(set_replace);
 OPTION_SETTER(set_entrypoint);

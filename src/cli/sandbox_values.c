@@ -103,6 +103,23 @@ OPTION_SETTER(set_json_file)
     return r < 0 ? r : option_store(cli->args, option->key, object, err);
 }
 
+OPTION_SETTER(set_opensandbox_domain)
+{
+    return option_store(member_or_new(cli->args, "opensandbox", json_object), option->key,
+                        text_to_json(value), err);
+}
+
+/* The error does not name the file, in case the key itself was given. */
+OPTION_SETTER(set_opensandbox_key)
+{
+    auto_buffer struct buffer text = { 0 };
+    int r = file_read(AT_FDCWD, value, 4 * KIB, &text);
+    if (r < 0 || !buffer_text(&text))
+        return error_set(err, r < 0 ? r : -ENOMEM, "read the file with the key");
+    return option_store(member_or_new(cli->args, "opensandbox", json_object), option->key,
+                        bytes_to_json(text.data, strcspn(buffer_text(&text), "\r\n")), err);
+}
+
 OPTION_SETTER(set_spec_file)
 {
     json_t *spec = NULL;

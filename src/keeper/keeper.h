@@ -76,6 +76,7 @@ struct keeper {
     json_t *launch; /* the arguments that it was started with */
     const char *id;
     enum kind kind;
+    bool rented; /* its machine is a sandbox on an OpenSandbox server */
     bool brief_creator;
     bool dormant; /* the sandbox counts as stopped, and is here only for its files to be read */
     struct spec spec;
@@ -125,6 +126,14 @@ MUST_CHECK int launch_sandbox(struct keeper *keeper, const char *home, struct ch
 
 /* Finds another of Cloche's programs, beside this one. */
 MUST_CHECK int sibling_find(const char *name, char path[PATH_MAX]);
+
+/* rental.c */
+/* For cloche-shell: the program that reaches the sandbox, and the folder to give it. */
+json_t *rental_describe(const struct keeper *keeper);
+MUST_CHECK int rental_order(const struct keeper *keeper, const char *verb,
+                            struct cloche_error *err);
+/* Deletes what a server has for the sandbox, if anything. It needs only the sandbox's folder. */
+MUST_CHECK int rental_end(const struct keeper *keeper, struct cloche_error *err);
 
 /* stand_in.c */
 /* Sends an order with a new stream, and with file_fd unless that is -1. Returns the stream. */

@@ -177,8 +177,9 @@ int launch_sandbox(struct keeper *keeper, const char *home, struct channel *laun
     keeper->image = get_member(keeper->launch, "image");
     keeper->dormant = get_flag(keeper->launch, "dormant");
     const char *provider = get_text(get_member(keeper->launch, "spec"), "provider");
+    keeper->rented = text_equal(provider, "opensandbox");
     /* A stopped virtual machine's files are those of a native sandbox. */
-    keeper->kind = text_equal(provider, "shell")                    ? KIND_SHELL
+    keeper->kind = text_equal(provider, "shell") || keeper->rented  ? KIND_SHELL
                    : text_equal(provider, "vm") && !keeper->dormant ? KIND_VM
                                                                     : KIND_NATIVE;
     keeper->auto_resume = get_flag(get_member(keeper->launch, "spec"), "auto_resume");
@@ -192,7 +193,7 @@ int launch_sandbox(struct keeper *keeper, const char *home, struct channel *laun
     log_open(keeper);
     auto_json json_t *patience = json_pack("{s:i}", "idle_ms", DORMANT_PATIENCE_MS);
     deadlines_set(keeper, keeper->dormant ? patience : keeper->spec.json);
-    if (keeper->deadlines.on_expiry == EXPIRY_PAUSE &&
+    if (keeper->deadlines.on_expiry == EXPIRY_PAUSE && !keeper->rented &&
         cgroup_check_freezer(&keeper->isolation.cgroup, err) < 0)
         return negative(error_blame(err, "on_expiry"));
     log_say(keeper, LEVEL_INFO, "started");

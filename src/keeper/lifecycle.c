@@ -58,7 +58,8 @@ int lifecycle_settle_freezer(struct keeper *keeper, bool paused, struct cloche_e
     bool machine = keeper->kind == KIND_VM;
     if (machine && wanted)
         machine_lull(keeper);
-    int r = cgroup_freeze(&keeper->isolation.cgroup, wanted, err);
+    int r = keeper->rented ? rental_order(keeper, wanted ? "pause" : "resume", err)
+                           : cgroup_freeze(&keeper->isolation.cgroup, wanted, err);
     /* After a thaw, or a freeze that failed. */
     if (machine && wanted == (r < 0))
         machine_wake(keeper);
@@ -113,7 +114,9 @@ static void on_grace_over(struct timer *timer)
         return;
     }
     keeper->killed = true;
-    /* Only its stand-in can end what runs on another machine. */
+    /* Only its stand-in can end what runs on another machine, which must be awake for that. */
+    if (keeper->rented)
+        BEST_EFFORT(lifecycle_settle_freezer(keeper, false, &(struct cloche_error){ 0 }));
     if (keeper->kind != KIND_SHELL ||
         rights_send(keeper->isolation.control.fd, ORDER_KILL, NULL, 0) < 0)
         isolation_kill(&keeper->isolation);

@@ -46,6 +46,9 @@ static int tear_down(struct keeper *keeper, struct cloche_error *err)
     journal_close(&keeper->log);
     journal_close(&keeper->history);
     close_fd(&keeper->folder_fd);
+    /* The folder stays for as long as it is needed to try that again. */
+    if (keeper->remove_at_end && rental_end(keeper, err) < 0)
+        return negative(err->code);
     return isolation_destroy(keeper->sandboxes_fd, keeper->id, keeper->remove_at_end, err);
 }
 

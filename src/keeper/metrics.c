@@ -92,8 +92,10 @@ int metrics_in_child(int fd, int other_fd,
 static int measure(const struct keeper *keeper, struct cgroup_usage by_cgroup, struct usage *out,
                    struct cloche_error *err)
 {
-    if (keeper->kind == KIND_SHELL)
-        return hear_from_stand_in(out, err);
+    if (keeper->kind == KIND_SHELL) {
+        out->memory_limit_bytes = spec_memory_bytes(&keeper->spec);
+        return keeper->frozen ? 0 : hear_from_stand_in(out, err);
+    }
     struct usage host = *out = measure_here(keeper, by_cgroup);
     if (keeper->kind == KIND_NATIVE)
         return 0;

@@ -218,7 +218,7 @@ HANDLER(resume)
 HANDLER(update)
 {
     struct keeper *keeper = client->keeper;
-    if (text_equal(get_text(args, "on_expiry"), "pause") &&
+    if (text_equal(get_text(args, "on_expiry"), "pause") && !keeper->rented &&
         cgroup_check_freezer(&keeper->isolation.cgroup, err) < 0)
         return negative(err->code);
     if (get_member(args, "network") && keeper->kind != KIND_SHELL &&

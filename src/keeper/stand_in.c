@@ -80,7 +80,8 @@ int stand_in_reach_machine(struct keeper *keeper, int cancel_fd, struct cloche_e
 {
     struct isolation *isolation = &keeper->isolation;
     auto_json json_t *args = json_pack("{s:s,s:O}", "id", keeper->id, "spec", keeper->spec.json);
-    if (!args || rpc_send_request(&isolation->control, "launch", args) < 0)
+    if (!args || (keeper->rented && set_member(args, "rental", rental_describe(keeper)) < 0) ||
+        rpc_send_request(&isolation->control, "launch", args) < 0)
         return error_oom(err);
     /* It bounds the wait itself: only it knows whether a machine is being started. */
     int r = guest_await_answer(&isolation->control, "the machine was not reached", cancel_fd,

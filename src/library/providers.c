@@ -11,7 +11,8 @@ _Static_assert(sizeof(struct cloche_provider) == 48, "a public layout");
 /* These need a disk that the manager can read, or a stream that stays open. */
 #define OUT_OF_REACH                                                                   \
     (FEATURE(WATCH) | FEATURE(SNAPSHOTS) | FEATURE(ACCOUNTS) | FEATURE(FILE_DETAILS) | \
-     FEATURE(SAMPLES) | FEATURE(SAVED_MEMORY) | FEATURE(VIA) | FEATURE(MOCK))
+     FEATURE(SAMPLES) | FEATURE(SAVED_MEMORY) | FEATURE(VIA) | FEATURE(MOCK) |         \
+     FEATURE(OPENSANDBOX))
 
 struct own_provider {
     struct driver driver;

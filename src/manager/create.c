@@ -103,6 +103,7 @@ int record_launch(const struct call *call, struct record *record, struct launch 
     auto_json json_t *started = NULL;
     auto_json json_t *spec = volumes_qualify(record);
     plan.spec = spec;
+    plan.labels = get_member(record->fields, "labels");
     plan.meanwhile = do_housekeeping;
     struct attempt attempt = {
         call->manager,  record, !plan.record, warnings, target.provider && target.provider->local,
@@ -150,6 +151,7 @@ static int choose_provider(const struct call *call, json_t *spec, const struct p
 {
     const struct manager *manager = call->manager;
     const char *usual = get_member(spec, "via")                           ? "shell"
+                        : get_member(spec, "opensandbox")                 ? "opensandbox"
                         : get_member(spec, "mock") || !manager->site.home ? "mock"
                         : is_from_machine(call, spec)                     ? "vm"
                                                                           : "native";
@@ -209,8 +211,10 @@ static int settle(const struct creation *creation, struct work *work, json_t *sp
         return negative(err->code);
     if (!*image && provider->local && grants_cap_network(call, spec) < 0)
         return error_oom(err);
-    if (!*image && (network_settle(provider, spec, secrets, err) < 0 ||
-                    spec_settle(provider, spec, work, creation->warnings, image, err) < 0))
+    if (!*image &&
+        (network_settle(provider, spec, secrets, err) < 0 ||
+         (provider == &opensandbox_provider && opensandbox_settle(call, spec, secrets, err) < 0) ||
+         spec_settle(provider, spec, work, creation->warnings, image, err) < 0))
         return negative(err->code);
     int r = grants_check_spec(call, spec, true, err);
     return r < 0 || !provider->local ? r : grants_check_stack(call, *image, err);

@@ -154,6 +154,19 @@ int grants_check_stack(const struct call *call, const json_t *stack, struct cloc
                                           FOLDER_READ, err);
 }
 
+/* Its network is another's. But this host connects to the server, wherever that is. */
+static int check_opensandbox(const struct grants *grants, const json_t *spec, bool settled,
+                             struct cloche_error *err)
+{
+    if (!grants->opensandbox)
+        return refuse("provider", "the opensandbox provider", "--allow opensandbox", err);
+    const char *domain = get_text(get_member(spec, "opensandbox"), "domain");
+    bool chosen = domain && !(settled && text_equal(domain, getenv("OPEN_SANDBOX_DOMAIN")));
+    return chosen && grants->network < NET_ALL
+               ? refuse("opensandbox", "a choice of OpenSandbox server", "--allow network-all", err)
+               : 0;
+}
+
 int grants_check_spec(const struct call *call, const json_t *spec, bool settled,
                       struct cloche_error *err)
 {
@@ -162,6 +175,8 @@ int grants_check_spec(const struct call *call, const json_t *spec, bool settled,
         return 0;
     if (!grants->shell && text_equal(get_text(spec, "provider"), "shell"))
         return refuse("provider", "the shell provider", "--allow shell", err);
+    if (text_equal(get_text(spec, "provider"), "opensandbox"))
+        return check_opensandbox(grants, spec, settled, err);
     if (text_equal(get_text(spec, "provider"), "mock"))
         return 0;
     if (!grants->host_ports && json_array_size(get_member(spec, "ports")))

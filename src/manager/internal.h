@@ -129,6 +129,10 @@ MUST_CHECK int record_open_dormant(const struct call *call, struct record *recor
 MUST_CHECK int manager_borrow(const struct call *call, struct record *record, const json_t *args,
                               struct loan *out, struct cloche_error *err);
 
+/* opensandbox.c: gives a new spec its server, and moves the key to *secrets, which may be NULL. */
+MUST_CHECK int opensandbox_settle(const struct call *call, json_t *spec, json_t **secrets,
+                                  struct cloche_error *err);
+
 /* network.c */
 
 /* Takes the secrets out of a new spec, as {values, proxy}; NULL if there are none. */

@@ -10,6 +10,7 @@ struct grants {
     bool host_image;
     bool host_ports;
     bool shell;
+    bool opensandbox;
     bool shared_images;        /* owners may start from the operator's */
     bool registry_credentials; /* and pull with the operator's */
     bool public_ports;

@@ -7,7 +7,7 @@
 static const struct provider *provider_at(const struct manager *manager, size_t index)
 {
     const struct provider *const built_in[] = { &native_provider, &vm_provider, &shell_provider,
-                                                mock_provider };
+                                                &opensandbox_provider, mock_provider };
     size_t added = index - ARRAY_SIZE(built_in);
     return index < ARRAY_SIZE(built_in)   ? built_in[index]
            : added < manager->added_count ? manager->added[added]

@@ -22,6 +22,12 @@ static bool moves_deadline(const json_t *changes)
     return get_member(changes, "extend_ms") || get_integer(changes, "expires_in_ms", 0);
 }
 
+static bool changes_policy(const json_t *changes)
+{
+    return get_member(changes, "network") || get_member(changes, "allow") ||
+           get_member(changes, "deny");
+}
+
 static int store_changes(const struct call *call, struct record *record, const json_t *changes,
                          struct cloche_error *err)
 {
@@ -82,6 +88,12 @@ int manager_update(const struct call *call, struct record *record, const json_t 
         provider_admit(provider, expiry, err) < 0 ||
         (provider->local && grants_check_network(call, changes, false, err) < 0))
         return negative(err->code);
+    if (provider->fixed_network && changes_policy(changes)) {
+        error_say(err, -EOPNOTSUPP,
+                  "network: the %s provider cannot give a change of policy; make a new sandbox",
+                  provider->name);
+        return negative(error_blame(err, "network"));
+    }
     if (get_member(expiry, "on_expiry") && !get_member(changes, "if_version") &&
         state_is_live(record->state) && tell_sandbox(call, record, expiry, err) < 0)
         return negative(err->code);
@@ -96,8 +108,7 @@ int manager_update(const struct call *call, struct record *record, const json_t 
         return r;
     /* The version puts racing changes to the policy in order. */
     auto_json json_t *told = json_copy((json_t *)changes);
-    bool policy = get_member(changes, "network") || get_member(changes, "allow") ||
-                  get_member(changes, "deny");
+    bool policy = changes_policy(changes);
     if (!told || (policy && (copy_members(told, get_member(record->fields, "spec"),
                                           (const char *const[]){ "network", NULL }) < 0 ||
                              set_integer(told, "version", record->version) < 0)))

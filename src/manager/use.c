@@ -104,9 +104,10 @@ int manager_open_folder(const struct call *call, const struct record *record,
     const struct provider *provider = NULL;
     if (provider_of(call->manager, record, &provider, err) < 0)
         return negative(err->code);
-    if (provider != &native_provider && provider != &vm_provider && provider != &shell_provider)
+    if (provider != &native_provider && provider != &vm_provider && provider != &shell_provider &&
+        provider != &opensandbox_provider)
         return error_say(err, -EOPNOTSUPP,
-                         "the %s provider cannot do that; native, vm and shell can",
+                         "the %s provider cannot do that; native, vm, shell and opensandbox can",
                          provider->name);
     if (record->state >= STATE_REMOVING)
         return record_refuse(record, err);

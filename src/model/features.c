@@ -39,7 +39,8 @@
     X(SAMPLES, "samples", "a history of metrics")                                         \
     X(SAVED_MEMORY, "saved_memory", "saved memory")                                       \
     X(VIA, "via", "a machine that a command leads to")                                    \
-    X(MOCK, "mock", "scripted answers")
+    X(MOCK, "mock", "scripted answers")                                                   \
+    X(OPENSANDBOX, "opensandbox", "an OpenSandbox server")
 
 #define NAME(feature, name, phrase) [FEATURE_##feature] = (name),
 #define PHRASE(feature, name, phrase) [FEATURE_##feature] = (phrase),
@@ -80,6 +81,7 @@ static const struct lack needs[] = {
     { FEATURE_VIA, "via_root" },
     { FEATURE_VIA, "project" },
     { FEATURE_MOCK, "mock" },
+    { FEATURE_OPENSANDBOX, "opensandbox" },
     { FEATURE_ACCOUNTS, "add_user" },
     { FEATURE_ACCOUNTS, "sudo" },
     { FEATURE_FILE_DETAILS, "details" },

@@ -29,6 +29,8 @@ enum { SANDBOX_ID_LENGTH = 16, COMMAND_ID_LENGTH = 12 };
 #define SANDBOX_MEMORY "memory"      /* of a virtual machine that is asleep */
 #define SANDBOX_BOOTED "booted"      /* booted.N: the disk has gone on from its snapshot's memory */
 #define SANDBOX_LEDGER "ledger.json" /* of a provider that has no keeper */
+#define SANDBOX_RENTAL "rental.json" /* an OpenSandbox server may have a sandbox for this one */
+#define RENTAL_LABEL "cloche.id"     /* and there it has this in its metadata */
 #define SANDBOX_ANNEX "annex.json"
 #define SANDBOX_APPLIED "applied"
 #define SANDBOX_OLD_RULES "old-rules"

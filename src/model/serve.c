@@ -6,7 +6,7 @@
 
 static const char *const allowances[] = { "host-image",           "host-ports",  "shell",
                                           "network-non-local",    "network-all", "shared-images",
-                                          "registry-credentials", NULL };
+                                          "registry-credentials", "opensandbox", NULL };
 
 static int check_url(const char *key, const json_t *value, struct cloche_error *err)
 {

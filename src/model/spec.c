@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "model/mock.h"
 #include "model/network.h"
+#include "model/opensandbox.h"
 
 /* The kernel takes no longer argument or variable. */
 enum { MAX_ARGUMENTS = 100000 };
@@ -175,9 +176,11 @@ const struct field spec_fields[] = {
       .choices = (const char *const[]){ "if-missing", "always", "never", NULL } },
     { "disk_only", "Start from a snapshot's disk alone, even if it holds memory.",
       .type = FIELD_FLAG },
-    { "provider", "What runs the sandbox: native, vm, shell or mock. Default: native.", FIELD_TEXT,
-      .min = 1, .max = 64 },
+    { "provider", "What runs the sandbox: native, vm, shell, opensandbox or mock. Default: native.",
+      FIELD_TEXT, .min = 1, .max = 64 },
     { .fields = via_fields },
+    { "opensandbox", "For the opensandbox provider: its server.", FIELD_OBJECT,
+      .fields = opensandbox_fields },
     { "mock", "What the mock provider starts with, and how it answers.", FIELD_OBJECT,
       .fields = mock_fields },
     { "cpus", "CPU time, in CPUs. Default: a fair share of all.", FIELD_NUMBER, .min = 10,

@@ -41,6 +41,7 @@ struct target {
 struct launch {
     const json_t *spec;
     const json_t *image;
+    const json_t *labels;
     const json_t *secrets; /* {values, proxy}, at a first start; the provider keeps them */
     int64_t rollbacks;     /* each gives it a new disk */
     int64_t workspace_ms;  /* when its workspace was made, or 0 */
@@ -104,7 +105,8 @@ struct provider {
     uint64_t features;
     /* It runs on this machine. For any other, the manager prepares no image, volume or folder. */
     bool local;
-    bool homeless; /* it can do without CLOCHE_HOME */
+    bool fixed_network; /* a sandbox keeps the policy that it was made with */
+    bool homeless;      /* it can do without CLOCHE_HOME */
     /* Unless NULL: the features that it has for a spec, which may be fewer. */
     uint64_t (*features_for)(const struct provider *provider, const json_t *spec);
     /* A further rule for specs, or NULL. */
@@ -135,5 +137,5 @@ struct provider {
                    struct cloche_error *err);
 };
 
-extern const struct provider native_provider, vm_provider, shell_provider;
+extern const struct provider native_provider, vm_provider, shell_provider, opensandbox_provider;
 extern const struct provider *const mock_provider;

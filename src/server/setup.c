@@ -111,6 +111,7 @@ int setup_read(json_t *args, struct setup *setup, struct server *server, struct 
         is_local(args, setup) || allows(args, "host-image"),
         allows(args, "host-ports"),
         allows(args, "shell"),
+        allows(args, "opensandbox"),
         allows(args, "shared-images"),
         allows(args, "registry-credentials"),
         !get_flag(args, "private_ports"),

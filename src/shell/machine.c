@@ -48,6 +48,9 @@ int machine_run(const struct shell *shell, const char *flag, const char *command
     int status = run(shell, command, timeout_ms, said);
     if (status < 0)
         return error_set(err, status, "the %s command", flag);
+    if (status != 0 && shell->rented)
+        return error_typed(err, -EHOSTUNREACH, "transport_failed", "cannot %s the sandbox: %s",
+                           flag, said);
     return status == 0 ? 0
                        : error_typed(err, -EHOSTUNREACH, "transport_failed",
                                      "the %s command exited with status %d%s%s", flag, status,

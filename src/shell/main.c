@@ -35,6 +35,24 @@ struct stand_in {
     size_t workers;
 };
 
+#define RENTAL "exec \"$CLOCHE_RENTAL_PROGRAM\" \"$CLOCHE_RENTAL_FOLDER\""
+
+static int rent(struct stand_in *self, const json_t *rental, const json_t *spec)
+{
+    struct shell *shell = &self->shell;
+    const char *program = pool_text(&self->pool, get_member(rental, "program"));
+    const char *folder = pool_text(&self->pool, get_member(rental, "folder"));
+    shell->rented = true;
+    shell->via = RENTAL;
+    shell->via_start = RENTAL " start";
+    shell->via_stop = get_flag(spec, "ephemeral") ? NULL : RENTAL " stop";
+    shell->via_status = RENTAL " status";
+    shell->workdir = shell->workdir ? shell->workdir : DEFAULT_WORKDIR;
+    return !program || !folder || setenv("CLOCHE_RENTAL_PROGRAM", program, 1) < 0
+               ? -1
+               : setenv("CLOCHE_RENTAL_FOLDER", folder, 1);
+}
+
 static int read_launch(struct stand_in *self, const json_t *args, struct cloche_error *err)
 {
     struct shell *shell = &self->shell;
@@ -45,7 +63,8 @@ static int read_launch(struct stand_in *self, const json_t *args, struct cloche_
     shell->via_status = pool_text(&self->pool, get_member(spec, "via_status"));
     shell->project = pool_text(&self->pool, get_member(spec, "project"));
     shell->workdir = pool_text(&self->pool, get_member(spec, "workdir"));
-    const char *root = pool_text(&self->pool, get_member(spec, "via_root"));
+    const json_t *rental = get_member(args, "rental");
+    const char *root = rental ? "/" : pool_text(&self->pool, get_member(spec, "via_root"));
     shell->turn_fd = memfd_create("turn", MFD_CLOEXEC);
     sigset_t children;
     sigemptyset(&children);
@@ -53,6 +72,7 @@ static int read_launch(struct stand_in *self, const json_t *args, struct cloche_
     sigprocmask(SIG_BLOCK, &children, NULL);
     self->children_fd = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
     if (self->pool.failed || self->children_fd < 0 || pipe2(self->lifeline, O_CLOEXEC) < 0 ||
+        (rental && rent(self, rental, spec) < 0) ||
         setenv("CLOCHE_SANDBOX", get_text(args, "id"), 1) < 0 ||
         path_normalize(root ? root : DEFAULT_WORKDIR, shell->root, sizeof(shell->root)) < 0)
         return error_errno(err, "prepare cloche-shell");
@@ -74,8 +94,9 @@ static int settle(struct stand_in *self, struct cloche_error *err)
     if (r == 0 && (r = step_take(&transport, step, &folder, err)) < 0 &&
         !error_is(err, "transport_failed")) {
         error_retype(err, "guest_command_failed");
-        error_advise(err, "--via-root names another root, and TMPDIR there another place for "
-                          "Cloche's own files");
+        error_advise(err, "%s, and TMPDIR there another place for Cloche's own files",
+                     shell->rented ? "--workdir names another folder"
+                                   : "--via-root names another root");
     }
     shell->folder = pool_take(&self->pool, buffer_text(&folder));
     if (r == 0 &&
@@ -88,14 +109,18 @@ static void stop_machine(struct shell *shell)
 {
     struct cloche_error error;
     shell->cancel_fd = -1;
-    if (shell->via_stop &&
-        machine_run(shell, "--via-stop", shell->via_stop, STOP_TIMEOUT_MS, &error) < 0)
+    if (shell->via_stop && machine_run(shell, shell->rented ? "stop" : "--via-stop",
+                                       shell->via_stop, STOP_TIMEOUT_MS, &error) < 0)
         guest_answer(GUEST_FD_CONTROL, -1, &error);
 }
 
 static int reach(struct stand_in *self, struct cloche_error *err)
 {
     struct shell *shell = &self->shell;
+    if (shell->rented)
+        return machine_run(shell, "start", shell->via_start, START_TIMEOUT_MS, err) < 0
+                   ? negative(err->code)
+                   : settle(self, err);
     bool gone = machine_is_gone(shell);
     if (gone && !shell->via_start) {
         machine_explain_absence(shell->presence, err);
@@ -245,7 +270,7 @@ int main(void)
     if (order == 0)
         guest_answer(GUEST_FD_CONTROL, machine_explain_absence(self.shell.presence, &error),
                      &error);
-    else if (end_processes(&self, order, &error) < 0 && !self.shell.via_stop)
+    else if (end_processes(&self, order, &error) < 0 && (!self.shell.via_stop || self.shell.rented))
         guest_answer(GUEST_FD_CONTROL, error_advise(&error, "its commands may still run there"),
                      &error);
     close(self.lifeline[1]);

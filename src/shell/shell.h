@@ -16,6 +16,7 @@ enum presence { PRESENCE_UNKNOWN = 0, PRESENCE_RUNNING = 10, PRESENCE_STOPPED, P
 
 struct shell {
     const char *via, *via_start, *via_stop, *via_status; /* all but the first may be NULL */
+    bool rented; /* those run cloche-opensandbox, and are not the spec's */
     char root[PATH_MAX];
     const char *project; /* on the host, or NULL */
     const char *workdir;

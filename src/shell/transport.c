@@ -174,7 +174,8 @@ int transport_explain(struct transport *self, int code, struct cloche_error *err
     char said[COMPLAINT_BYTES + 1];
     text_one_line(said, sizeof(said), self->complaint.data, self->complaint.size);
     error_typed(err, -EHOSTUNREACH, "transport_failed", "the transport failed: '%.200s' %s%s%s",
-                self->shell->via, how, *said ? ": " : "", said);
+                self->shell->rented ? "cloche-opensandbox" : self->shell->via, how,
+                *said ? ": " : "", said);
     if (machine_is_gone(self->shell))
         return error_advise(err, "the machine is %s",
                             self->shell->presence == PRESENCE_STOPPED ? "stopped" : "missing");

@@ -20,7 +20,7 @@ from harness import (
 )
 from internet import Internet, call_libc, leave_the_network
 from providers import Sshd, give_kernel, prepare_kernel
-from servers import Server
+from servers import Server, lasting_server
 
 CLONE_NEWNS = 0x20000
 MODES = ["root", "user", "single-id user"]
@@ -243,3 +243,15 @@ def make_server(cloche):
 @pytest.fixture
 def server(make_server):
     return make_server()
+
+
+@pytest.fixture(scope="module")
+def landlord(shared, programs, busybox):
+    """Somebody else's OpenSandbox server, with a home of its own."""
+    granted = busybox.removeprefix("rootfs:") + ":ro"
+    with lasting_server(shared, programs, "--allow-folder", granted) as server:
+        server.variables = {
+            "OPEN_SANDBOX_DOMAIN": f"127.0.0.1:{server.port}",
+            "OPEN_SANDBOX_API_KEY": server.key,
+        }
+        yield server

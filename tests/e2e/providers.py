@@ -122,6 +122,8 @@ def make_place(name, cloche, request):
         server = request.getfixturevalue("make_server")("--allow", "host-ports")
         request.getfixturevalue("monkeypatch").setattr(cloche, "env", server.owner("ada").cli.env)
         return Place(cloche, "native", image=[busybox])
+    if name == "opensandbox":
+        cloche.env.update(request.getfixturevalue("landlord").variables)
     if name == "shell into busybox":
         machine = cloche.create(image=busybox)
         return Place(cloche, "shell", ["--via", f"{cloche.program} exec -i {machine}"])

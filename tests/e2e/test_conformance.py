@@ -10,7 +10,7 @@ import pytest
 from harness import ROOT, until
 from providers import make_place
 
-PLACES = ["native", "vm", "shell by ssh", "shell into busybox", "mock", "remote"]
+PLACES = ["native", "vm", "shell by ssh", "shell into busybox", "opensandbox", "mock", "remote"]
 AWKWARD_NAMES = [
     "with space",
     "-rf",
@@ -311,6 +311,7 @@ def test_what_a_provider_lacks_is_refused_by_name(place, cloche):
         "terminals": ["-t"],
         "pause": ["--on-expiry", "pause"],
         "via": ["--via-root", "/r"],
+        "opensandbox": ["--opensandbox-domain", "127.0.0.1:1"],
     }
     box = place.create()
     calls = {

@@ -57,8 +57,7 @@ static int spawn_keeper(const struct target *target, int lock_fd, struct channel
     if (r == 0)
         r = process_spawn((const char *const[]){ path, target->id,
                                                  target->site->brief ? KEEPER_BRIEF : NULL, NULL },
-                          target->provider == &shell_provider ? environ : env, fds, ARRAY_SIZE(fds),
-                          pid);
+                          target->provider->local ? env : environ, fds, ARRAY_SIZE(fds), pid);
     return r < 0 ? program_failed(path, r, err) : 0;
 }
 
@@ -225,8 +224,16 @@ static int release(const struct target *target, enum release what, int lock_fd,
     return 0;
 }
 
-#define BY_KEEPER \
-    .start = start, .observe = observe, .call = call, .open = open_stream, .release = release
+static int start_rented(const struct target *target, const struct launch *launch, json_t **out,
+                        struct cloche_error *err)
+{
+    struct launch plan = *launch;
+    auto_json json_t *terms = launch->first ? opensandbox_terms(target->id, launch) : NULL;
+    plan.secrets = terms;
+    return launch->first && !terms ? error_oom(err) : start(target, &plan, out, err);
+}
+
+#define BY_KEEPER .observe = observe, .call = call, .open = open_stream, .release = release
 
 const struct provider native_provider = {
     "native",
@@ -235,6 +242,7 @@ const struct provider native_provider = {
     .local = true,
     .borrow = keeper_borrow,
     .dial = keeper_dial,
+    .start = start,
     BY_KEEPER,
 };
 
@@ -245,6 +253,7 @@ const struct provider vm_provider = {
     .local = true,
     .borrow = keeper_borrow,
     .dial = keeper_dial,
+    .start = start,
     BY_KEEPER,
 };
 
@@ -254,5 +263,18 @@ const struct provider shell_provider = {
     FEATURE(VIA) | FEATURE(DEADLINES) | FEATURE(NETWORK_ALL),
     .check = shell_check,
     .probe = shell_probe,
+    .start = start,
+    BY_KEEPER,
+};
+
+const struct provider opensandbox_provider = {
+    "opensandbox",
+    "A sandbox on an OpenSandbox server, isolated as that server does it.",
+    FEATURE(OPENSANDBOX) | FEATURE(IMAGES) | FEATURE(CPUS) | FEATURE(MEMORY) | FEATURE(DEADLINES) |
+        FEATURE(NETWORK_NONE) | FEATURE(NETWORK_ALL) | FEATURE(NETWORK_RULES) | FEATURE(PAUSE),
+    .fixed_network = true,
+    .check = opensandbox_check,
+    .probe = shell_probe,
+    .start = start_rented,
     BY_KEEPER,
 };

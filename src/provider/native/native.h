@@ -1,4 +1,4 @@
-/* The library's side of a keeper, which the native, vm and shell providers share. */
+/* The library's side of a keeper, which the native, vm, shell and opensandbox providers share. */
 #pragma once
 
 #include <limits.h>
@@ -58,6 +58,12 @@ MUST_CHECK int log_stream_open(const struct target *target, const json_t *args, 
                                struct cloche_error *err);
 MUST_CHECK int file_stream_open(const struct target *target, const char *verb, const json_t *args,
                                 struct stream **out, struct cloche_error *err);
+
+/* opensandbox.c */
+int opensandbox_check(const struct provider *provider, const json_t *spec,
+                      struct cloche_error *err);
+/* What cloche-opensandbox needs, to be kept as the sandbox's secrets. */
+json_t *opensandbox_terms(const char *id, const struct launch *launch);
 
 /* shell.c */
 int shell_check(const struct provider *provider, const json_t *spec, struct cloche_error *err);

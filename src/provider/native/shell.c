@@ -18,7 +18,7 @@ void shell_probe(const struct target *target, const json_t *spec)
 {
     struct cloche_error ignored;
     auto_channel struct channel held = channel_take(-1, 0);
-    int fd = get_member(spec, "via_status")
+    int fd = get_member(spec, "via_status") || get_member(spec, "opensandbox")
                  ? keeper_fetch_stream(target, "check", NULL, &held, &ignored)
                  : -1;
     if (fd < 0)
