@@ -92,7 +92,7 @@ lint: build/lint/bin/ruff node_modules/.package-lock.json
 	    clang-tidy --quiet -p build/tidy/once $(TIDY_ALIASES) $(TIDY_DEPTH) 2>build/tidy.log
 	scripts/check-includes
 	scripts/generate-python --check
-	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh src/code/drivers/*.sh
+	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh src/opensandbox/*.sh src/code/drivers/*.sh
 	build/lint/bin/ruff check
 	build/lint/bin/ruff format --check
 	build/lint/bin/mypy

@@ -29,7 +29,7 @@ struct link {
     struct execution execution;
     struct client *client;
     char folder[64];
-    int peer_fd; /* between parent and child: a byte says "ready" */
+    int peer_fd; /* between parent and child: a byte says "ready", or "uploading" */
     bool ready;
     uint64_t counts[2]; /* of the lines on stdout and stderr */
 };
@@ -71,6 +71,7 @@ static int upload(const struct link *self, const struct buffer *input, struct cl
                                            644); /* octal digits, in a decimal number */
     struct exchange exchange = { "POST",   "/files/upload", TO_SANDBOX, EXECD_PORT,
                                  metadata, input,           NO_TIMEOUT };
+    BEST_EFFORT(send(self->peer_fd, "", 1, MSG_DONTWAIT));
     return metadata ? http_ask(self->client, &exchange, NULL, err) : error_oom(err);
 }
 
@@ -140,6 +141,15 @@ static int relay(const struct link *self, const json_t *env, struct cloche_error
     return execd_run(own.client, &own.execution, err);
 }
 
+/* An upload that came after the shell's end has made the folder again. */
+static void clear_uploads(const struct link *self)
+{
+    auto_json json_t *env = variables_for(self, NULL);
+    struct execution execution = { "rm -rf \"$CLOCHE_LINK\"", env };
+    if (recv(self->peer_fd, &(char){ 0 }, 1, MSG_DONTWAIT) > 0)
+        BEST_EFFORT(execd_run(self->client, &execution, &(struct cloche_error){ 0 }));
+}
+
 VERB(link_shell)
 {
     struct link self = { .client = client, .folder = "/tmp/cloche-link-0123456789abcdef" };
@@ -163,6 +173,7 @@ VERB(link_shell)
     r = env ? relay(&self, env, err) : error_oom(err);
     kill(child, SIGKILL);
     sys_reap(child);
+    clear_uploads(&self);
     close(self.peer_fd);
     return r;
 }

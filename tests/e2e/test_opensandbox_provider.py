@@ -10,7 +10,9 @@ import signal
 import threading
 
 import pytest
-from harness import processes, until
+from harness import ROOT, processes, until
+
+from cloche import Client
 
 # All that the provider may ask for. OpenSandbox's own server has each.
 ROUTES = (
@@ -56,7 +58,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
             for line in lines:
                 self.wfile.write(line)
 
-    do_GET = do_POST = do_DELETE = relay  # noqa: N815
+    do_GET = do_POST = do_DELETE = relay
 
     def log_message(self, *args):
         pass
@@ -118,6 +120,18 @@ def test_bytes_are_exact_and_nothing_of_the_transport_stays(cloche, landlord, fr
     assert landlord.cloche.out("exec", there, "ls", "/tmp") == ""
     names = {name for body in front.bodies("POST .*/command") for name in body}
     assert names == {"command", "background", "envs"}
+
+
+def test_python_runs_it_under_bash_and_gnu_utilities(cloche, landlord, front, monkeypatch):
+    monkeypatch.setenv("CLOCHE_LIBRARY", str(ROOT / "build/lib/libcloche.so"))
+    monkeypatch.setenv("CLOCHE_LIBEXEC", str(cloche.programs))
+    server = {"domain": front.domain, "api_key": landlord.key}
+    with (
+        Client(home=cloche.home) as client,
+        client.sandboxes.create("host", opensandbox=server) as box,
+    ):
+        result = box.exec(["sh", "-c", "cat; echo $CLOCHE_LINK >&2; exit 7"], stdin="a\r\nb")
+        assert (result.exit_code, result.stdout, result.stderr) == (7, "a\r\nb", "\n")
 
 
 def test_it_is_deleted_after_a_crash_or_once_the_server_answers(cloche, landlord, front, spec):
