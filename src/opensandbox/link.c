@@ -17,13 +17,13 @@
 
 /* A variable holds little, but saves a request. */
 enum { VARIABLE_BYTES = 48 << 10, UPLOAD_BYTES = 1 << 20 };
-enum { FIRST_INPUT_MS = 1000, ENDING_MS = 2000, PAUSED_STEP_US = 100000 };
+enum { FIRST_INPUT_MS = 1000, ENDING_MS = 2000, LAST_UPLOAD_MS = 600, PAUSED_STEP_US = 100000 };
 
 /* Opened both ways first, or it would wait for a reader that may have gone. */
-#define OPEN_PIPE "cd \"$CLOCHE_LINK\" && exec 3<>in >in 3<&- && "
-#define MAYBE_END " && { [ -z \"$CLOCHE_END\" ] || echo 1<>end; }"
+#define OPEN_PIPE "l=$CLOCHE_LINK && exec 3<>\"$l/in\" >\"$l/in\" 3<&- && "
+#define MAYBE_END " && { [ -z \"$CLOCHE_END\" ] || echo 1<>\"$l/end\"; }"
 #define FROM_VARIABLE OPEN_PIPE "printf %s \"$CLOCHE_INPUT\" | base64 -d" MAYBE_END
-#define FROM_UPLOAD OPEN_PIPE "cat upload && rm -f upload" MAYBE_END
+#define FROM_UPLOAD OPEN_PIPE "cat \"$l/upload\" && rm -f \"$l/upload\"" MAYBE_END
 
 struct link {
     struct execution execution;
@@ -141,12 +141,18 @@ static int relay(const struct link *self, const json_t *env, struct cloche_error
     return execd_run(own.client, &own.execution, err);
 }
 
-/* An upload that came after the shell's end has made the folder again. */
-static void clear_uploads(const struct link *self)
+/* An upload that lands after the shell's end makes the folder again, so it is waited for. */
+static void end_child(const struct link *self, pid_t child)
 {
+    bool uploaded = recv(self->peer_fd, &(char){ 0 }, 1, MSG_DONTWAIT) > 0;
+    auto_close int pidfd = sys_pidfd_open(child);
+    if (uploaded && shutdown(self->peer_fd, SHUT_WR) == 0)
+        BEST_EFFORT(fd_wait(pidfd, POLLIN, -1, deadline_after(LAST_UPLOAD_MS)));
+    kill(child, SIGKILL);
+    sys_reap(child);
     auto_json json_t *env = variables_for(self, NULL);
     struct execution execution = { "rm -rf \"$CLOCHE_LINK\"", env };
-    if (recv(self->peer_fd, &(char){ 0 }, 1, MSG_DONTWAIT) > 0)
+    if (uploaded)
         BEST_EFFORT(execd_run(self->client, &execution, &(struct cloche_error){ 0 }));
 }
 
@@ -171,9 +177,7 @@ VERB(link_shell)
     }
     auto_json json_t *env = variables_for(&self, &first);
     r = env ? relay(&self, env, err) : error_oom(err);
-    kill(child, SIGKILL);
-    sys_reap(child);
-    clear_uploads(&self);
+    end_child(&self, child);
     close(self.peer_fd);
     return r;
 }

@@ -19,10 +19,18 @@ _cpump() {
     done
 }
 
+# An interrupt often comes just now. So does a writer, which would make a file where a pipe was.
+_cleave() {
+    trap '' HUP INT PIPE TERM
+    echo >&5
+    mv "$_clink" "$_clink.gone"
+    rm -rf "$_clink.gone"
+}
+
+trap '_cleave 2>/dev/null' EXIT
+trap '_cleave 2>/dev/null; exit 1' HUP INT PIPE TERM
 mkdir -m 700 "$_clink" && mkfifo "$_clink/in" "$_clink/end" || exit
 exec 3>&1 5<>"$_clink/end"
-trap 'echo >&5; rm -rf "$_clink"' EXIT
-trap 'exit 1' HUP INT PIPE TERM
 { printf %s "$_cinput" | base64 -d && echo ready >&3 && read -r _ <&5; } >"$_clink/in" &
 # Held here too, so that a writer fails only once all is over.
 exec 6<"$_clink/in"
