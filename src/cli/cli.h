@@ -93,6 +93,10 @@ OPTION_SETTER(add_port);
 OPTION_SETTER(add_secret);
 OPTION_SETTER(set_secret_places);
 OPTION_SETTER(add_secret_header);
+OPTION_SETTER(set_secret_source);
+OPTION_SETTER(drop_secret);
+OPTION_SETTER(add_injection);
+OPTION_SETTER(drop_injections);
 /* Gives each secret that has no value that of the caller's variable. */
 MUST_CHECK int cli_read_secrets(struct cli *cli, struct cloche_error *err);
 
@@ -198,6 +202,10 @@ VERB(verb_fs_each);
 /* Calls the verb's operation with each operand as key, and prints each result's member shown. */
 MUST_CHECK int cli_discard(struct cli *cli, const char *key, const char *shown,
                            struct cloche_error *err);
+/* Lists what the verb's operation gives, by name. print adds the columns of heading. */
+MUST_CHECK int cli_catalog(struct cli *cli, const char *heading,
+                           void (*print)(const struct cli *cli, const json_t *item),
+                           struct cloche_error *err);
 VERB(verb_make);
 VERB(verb_import);
 VERB(verb_export);
@@ -208,6 +216,12 @@ VERB(verb_prune);
 VERB(verb_snapshot_create);
 VERB(verb_rollback);
 VERB(verb_fork);
+/* templates.c */
+VERB(verb_template_build);
+VERB(verb_template_logs);
+VERB(verb_template_upload);
+VERB(verb_template_tag);
+VERB(verb_template_ls);
 /* review.c */
 VERB(verb_diff);
 VERB(verb_apply);
@@ -223,6 +237,9 @@ VERB(verb_vm_setup);
 /* serving.c */
 VERB(verb_serve);
 VERB(verb_mcp);
+/* secrets.c */
+OPTION_SETTER(set_value_variable);
+VERB(verb_secret_store);
 /* tenancy.c */
 VERB(verb_issue);
 VERB(verb_roll);

@@ -35,6 +35,15 @@ MANAGER_TASK(task_snapshot_import);
 MANAGER_TASK(task_rollback);
 MANAGER_TASK(task_fork);
 
+MANAGER_TASK(task_template_reserve);
+MANAGER_TASK(task_template_status);
+MANAGER_TASK(task_template_list);
+MANAGER_TASK(task_template_get);
+MANAGER_TASK(task_template_remove);
+MANAGER_TASK(task_template_tag);
+MANAGER_TASK(task_template_untag);
+MANAGER_TASK(task_template_archive);
+
 MANAGER_TASK(task_provider_list);
 MANAGER_TASK(task_vm_setup);
 
@@ -46,6 +55,12 @@ MANAGER_TASK(task_key_remove);
 MANAGER_TASK(task_token_create);
 MANAGER_TASK(task_quota_get);
 MANAGER_TASK(task_quota_set);
+
+MANAGER_TASK(task_secret_create);
+MANAGER_TASK(task_secret_list);
+MANAGER_TASK(task_secret_get);
+MANAGER_TASK(task_secret_update);
+MANAGER_TASK(task_secret_remove);
 
 MANAGER_TASK(task_lease_create);
 MANAGER_TASK(task_lease_list);

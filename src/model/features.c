@@ -90,6 +90,7 @@ static const struct lack needs[] = {
     { FEATURE_FILE_DETAILS, "exact" },
     { FEATURE_SAMPLES, "sample_ms" },
     { FEATURE_DEADLINES, "expires_in_ms" },
+    { FEATURE_SECRETS, "injections" },
 };
 
 static bool asks_for_something(const json_t *value)

@@ -7,6 +7,20 @@ import struct
 import pytest
 from servers import Caller, lasting_server
 
+SITE = """
+import http.server, json, socket, sys
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(dict(self.headers)).encode())
+class Site(http.server.HTTPServer):
+    address_family = socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET
+site = Site((sys.argv[1], 8000), Handler)
+print(flush=True)
+site.serve_forever()
+"""
+
 
 def variables(server, key=None):
     return {
@@ -73,3 +87,11 @@ def stream(server, box, method, body, **headers):
 
 def out(box, command, **options):
     return box.commands.run(command, **options).stdout.strip()
+
+
+def serve(box, address="127.0.0.1"):
+    box.files.write("/tmp/site.py", SITE)
+    site = box.commands.run(f"python /tmp/site.py {address}", background=True, timeout=0)
+    next(iter(site))
+    site.disconnect()
+    return box

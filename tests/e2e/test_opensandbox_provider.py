@@ -43,8 +43,6 @@ class Relay(http.server.BaseHTTPRequestHandler):
         for pattern, (status, answer) in front.answers.items():
             if re.fullmatch(pattern, request):
                 return self.answer(status, [json.dumps(answer).encode()])
-        if request == "POST /v1/sandboxes" and any("policy" in each for each in front.answers):
-            body = json.dumps({k: v for k, v in json.loads(body).items() if k != "networkPolicy"})
         headers = {k: v for k, v in self.headers.items() if k != "Content-Length"}
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", front.behind)) as peer:
             peer.request(self.command, self.path, body, headers)
@@ -167,6 +165,13 @@ def test_a_policy_must_be_enforced_on_packets(cloche, landlord, front, spec, fla
     box = cloche.out("create", "--net", *flags, *spec)
     assert front.bodies("POST /v1/sandboxes")[-1]["networkPolicy"] == policy
     assert "cannot give a change of policy" in cloche.refusal("update", "--deny", "b.test", box)
+
+
+def test_a_policy_reaches_a_real_server(cloche, landlord, spec):
+    cloche.out("create", "--net", "all", "--deny", "10.0.0.0/8", *spec)
+    assert rented(landlord)[0]["spec"]["network"]["rules"] == [
+        {"action": "deny", "target": "10.0.0.0/8"}
+    ]
 
 
 def test_what_cannot_be_had_there_is_refused_unasked(cloche, front, spec):
