@@ -29,6 +29,12 @@ static bool moves_deadline(const json_t *changes)
     return get_member(changes, "extend_ms") || get_integer(changes, "expires_in_ms", 0);
 }
 
+static bool changes_policy(const json_t *changes)
+{
+    return get_member(changes, "network") || get_member(changes, "allow") ||
+           get_member(changes, "deny");
+}
+
 static int store_changes(const struct call *call, struct record *record, const json_t *changes,
                          struct cloche_error *err)
 {
@@ -100,6 +106,12 @@ static int apply_changes(const struct call *call, struct record *record, const j
         provider_admit(provider, expiry, err) < 0 ||
         (provider->local && grants_check_network(call, changes, false, err) < 0))
         return negative(err->code);
+    if (provider->fixed_network && changes_policy(changes)) {
+        error_say(err, -EOPNOTSUPP,
+                  "network: the %s provider cannot give a change of policy; make a new sandbox",
+                  provider->name);
+        return negative(error_blame(err, "network"));
+    }
     if (get_member(expiry, "on_expiry") && !get_member(changes, "if_version") &&
         state_is_live(record->state) && tell_sandbox(call, record, expiry, err) < 0)
         return negative(err->code);
@@ -114,8 +126,7 @@ static int apply_changes(const struct call *call, struct record *record, const j
         return r;
     /* The version puts racing changes to the policy in order. */
     auto_json json_t *told = json_copy((json_t *)changes);
-    bool policy = get_member(changes, "network") || get_member(changes, "allow") ||
-                  get_member(changes, "deny") || touch_secrets(changes);
+    bool policy = changes_policy(changes) || touch_secrets(changes);
     json_object_del(told, "secrets");
     json_object_del(told, "injections");
     json_object_del(told, "proxy");
