@@ -3,6 +3,8 @@
 import { spawn } from "node:child_process";
 import { Sandbox } from "e2b";
 
+import { printMedians } from "./turns.js";
+
 const sandbox = await Sandbox.create();
 
 /** @type {Record<string, () => Promise<unknown>>} */
@@ -18,18 +20,5 @@ const jobs = {
   'cloche commands.run("true")': () => sandbox.commands.run("true"),
 };
 
-/** @type {Record<string, number[]>} */
-const times = {};
-for (let round = 0; round < 40; round++) {
-  for (const [name, job] of Object.entries(jobs)) {
-    const start = performance.now();
-    for (let count = 0; count < 25; count++) await job();
-    (times[name] ??= []).push((performance.now() - start) / 25);
-  }
-}
+await printMedians(jobs, 40, 25);
 await sandbox.kill();
-const medians = Object.entries(times).map(([name, each]) => [
-  name,
-  each.sort((a, b) => a - b)[each.length >> 1],
-]);
-console.log(JSON.stringify(Object.fromEntries(medians)));

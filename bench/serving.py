@@ -139,6 +139,14 @@ def e2b_exec(work: Path, busybox: Path) -> None:
     )
 
 
+def browse(work: Path, busybox: Path) -> None:
+    with serving(work) as server:
+        script = str(Path(__file__).with_name("browse.js"))
+        where = [f"CLOCHE_URL={server.url}", f"CLOCHE_API_KEY={server.key}"]
+        said = output("env", *where, "node", script)
+    report("A screenshot, an accessibility tree and a click", json.loads(said), "Playwright", 1.25)
+
+
 def report_peak(server: Server, target: float | None) -> None:
     mib = resident_kib(server.pid) / 1024
     judged = verdict(mib, target) if target else ""
@@ -196,4 +204,4 @@ def http_streams(work: Path, busybox: Path) -> None:
         report_peak(server, None)
 
 
-BENCHMARKS = [http_cycle, http_exec, e2b_exec, http_files, http_streams]
+BENCHMARKS = [http_cycle, http_exec, e2b_exec, browse, http_files, http_streams]

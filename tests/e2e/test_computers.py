@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pytest
 from computers import Computer, online_server
-from harness import processes, until
+from harness import children_of, processes, until
 from internet import PROXY, SOCKS
 from stand_in_site import PASSWORD
 
@@ -34,13 +34,10 @@ def make(server):
 
 
 def pilot_of(server, computer):
-    root = os.stat(server.cloche.root_of(computer.runtime))
-    (pid,) = [
-        pid
-        for pid, argv in processes().items()
-        if argv[:2] == ["/.cloche/pilot", "serve"]
-        and os.path.samestat(os.stat(f"/proc/{pid}/root"), root)
-    ]
+    family, lines = children_of(server.cloche.keepers()[computer.runtime]), processes()
+    for pid in family:
+        family += children_of(pid)
+    (pid,) = [pid for pid in family if lines.get(pid, [])[:2] == ["/.cloche/pilot", "serve"]]
     return pid
 
 
@@ -263,7 +260,7 @@ def test_the_browser_goes_through_its_location_within_its_policy(server, make, i
 
     report = computer.do("diagnostics")
     assert report["browser"]["restarts"] == 0
-    assert report["metrics"]["memory_bytes"] > 0
+    assert report["metrics"]["memory_used_bytes"] > 0
     assert (
         computer.items("diagnostics") == [computer.get(f"/diagnostics/{report['id']}")] == [report]
     )

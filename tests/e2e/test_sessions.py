@@ -153,7 +153,8 @@ def test_no_shell_reaches_the_browser_or_another_session(server, computer, make)
         done 2>/dev/null
         touch /computer/sessions/x /computer/x /.cloche/pilot /etc/chromium/policies/managed/x \\
             2>&1 | grep -vc 'denied\\|Read-only' || :
-        awk '$4 == "0A"' /proc/net/tcp /proc/net/tcp6; grep X11 /proc/net/unix | grep @ || :""")
+        awk '$4 == "0A" && $8 == 900' /proc/net/tcp /proc/net/tcp6
+        awk '$4 == "00010000" && $8 ~ /^@/' /proc/net/unix""")
     assert found == "0"
 
     box = f"/sandboxes/{computer.runtime}"

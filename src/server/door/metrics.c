@@ -84,7 +84,7 @@ int metrics_answer(struct visit *visit, struct cloche_error *err)
 {
     struct server *server = visit->server;
     struct load load;
-    if (visit->call.realm || *visit->principal.sandbox)
+    if (visit->call.realm || *visit->principal.sandbox || visit->principal.pass.kind)
         return error_typed(err, -EACCES, "forbidden", "the server's metrics are the operator's");
     if (manager_load(server->manager, &load, err) < 0)
         return negative(err->code);
