@@ -4,6 +4,9 @@ import globals from "globals";
 export default [
   { ignores: ["build/"] },
   js.configs.recommended,
-  { files: ["tests/**", "bench/**", "examples/**"], languageOptions: { globals: globals.node } },
+  {
+    files: ["tests/**", "bench/**", "examples/**", "src/code/**"],
+    languageOptions: { globals: globals.node },
+  },
   { files: ["src/pilot/*.js"], languageOptions: { globals: globals.browser } },
 ];

@@ -57,12 +57,24 @@ class CommandNotFound(NotFound, type="command_not_found"):
     """The sandbox has no command with that id."""
 
 
+class ContextNotFound(NotFound, type="context_not_found"):
+    """The sandbox has no context for code with that name."""
+
+
 class ImageNotFound(NotFound, type="image_not_found"):
     """There is no such image."""
 
 
+class TemplateNotFound(NotFound, type="template_not_found"):
+    """There is no such template, or it has no such tag or build."""
+
+
 class SnapshotNotFound(NotFound, type="snapshot_not_found"):
     """There is no such snapshot."""
+
+
+class SecretNotFound(NotFound, type="secret_not_found"):
+    """There is no such stored secret."""
 
 
 class VolumeNotFound(NotFound, type="volume_not_found"):

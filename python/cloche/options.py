@@ -40,6 +40,8 @@ class Mount(TypedDict, total=False):
     read_only: bool
     no_exec: bool
     subpath: str
+    ephemeral: bool
+    create: bool
     size: Size
     mode: int
 
@@ -68,14 +70,32 @@ class Port(TypedDict, total=False):
 Secret = TypedDict(
     "Secret",
     {
-        "hosts": Required[Sequence[str]],
+        "hosts": Sequence[str],
         "value": str,
+        "stored": str,
         "in": Sequence[str],
         "headers": Mapping[str, str],
         "placeholder": str,
     },
     total=False,
 )
+
+
+Swap = TypedDict(
+    "Swap",
+    {"placeholder": Required[str], "secret": Required[str], "in": Sequence[str]},
+    total=False,
+)
+
+
+class Injection(TypedDict, total=False):
+    hosts: Required[Sequence[str]]
+    scheme: Literal["https", "http"]
+    methods: Sequence[str]
+    paths: Sequence[str]
+    headers: Mapping[str, str]
+    expected: Mapping[str, str]
+    swaps: Sequence[Swap]
 
 
 class MockOutput(TypedDict, total=False):
@@ -117,6 +137,7 @@ MockCallback: TypeAlias = Callable[[str, dict[str, Any]], MockOutput | None]
 class _ProcessOptions(TypedDict, total=False):
     env: Mapping[str, AnyPath]
     user: str
+    shell: AnyPath
     ulimits: Mapping[str, Ulimit]
 
 
@@ -146,6 +167,7 @@ class ExecOptions(CommandOptions, total=False):
 class Ingress(TypedDict, total=False):
     public: bool
     host: str
+    https_ports: Sequence[int]
 
 
 class _Settings(TypedDict, total=False):
@@ -187,14 +209,15 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     exclude: Sequence[str]
     ports: Sequence[Port]
     secrets: Mapping[str, Secret]
+    injections: Sequence[Injection]
     security: Literal["default", "restricted"]
     nested_userns: bool
     add_user: bool
     sudo: bool
     ingress: Ingress
     sample: Duration
-    shell: AnyPath
     entrypoint: Sequence[AnyPath]
+    stop_with_main: bool
     scripts: Mapping[str, str | bytes]
     ephemeral: bool
 
@@ -221,7 +244,22 @@ class UpdateOptions(_Settings, total=False):
     extend: Duration
     expires_in: Duration
     labels: Mapping[str, str | None]
+    secrets: Mapping[str, Secret | None]
+    injections: Sequence[Injection]
+    proxy: str
     if_version: int
+
+
+class CodeOptions(TypedDict, total=False):
+    """cwd and user are those of a context that is new; env is for this run only."""
+
+    language: str
+    context: str
+    cwd: AnyPath
+    user: str
+    env: Mapping[str, str]
+    timeout: Duration
+    max_output: Size
 
 
 class LogOptions(TypedDict, total=False):

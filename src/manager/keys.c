@@ -1,7 +1,9 @@
 /* Keys, of which only a hash is stored, and tokens, which are signed and not stored at all.
  *
  *     a key    cloche_ and 64 hex digits; its id is the start of their hash
- *     a token  cloche_t_KEYID.EXPIRY.SANDBOX.PORT.SIGNATURE
+ *     a token  cloche_t_KEYID.EXPIRY.SANDBOX_OR_VOLUME.PORT.SIGNATURE
+ *
+ * PORT is a principal's, or MANAGING for a token that manages its sandbox.
  */
 #include "base/random.h"
 #include "base/text.h"
@@ -14,6 +16,7 @@
 #define HEX "0123456789abcdef"
 enum { SECRET_LENGTH = 64, SIGNATURE_LENGTH = 32, MAX_TOKEN_BYTES = 160 };
 enum { DEFAULT_TOKEN_MS = 15 * 60 * 1000, DEFAULT_URL_MS = 60 * 60 * 1000 };
+enum { MANAGING = UINT16_MAX + 1 };
 
 static const char *secret_of(const char *credential)
 {
@@ -116,7 +119,7 @@ static json_t *sign(const struct manager *manager, const struct principal *holde
 {
     char claims[MAX_TOKEN_BYTES];
     snprintf(claims, sizeof(claims), "%s.%lld.%s.%u", holder->key_id, (long long)holder->expires_ms,
-             holder->sandbox, holder->port);
+             holder->sandbox, holder->manages && !holder->port ? (unsigned)MANAGING : holder->port);
     return *manager->signing_secret
                ? json_sprintf(TOKEN_PREFIX "%s.%.*s", claims, SIGNATURE_LENGTH,
                               hmac_sha256_hex(manager->signing_secret, claims).text)
@@ -139,20 +142,59 @@ MANAGER_TASK(task_token_create)
     bool lasting = get_flag(args, "lasting");
     if (call->principal->expires_ms && !lasting)
         return error_typed(err, -EACCES, "forbidden", "a token cannot mint another; use a key");
-    if ((lasting || get_flag(args, "only_ports")) && !get_member(args, "sandbox"))
+    if (get_flag(args, "manage") && (!get_member(args, "sandbox") || get_flag(args, "only_ports")))
+        return error_invalid(err, "manage",
+                             "manage: it is for a token of the whole of one sandbox");
+    const char *wanted = get_text(args, "volume");
+    if (wanted && get_member(args, "sandbox"))
+        return error_invalid(err, "volume", "volume: give that or sandbox, not both");
+    if (((lasting && !wanted) || get_flag(args, "only_ports")) && !get_member(args, "sandbox"))
         return error_invalid(err, "sandbox", "sandbox: is required with lasting or only_ports");
     if (lasting && get_member(args, "ttl_ms"))
         return error_invalid(err, "ttl_ms", "ttl_ms: give that or lasting, not both");
     if (get_member(args, "sandbox") &&
         manager_find(call, get_text(args, "sandbox"), false, record, err) < 0)
         return negative(err->code);
+    auto_json json_t *volume = NULL;
+    if (wanted && volume_look_up(call, wanted, &volume, err) < 0)
+        return negative(err->code);
     struct principal holder =
         narrow(call, record, lasting ? 0 : get_integer(args, "ttl_ms", DEFAULT_TOKEN_MS));
     holder.port = get_flag(args, "only_ports") ? EVERY_PORT : 0;
-    *out =
-        json_pack("{s:o,s:o,s:s?}", "token", sign(call->manager, &holder), "expires_at",
-                  time_to_json(holder.expires_ms), "sandbox", record->fields ? record->id : NULL);
+    holder.manages = get_flag(args, "manage");
+    if (volume)
+        snprintf(holder.sandbox, sizeof(holder.sandbox), "%s", get_text(volume, "id"));
+    *out = json_pack("{s:o,s:o,s:s?,s:s?}", "token", sign(call->manager, &holder), "expires_at",
+                     time_to_json(holder.expires_ms), "sandbox", record->fields ? record->id : NULL,
+                     "volume", get_text(volume, "id"));
     return *out ? 0 : error_oom(err);
+}
+
+/* It stands where a sandbox's id would, and can be none. */
+static void name_subject(const char *subject, char out[SANDBOX_ID_LENGTH + 1])
+{
+    memcpy(out, sha256_hex(subject, strlen(subject)).text, SANDBOX_ID_LENGTH);
+    out[0] = 't';
+    out[SANDBOX_ID_LENGTH] = '\0';
+}
+
+json_t *ticket_sign(const struct call *call, const char *subject, int64_t ttl_ms)
+{
+    struct principal holder = narrow(call, &(struct record){ 0 }, ttl_ms);
+    name_subject(subject, holder.sandbox);
+    holder.port = EVERY_PORT;
+    return sign(call->manager, &holder);
+}
+
+int ticket_redeem(struct principal *holder, const char *subject, struct cloche_error *err)
+{
+    char name[SANDBOX_ID_LENGTH + 1];
+    name_subject(subject, name);
+    if (!text_equal(holder->sandbox, name))
+        return error_typed(err, -EACCES, "forbidden", "the URL was signed for something else");
+    *holder->sandbox = '\0';
+    holder->port = 0;
+    return 0;
 }
 
 struct minting {
@@ -248,10 +290,11 @@ static bool read_token(const struct manager *manager, const char *token, struct 
     if (!rest || text_format(out->key_id, sizeof(out->key_id), "%s", parts[0]) < 0 ||
         text_to_u64(parts[1], INT64_MAX, &expires_ms) < 0 ||
         text_format(out->sandbox, sizeof(out->sandbox), "%s", parts[2]) < 0 ||
-        text_to_u64(parts[3], UINT16_MAX, &port) < 0)
+        text_to_u64(parts[3], MANAGING, &port) < 0)
         return false;
     out->expires_ms = (int64_t)expires_ms;
-    out->port = (uint16_t)port;
+    out->manages = port == MANAGING;
+    out->port = out->manages ? 0 : (uint16_t)port;
     auto_json json_t *genuine = sign(manager, out);
     return secrets_equal(json_string_value(genuine), token);
 }

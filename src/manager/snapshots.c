@@ -3,7 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/secrets.h"
 #include "model/spec.h"
 
 int disk_borrow(const struct work *work, struct record *record, const char *freeze, bool memory,
@@ -113,8 +113,8 @@ static int name_snapshot(struct work *work, int r, const json_t *args, const str
     json_object_del(made, "digest");
     if (r == 0)
         r = entry_add(work, HOME_SNAPSHOTS, get_text(args, "name"), made,
-                      json_pack("{s:s?,s:O?,s:b}", "sandbox", sandbox ? sandbox->id : NULL,
-                                "provider",
+                      json_pack("{s:O*,s:s?,s:O?,s:b}", "labels", get_member(args, "labels"),
+                                "sandbox", sandbox ? sandbox->id : NULL, "provider",
                                 sandbox ? get_member(sandbox->fields, "provider") : NULL, "memory",
                                 get_flag(made, "memory")),
                       get_flag(args, "replace"), err);
@@ -310,6 +310,9 @@ static int make_children(const struct call *call, struct record *parent, const j
     if (!realm_equal(in_realm.realm, get_text(parent->fields, "realm")) &&
         spec_has_volumes(get_member(parent->fields, "spec")))
         return error_typed(err, -EACCES, "forbidden", "the sandbox has volumes of the operator's");
+    if (!realm_equal(in_realm.realm, get_text(parent->fields, "realm")) &&
+        secrets_are_loose(get_member(parent->fields, "spec")))
+        return error_typed(err, -EACCES, "forbidden", "the sandbox has secrets of the operator's");
     auto_json json_t *secrets = NULL;
     auto_json json_t *wanted = json_pack("{s:b}", "authority", get_member(image, "memory") != NULL);
     int r = manager_call(call, parent, NEED_NOTHING, "secrets", wanted, &secrets, err);

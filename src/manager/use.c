@@ -1,4 +1,5 @@
 /* Using a sandbox, which may have to be waited for or woken first. */
+#include "base/fd.h"
 #include "base/text.h"
 #include "manager/internal.h"
 
@@ -97,9 +98,32 @@ int manager_borrow(const struct call *call, struct record *record, const json_t 
     return use(call, record, NEED_LAYERS, NULL, args, (struct wanted){ .loan = out }, err);
 }
 
+int manager_open_folder(const struct call *call, const struct record *record,
+                        struct cloche_error *err)
+{
+    const struct provider *provider = NULL;
+    if (provider_of(call->manager, record, &provider, err) < 0)
+        return negative(err->code);
+    if (provider != &native_provider && provider != &vm_provider && provider != &shell_provider)
+        return error_say(err, -EOPNOTSUPP,
+                         "the %s provider cannot do that; native, vm and shell can",
+                         provider->name);
+    if (record->state >= STATE_REMOVING)
+        return record_refuse(record, err);
+    int fd = dir_open(target_of(call, record).site->sandboxes_fd, record->id);
+    return fd == -ENOENT ? record_refuse(record, err)
+           : fd < 0      ? error_set(err, fd, "open the sandbox's folder")
+                         : fd;
+}
+
 int manager_dial(const struct call *call, struct record *record, uint16_t port, struct tunnel *out,
                  struct cloche_error *err)
 {
     auto_json json_t *args = json_pack("{s:i}", "port", port);
-    return use(call, record, NEED_AWAKE, "port", args, (struct wanted){ .tunnel = out }, err);
+    int r = use(call, record, NEED_AWAKE, "port", args, (struct wanted){ .tunnel = out }, err);
+    const json_t *ports =
+        get_member(get_member(get_member(record->fields, "spec"), "ingress"), "https_ports");
+    for (size_t i = 0; r == 0 && i < json_array_size(ports); i++)
+        out->https |= json_integer_value(json_array_get(ports, i)) == port;
+    return r;
 }

@@ -15,6 +15,10 @@
 /* With secrets: the sandbox's CA, and that with the image's own. */
 #define GUEST_AUTHORITY GUEST_FOLDER "/ca.crt"
 #define GUEST_BUNDLE GUEST_FOLDER "/ca-bundle.crt"
+#define USUAL_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#define MAX_CA_BUNDLE_BYTES (4 * MIB)
+/* Where images keep theirs, that one first. NULL-terminated. */
+extern const char *const usual_bundles[];
 enum { DEFAULT_PIDS = 1024, DEFAULT_GRACE_MS = 10000, MAX_NAME_BYTES = 128, MAX_EXCLUDES = 256 };
 
 enum log_level { LEVEL_ERROR, LEVEL_WARN, LEVEL_INFO, LEVEL_DEBUG, LEVEL_TRACE };
@@ -30,6 +34,8 @@ extern const struct field identity_fields[];
 extern const struct field command_fields[];
 
 /* For the names of sandboxes, volumes and snapshots. */
+enum { MAX_ARGUMENT_BYTES = 128 * 1024 - 1 };
+int check_variable(const char *key, const json_t *value, struct cloche_error *err);
 int check_name(const char *key, const json_t *value, struct cloche_error *err);
 /* For the owner of a key. */
 int check_owner(const char *key, const json_t *value, struct cloche_error *err);
@@ -62,6 +68,7 @@ struct spec {
     bool add_user;
     bool sudo;
     bool ephemeral;
+    bool stop_with_main;
     bool shows_host_files; /* by a bind or a workspace */
     bool has_writable_bind;
     struct spec_mount mounts[MAX_MOUNTS]; /* parents before their children */

@@ -1,6 +1,7 @@
 /* The handlers that the table of operations names, and their arguments. */
 #pragma once
 
+#include "code/code.h"
 #include "manager/serving.h"
 #include "model/spec.h"
 #include "ops/ops.h"
@@ -77,6 +78,12 @@ CALL_HANDLER(op_resize);
 CALL_HANDLER(op_write_stdin);
 CALL_HANDLER(op_close_stdin);
 
+/* code.c */
+extern const struct field code_run_fields[], code_create_fields[], code_context_fields[];
+STREAM_HANDLER(op_code_run);
+/* manager_drain(), for a sandbox that may have interpreters. */
+MANAGER_CHANGE(drain_with_contexts);
+
 /* observe.c */
 extern const struct field log_fields[], metrics_fields[], sample_fields[], event_fields[];
 CALL_HANDLER(op_samples);
@@ -92,6 +99,7 @@ extern const struct field path_fields[], read_fields[], write_fields[], stat_fie
     move_fields[], chmod_fields[], chown_fields[], file_replace_fields[], watch_fields[],
     write_tree_fields[], batch_fields[];
 STREAM_HANDLER(op_file);
+/* Sends the argument "content" as all of the input of the operation's stream. */
 CALL_HANDLER(op_file_write);
 CALL_HANDLER(op_file_exists);
 CALL_HANDLER(op_file_batch);
@@ -103,6 +111,13 @@ extern const struct field image_fields[], pull_fields[], image_import_fields[],
     snapshot_export_fields[], rollback_fields[], fork_fields[], diff_fields[], apply_fields[],
     vm_setup_fields[];
 STREAM_HANDLER(op_upload);
+
+/* templates.c, builder.c */
+extern const struct field template_fields[], template_reserve_fields[], template_build_fields[],
+    template_status_fields[], template_tag_fields[], template_untag_fields[],
+    template_archive_fields[], template_upload_fields[];
+STREAM_HANDLER(op_template_receive);
+CALL_HANDLER(op_template_build);
 
 /* batches.c */
 extern const struct field create_batch_fields[], remove_all_fields[];
@@ -125,7 +140,13 @@ extern const struct field doctor_fields[];
 CALL_HANDLER(op_doctor);
 CALL_HANDLER(op_gc);
 
+/* secrets.c */
+extern const struct field stored_fields[], stored_create_fields[], stored_update_fields[];
+
 /* accounts.c */
 
 extern const struct field account_fields[];
 CALL_HANDLER(op_account);
+
+/* The name or id of the volume that a file operation takes in place of a sandbox, or NULL. */
+const char *request_volume(const struct request *request);

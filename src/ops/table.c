@@ -6,6 +6,7 @@ static const struct field no_fields[] = { { 0 } };
 
 #define ONE "/sandboxes/{sandbox}"
 #define COMMAND ONE "/commands/{command}"
+#define CONTEXT ONE "/code/contexts/{context}"
 #define IN_REALM SCOPE_OWNER, .owner_use = OWNER_AS_REALM
 #define SERVED SCOPE_OWNER, .served_only = true
 #define FORCED .defaults = "{\"force\":true}"
@@ -90,6 +91,19 @@ const struct operation operations[] = {
       input_fields, "Done", .call = op_write_stdin },
     { "command.close_stdin", "DELETE " COMMAND "/stdin", "End a command's input.",
       command_id_fields, "Done", .replayable = true, .call = op_close_stdin },
+
+    { "code.run", "POST " ONE "/code", "Run code in a context, which keeps its state.",
+      code_run_fields, "Execution", .open = op_code_run },
+    { "code.create", "POST " ONE "/code/contexts", "Make a context, and start its interpreter.",
+      code_create_fields, "CodeContext", .creates = true, .once = ONCE_RESULT, .task = code_create },
+    { "code.list", "GET " ONE "/code/contexts", "List its contexts for code, oldest first.",
+      sandbox_fields, "CodeContext[]", .replayable = true, .task = code_list },
+    { "code.restart", "POST " CONTEXT "/restart", "Kill a context's interpreter, and so clear its state.",
+      code_context_fields, "CodeContext", .task = code_restart },
+    { "code.interrupt", "POST " CONTEXT "/interrupt", "Interrupt a context's run. Its state is kept.",
+      code_context_fields, "CodeContext", .task = code_interrupt },
+    { "code.remove", "DELETE " CONTEXT, "Remove a context, and kill all that it has started.",
+      code_context_fields, "CodeContext", .task = code_remove },
 
     { "file.read", "GET " ONE "/files", "Read a file, or a range of it.",
       read_fields, "FileChange", .replayable = true, .need = NEED_DISK, .gather = GATHER_CONTENT,
@@ -184,6 +198,41 @@ const struct operation operations[] = {
       .task = task_apply },
     { "workspace.upload", "POST /workspaces", "Take a tree, to be a sandbox's workspace.",
       no_fields, "Upload", SERVED, .creates = true, .cargo = CARGO_TREE_IN, .open = op_upload },
+
+    { "secret.create", "POST /secrets", "Store a secret, for sandboxes to name. No call gives its value back.",
+      stored_create_fields, "Secret", IN_REALM, .creates = true, .once = ONCE_RESULT,
+      .task = task_secret_create },
+    { "secret.list", "GET /secrets", "List stored secrets, by name.",
+      realm_fields, "Secret[]", IN_REALM, .replayable = true, .task = task_secret_list },
+    { "secret.get", "GET /secrets/{name}", "Describe a stored secret.",
+      stored_fields, "Secret", IN_REALM, .replayable = true, .task = task_secret_get },
+    { "secret.update", "PATCH /secrets/{name}", "Give a secret a new version, in running sandboxes too.",
+      stored_update_fields, "Secret", IN_REALM, .once = ONCE_RESULT, .task = task_secret_update },
+    { "secret.remove", "DELETE /secrets/{name}", "Remove a secret, from running sandboxes too.",
+      stored_fields, "Secret", IN_REALM, .task = task_secret_remove },
+
+    { "template.build", "POST /templates/{template}/builds", "Build a template, with a cache for each step.",
+      template_build_fields, "Build", IN_REALM, .call = op_template_build },
+    { "template.reserve", "POST /templates/{template}/reservations", "Give a build its id before it starts.",
+      template_reserve_fields, "Build", IN_REALM, .task = task_template_reserve },
+    { "template.status", "GET /templates/{template}/builds/{build}", "Describe a build, with a page of its log.",
+      template_status_fields, "Build", IN_REALM, .replayable = true, .task = task_template_status },
+    { "template.list", "GET /templates", "List templates.",
+      realm_fields, "Template[]", IN_REALM, .replayable = true, .task = task_template_list },
+    { "template.get", "GET /templates/{template}", "Describe a template, with its tags and builds.",
+      template_fields, "Template", IN_REALM, .replayable = true, .task = task_template_get },
+    { "template.remove", "DELETE /templates/{template}", "Remove a template. Its sandboxes live on.",
+      template_fields, "Freed", IN_REALM, .task = task_template_remove },
+    { "template.tag", "POST /templates/{template}/tags", "Move tags to a build.",
+      template_tag_fields, "Template", IN_REALM, .replayable = true, .task = task_template_tag },
+    { "template.untag", "DELETE /templates/{template}/tags", "Remove tags.",
+      template_untag_fields, "Template", IN_REALM, .task = task_template_untag },
+    { "template.upload", "PUT /template-archives/{hash}", "Take a tar for builds to copy from.",
+      template_upload_fields, "Archive", IN_REALM, .replayable = true, .cargo = CARGO_BYTES_IN,
+      .call = op_file_write, .open = op_template_receive },
+    { "template.archive", "GET /template-archives/{hash}", "Say whether such a tar is here.",
+      template_archive_fields, "Archive", IN_REALM, .replayable = true,
+      .task = task_template_archive },
 
     { "lease.create", "POST /leases", "Make a lease. When it lapses, its sandboxes are removed.",
       lease_create_fields, "Lease", SERVED, .creates = true, .once = ONCE_RESULT,

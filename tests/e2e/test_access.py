@@ -11,6 +11,7 @@ import shutil
 import struct
 import tarfile
 import urllib.parse
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -104,6 +105,10 @@ class Things:
         started = self.owner.ok("POST", f"/sandboxes/{self.box['sandbox']}/commands", args)
         return self.box | {"command": started["id"]}
 
+    def context(self):
+        path = f"/sandboxes/{self.box['sandbox']}/code/contexts"
+        return self.box | {"context": self.owner.ok("POST", path, {"language": "bash"})["name"]}
+
     def file(self):
         path = f"/tmp/{self.name()}"
         self.owner.ok("PUT", f"/sandboxes/{self.box['sandbox']}/files", b"a", path=path)
@@ -122,8 +127,20 @@ class Things:
         self.owner.ok("POST", f"/sandboxes/{box['sandbox']}/snapshots", {"name": name})
         return box | {"snapshot": name}
 
+    def template(self):
+        built = self.owner.ok("POST", f"/templates/{self.name()}/builds", {"image": "host"})
+        return {"template": built["template"]}
+
+    def build(self):
+        reserved = self.owner.ok("POST", f"/templates/{self.name()}/reservations", {})
+        return {"template": reserved["template"], "build": reserved["id"]}
+
     def volume(self):
         return {"name": self.owner.ok("POST", "/volumes", {"name": self.name()})["name"]}
+
+    def secret(self):
+        made = self.owner.ok("POST", "/secrets", {"name": self.name(), "value": "hunter2"})
+        return {"name": made["name"]}
 
     def lease(self):
         return {"lease": self.owner.ok("POST", "/leases", {"ttl_ms": 600_000})["id"]}
@@ -189,6 +206,12 @@ ROWS = {
     "command.resize": (INSIDE, lambda t: t.command(tty=True) | {"rows": 9, "columns": 9}),
     "command.write_stdin": (INSIDE, lambda t: t.command() | {"data": "a"}),
     "command.close_stdin": (INSIDE, Things.command),
+    "code.run": (INSIDE, lambda t: t.box | {"language": "bash", "code": "true"}),
+    "code.create": (INSIDE, lambda t: t.box | {"language": "bash"}),
+    "code.list": (INSIDE, lambda t: t.box),
+    "code.restart": (INSIDE, Things.context),
+    "code.interrupt": (INSIDE, Things.context),
+    "code.remove": (INSIDE, Things.context),
     "file.read": (INSIDE, Things.file),
     "file.write": (INSIDE, lambda t: t.file() | {"body": b"b"}),
     "file.stat": (INSIDE, Things.file),
@@ -220,6 +243,21 @@ ROWS = {
     "volume.list": (OWN, lambda t: t.volume() and {}),
     "volume.get": (BEYOND, Things.volume),
     "volume.remove": (BEYOND, Things.volume),
+    "secret.create": (OWN, lambda t: {"name": f"new-{uuid.uuid4().hex}", "value": "v"}),
+    "secret.list": (OWN, lambda t: t.secret() and {}),
+    "secret.get": (BEYOND, Things.secret),
+    "secret.update": (BEYOND, lambda t: t.secret() | {"value": "v"}),
+    "secret.remove": (BEYOND, Things.secret),
+    "template.build": (BEYOND, lambda t: t.build() | {"image": "host"}),
+    "template.reserve": (OWN, lambda t: {"template": "new"}),
+    "template.status": (BEYOND, Things.build),
+    "template.list": (OWN, lambda t: t.build() and {}),
+    "template.get": (BEYOND, lambda t: {"template": t.build()["template"]}),
+    "template.remove": (BEYOND, lambda t: {"template": t.build()["template"]}),
+    "template.tag": (BEYOND, lambda t: t.template() | {"tags": ["a"]}),
+    "template.untag": (BEYOND, lambda t: t.template() | {"tags": "default"}),
+    "template.upload": (OWN, lambda t: {"hash": "a", "body": b"a"}),
+    "template.archive": (OWN, lambda t: {"hash": "a"}),
     "snapshot.create": (BEYOND, lambda t: t.box | {"name": t.name()}),
     "snapshot.list": (OWN, lambda t: t.snapshot() and {}),
     "snapshot.get": (BEYOND, Things.snapshot),
@@ -723,7 +761,7 @@ def test_no_spelling_of_a_policy_gets_past_the_grant(make_server, flags, allowed
         (2, {"network": {"proxy": f"http://{A}:3128"}}),
     ]:
         replies = [] if "allow" in change else [create(alice, **change)]
-        if "secrets" not in change and "proxy" not in change.get("network", {}):
+        if "proxy" not in change.get("network", {}):
             replies.append(alice.send("PATCH", f"/sandboxes/{box}", change, {"If-Match": "*"}))
         assert {reply.status == 403 for reply in replies} == {needed > allowed}, change
         assert all(reply.status in (200, 201) or refused(reply) == "network" for reply in replies)

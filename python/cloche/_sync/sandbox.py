@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._arguments import command_args
 from cloche._sync.caller import Caller
+from cloche._sync.code import CodeContexts, CodeRun
 from cloche._sync.commands import Command, Process
 from cloche._sync.files import Files
 from cloche._sync.mock import Mock
@@ -15,6 +16,7 @@ from cloche._sync.streams import Stream, of_items
 from cloche.errors import SandboxNotFound
 from cloche.options import (
     AnyPath,
+    CodeOptions,
     CommandLine,
     CreateOptions,
     Duration,
@@ -27,6 +29,7 @@ from cloche.records import (
     Account,
     Changes,
     CommandInfo,
+    Execution,
     Image,
     LogEntry,
     Metrics,
@@ -57,6 +60,7 @@ class Sandbox:
         self.id = self.info.id
         self._caller = caller.on(sandbox=self.id)
         self.files = Files(self._caller)
+        self.code_contexts = CodeContexts(self._caller)
         self.mock = Mock(self._caller)
         self._made = made
         if claim:
@@ -116,6 +120,14 @@ class Sandbox:
     def commands(self, *, running: bool = False) -> list[CommandInfo]:
         """Running and finished ones, oldest first."""
         return self._caller.fetch("command.list", CommandInfo.from_items, running=running)
+
+    def run_code(self, code: str, **options: Unpack[CodeOptions]) -> Execution:
+        """Runs code in a context that keeps its state. What it raises is in error, not raised."""
+        return self._caller.fetch("code.run", Execution.from_json, code=code, **options)
+
+    def stream_code(self, code: str, **options: Unpack[CodeOptions]) -> CodeRun:
+        """The same, with its output and results as they come."""
+        return self._caller.open("code.run", CodeRun, code=code, **options)
 
     def _change(self, operation: str, /, **options: Any) -> SandboxInfo:
         self.info = self._caller.fetch(operation, SandboxInfo.from_json, **options)
@@ -212,13 +224,20 @@ class Sandbox:
         return self._caller.open("sandbox.metrics", samples, interval=interval)
 
     def snapshot(
-        self, name: str, *, replace: bool = False, memory: bool = False, disk_only: bool = False
+        self,
+        name: str,
+        *,
+        replace: bool = False,
+        memory: bool = False,
+        disk_only: bool = False,
+        labels: Mapping[str, str] | None = None,
     ) -> Image:
         """Saves it as the image snapshot:NAME. With memory, it fails unless processes are kept."""
         return self._caller.fetch(
             "snapshot.create",
             Image.from_json,
             name=name,
+            labels=labels,
             replace=replace,
             memory=memory,
             disk_only=disk_only,

@@ -22,7 +22,7 @@ struct e2b_memory {
 };
 
 /* Of the control API. */
-extern const struct dialect_route sandbox_routes[], snapshot_routes[];
+extern const struct dialect_route sandbox_routes[], snapshot_routes[], secret_routes[];
 /* Of a sandbox. Their handlers find it running, in the parley's sandbox. */
 extern const struct dialect_route process_routes[], filesystem_routes[], content_routes[],
     code_routes[];
@@ -87,6 +87,12 @@ PARLEY_HANDLER(sandbox_connect);
 PARLEY_HANDLER(sandbox_set_timeout);
 PARLEY_HANDLER(sandbox_pause);
 
+/* volumes.c, volume_content.c */
+
+extern const struct dialect_route volume_routes[];
+#define VOLUME_CONTENT_PATH "/volumecontent/"
+MUST_CHECK int volume_content_enter(struct visit *visit, struct cloche_error *err);
+
 /* pages.c */
 
 /* Answers with a page of items, each of which is [key, value], in the order of their keys. */
@@ -103,6 +109,24 @@ PARLEY_HANDLER(sandbox_list);
 json_t *source_find(struct parley *self, const char *template_id, struct cloche_error *err);
 /* The name of the snapshot that an id stands for. Kept; NULL if it cannot be one. */
 const char *snapshot_name_of(struct parley *self, const char *id);
+
+/* snapshots.c */
+PARLEY_HANDLER(snapshot_remove);
+
+/* templates.c */
+
+extern const struct dialect_route template_routes[], template_build_routes[];
+/* [TEAM/]NAME as {template}; with tag_key also NAME:TAG. Kept; NULL is a failure. */
+json_t *template_read_name(struct parley *self, const char *given, const char *tag_key,
+                           struct cloche_error *err);
+/* The one in the path. Kept; NULL is a failure. */
+json_t *template_fetch(struct parley *self, struct cloche_error *err);
+/* Its build with that tag or id, borrowed; or NULL. */
+json_t *template_tagged(const json_t *template, const char *tag);
+json_t *template_view_names(const struct parley *self, const char *name);
+
+/* template_builds.c: whether it is that of an upload, whose URL has its own credential. */
+bool upload_has_path(const char *path);
 
 /* network.c */
 
