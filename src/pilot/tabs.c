@@ -91,7 +91,7 @@ OPERATION(tabs_create)
     struct tab *tab = NULL;
     if (r == 0)
         r = target_create(task, &tab);
-    if (r < 0)
+    if (!tab)
         return r;
     session_show(task->pilot, task->session, tab);
     task->tab = tab;
