@@ -182,6 +182,13 @@ class _Settings(TypedDict, total=False):
     deny: Sequence[str]
 
 
+class OpenSandboxServer(TypedDict, total=False):
+    """Each defaults to its variable: OPEN_SANDBOX_DOMAIN, OPEN_SANDBOX_API_KEY."""
+
+    domain: str
+    api_key: str
+
+
 class _Spec(_Settings, _ProcessOptions, total=False):
     name: str
     owner: str
@@ -196,6 +203,7 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     via_status: str
     via_root: AnyPath
     project: AnyPath
+    opensandbox: OpenSandboxServer
     mock: MockSpec
     cpus: float
     memory: Size
