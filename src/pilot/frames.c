@@ -97,6 +97,7 @@ void frame_note(struct pilot *pilot, struct tab *tab, struct frame *frame, const
     if (frame != &tab->main)
         return;
     tab->commits++;
+    tab->loading = true; /* a new tab's start may have gone unheard */
     tab->crashed = false;
     tab->failed = get_text(about, "unreachableUrl");
     json_decref(take_ptr(&tab->references));

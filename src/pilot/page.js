@@ -39,6 +39,10 @@ globalThis[Symbol.for("pilot")] ??= (() => {
         setTimeout(resolve, 200, false);
       }),
 
+    loaded: () =>
+      document.readyState === "complete" ||
+      new Promise((resolve) => addEventListener("load", () => resolve(true))),
+
     hasText: (_, text) => document.documentElement?.innerText?.includes(text) ?? false,
 
     // Whether a click on its middle would go to something that has nothing to do with it.

@@ -72,6 +72,11 @@ static void catch_up(struct task *task)
     json_array_foreach(get_member(tree, "childFrames"), i, child)
         if (!frame_find(tab, get_text(get_member(child, "frame"), "id")))
             frame_arrived(task->pilot, tab, tab->main.link, get_member(child, "frame"));
+    /* The end of its loading may have been missed as well. */
+    unsigned starts = tab->starts;
+    BEST_EFFORT(script_call(task, &(struct element){ tab->main }, "loaded", NULL, NULL));
+    if (tab->starts == starts)
+        tab->loading = false;
 }
 
 static struct tab *add_tab(struct pilot *pilot, const char *id, const char *link)
