@@ -10,7 +10,7 @@
 #include "image/image.h"
 
 /* Raise this when the lists below change, so that cached layers are built again. */
-enum { CONTENTS_VERSION = 1 };
+enum { CONTENTS_VERSION = 2 };
 enum { MAX_DEPTH = 12, FIRST_PERSON_ID = 1000, NOBODY_ID = 65534 };
 #define MAX_FILE_BYTES (16 * MIB)
 
@@ -68,6 +68,8 @@ static const char *const copied[] = {
     "/etc/ImageMagick-*",
     "/etc/ghostscript",
     "/etc/vim/vimrc",
+    "/etc/xdg/xfce4",
+    "/etc/xdg/menus",
     "/var/cache/fontconfig",
 };
 
