@@ -163,7 +163,7 @@ def test_no_shell_reaches_the_browser_or_another_session(server, computer, make)
         ("POST", "/exec", {"script": "id"}),
         ("GET", "/files/list?path=/", None),
         ("POST", "/url", {"port": 80}),
-        ("POST", "/snapshots", {}),
+        ("POST", "/snapshots", {"name": "stolen"}),
         ("POST", "/fork", {}),
     ):
         assert server.send(method, box + path, body).problem == (403, "forbidden"), path
