@@ -68,7 +68,8 @@ cloche_folder(server/mcp USES server_rest mcp)
 cloche_folder(server/dialect USES server_proxy cloche_zlib)
 cloche_folder(server/opensandbox USES server_dialect)
 cloche_folder(server/e2b USES server_dialect)
-cloche_folder(server USES server_mcp server_e2b server_opensandbox EXCEPT main.c)
+cloche_folder(server/web USES server_door)
+cloche_folder(server USES server_mcp server_e2b server_opensandbox server_web EXCEPT main.c)
 cloche_folder(cli USES transfer mcp EXCEPT main.c no_dlopen.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
@@ -143,6 +144,7 @@ if(NOT CLOCHE_SANITIZE)
 endif()
 
 include(cmake/init.cmake)
+include(cmake/web.cmake)
 include(cmake/library.cmake)
 include(cmake/install.cmake)
 

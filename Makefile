@@ -6,13 +6,14 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCLOCHE_WERROR=$(if $(CI),O
 # The end-to-end tests and the peers in the benchmarks need root.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
-PRETTIER = node_modules/.bin/prettier --log-level warn '**/*.js'
+PRETTIER = node_modules/.bin/prettier --log-level warn '**/*.js' 'web/*.{css,html}'
 
 .PHONY: all demo test unit fuzz e2e lint format bench install clean
 .NOTPARALLEL:
 
 all:
 	@scripts/install-packages build
+	@scripts/fetch-web-packages
 	@$(CONFIGURE) -B build -DCLOCHE_TESTS=OFF -DCMAKE_INSTALL_PREFIX=$(PREFIX) >/dev/null
 	@cmake --build build -j $(JOBS)
 
@@ -97,6 +98,7 @@ lint: build/lint/bin/ruff node_modules/.package-lock.json
 	build/lint/bin/ruff format --check
 	build/lint/bin/mypy
 	node_modules/.bin/eslint
+	node_modules/.bin/tsc --checkJs --noEmit --project web
 	$(PRETTIER) --check
 
 format: build/lint/bin/ruff node_modules/.package-lock.json

@@ -8,4 +8,5 @@ export default [
     files: ["tests/**", "bench/**", "examples/**", "src/code/**"],
     languageOptions: { globals: globals.node },
   },
+  { files: ["web/**"], languageOptions: { globals: globals.browser } },
 ];

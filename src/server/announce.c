@@ -74,8 +74,10 @@ void announce(struct server *server, const struct setup *setup, const json_t *ke
             print_export("CLOCHE_API_KEY", get_text(key, "key"));
         puts(key ? "# This key is the operator's, and is shown only this once."
                  : "# 'cloche key create' makes a key for CLOCHE_API_KEY.");
-        if (text_after(url, "http"))
+        if (text_after(url, "http")) {
+            printf("# The dashboard is at %s/dashboard/\n", url);
             print_for_sdks(server, url);
+        }
     }
     fflush(stdout);
     notify_supervisor("READY=1");

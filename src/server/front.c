@@ -7,6 +7,7 @@
 #include "server/proxy/proxy.h"
 #include "server/rest/rest.h"
 #include "server/server.h"
+#include "server/web/web.h"
 
 static int only_get(struct visit *visit, const char *label, struct cloche_error *err)
 {
@@ -68,6 +69,8 @@ static int route(struct visit *visit, struct cloche_error *err)
         return proxy_by_name(visit, &name, err);
     if (path && *path == '/')
         return enter_api(visit, path, err);
+    if (web_claims(visit))
+        return only_get(visit, "dashboard", err) < 0 ? negative(err->code) : web_handle(visit, err);
     if (opensandbox_claims(visit))
         return opensandbox_handle(visit, err);
     if (e2b_claims(visit))

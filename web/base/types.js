@@ -1,0 +1,59 @@
+// What the views are given, and the members of the API's objects that they read.
+
+/**
+ * @typedef {object} View
+ * @property {import("./api.js").Api} api
+ * @property {AbortSignal} signal is aborted when the view is left
+ * @property {string[]} route the rest of the address, in parts
+ */
+
+/**
+ * @typedef {object} Sandbox
+ * @property {string} id
+ * @property {string | null} name
+ * @property {string} state
+ * @property {string | null} reason
+ * @property {string | null} message
+ * @property {string} provider
+ * @property {string | null} owner
+ * @property {Record<string, string>} labels
+ * @property {Record<string, any>} spec
+ * @property {string} created_at
+ * @property {string | null} started_at
+ * @property {string | null} stopped_at
+ * @property {string | null} expires_at
+ * @property {number | null} exit_code
+ * @property {{host_address: string, host_port: number, guest_port: number, protocol: string}[]} [ports]
+ */
+
+/** @typedef {View & {sandbox: Sandbox, base: string}} SandboxView base is its route in the API */
+
+/**
+ * @typedef {object} Metrics
+ * @property {string} time
+ * @property {number} cpu_count
+ * @property {number} cpu_percent
+ * @property {number} memory_used_bytes
+ * @property {number | null} memory_limit_bytes
+ * @property {number} [processes]
+ * @property {number} [disk_read_bytes]
+ * @property {number} [disk_write_bytes]
+ * @property {number} [gateway_sent_bytes]
+ * @property {number} [gateway_received_bytes]
+ */
+
+/** @typedef {{time: string, source: string, data: string}} LogEntry */
+
+/**
+ * @typedef {object} FileEntry
+ * @property {string} name
+ * @property {string} path
+ * @property {string} [path_base64]
+ * @property {string} type
+ * @property {number} size_bytes
+ * @property {string} owner
+ * @property {string} modified_at
+ * @property {string} [target]
+ */
+
+export {};
