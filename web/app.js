@@ -2,7 +2,10 @@
 import { Api, isProblem } from "./base/api.js";
 import { fill, h } from "./base/dom.js";
 import { successive } from "./base/live.js";
-import { button, choice, empty, explain, field, setTitle } from "./base/widgets.js";
+import { button, choice, empty, explain, field, offlineBanner, setTitle } from "./base/widgets.js";
+import { requestsBanner } from "./computers/requests.js";
+import { computerList } from "./computers/list.js";
+import { computerPage } from "./computers/page.js";
 import { sandboxList } from "./sandboxes/list.js";
 import { sandboxPage } from "./sandboxes/page.js";
 
@@ -10,6 +13,7 @@ import { sandboxPage } from "./sandboxes/page.js";
 /** @type {Map<string, {title: string, list: Draw, page: Draw}>} */
 const SECTIONS = new Map([
   ["sandboxes", { title: "Sandboxes", list: sandboxList, page: sandboxPage }],
+  ["computers", { title: "Computers", list: computerList, page: computerPage }],
 ]);
 
 const logo = () => h("img", { src: "icon.svg", alt: "", width: 26, height: 26 });
@@ -40,7 +44,6 @@ function showDashboard(key) {
   const { signal } = signedIn;
   const nextView = successive(signal);
   const links = h("nav", { "aria-label": "Sections" });
-  const offline = h("div", { class: "offline", role: "status" });
   const main = h("main", { tabindex: -1 });
 
   const signOut = (why = "") => {
@@ -62,15 +65,14 @@ function showDashboard(key) {
 
   const refused = () => signOut("That key has been revoked, or has expired.");
   api.addEventListener("unauthenticated", refused, { signal });
-  api.addEventListener("offline", () => fill(offline, "The server is away. Reconnecting…"));
-  api.addEventListener("online", () => fill(offline));
   addEventListener("hashchange", navigate, { signal });
   const brand = h("a", { class: "brand", href: "#/" }, logo(), "Cloche");
   const leave = button("Sign out", () => signOut(), { class: "plain" });
   fill(
     document.body,
     h("header", { class: "bar" }, brand, links, themeChoice(), leave),
-    offline,
+    offlineBanner(api),
+    requestsBanner(api, signal),
     main,
   );
   navigate();

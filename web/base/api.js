@@ -119,8 +119,8 @@ export class Api extends EventTarget {
   }
 
   /**
-   * What may stand in a URL, as a key may not: a token for one sandbox.
-   * @param {string} sandbox
+   * What may stand in a URL, as a key may not.
+   * @param {string | undefined} sandbox the only one that it reaches
    * @param {number} ttl_ms
    * @returns {Promise<string>}
    */

@@ -69,7 +69,8 @@ export function fill(parent, ...children) {
   parent.replaceChildren(...nodes(children));
   if (!focused) return;
   const like = controls(parent).find((control) => nameOf(control) === nameOf(focused));
-  (like ?? parent.querySelector("a"))?.focus({ preventScroll: true });
+  const inRow = parent.matches("tr") ? parent.querySelector("a") : null;
+  (like ?? inRow)?.focus({ preventScroll: true });
 }
 
 /** @type {WeakMap<Element, string>} */

@@ -21,6 +21,9 @@ export function duration(ms) {
 /** @param {string} time */
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 
+/** @param {{id: string, name: string | null}} thing */
+export const nameOf = (thing) => thing.name ?? thing.id;
+
 /** @param {string} name such as save_failed */
 export const words = (name) => name.replaceAll("_", " ");
 

@@ -56,4 +56,63 @@
  * @property {string} [target]
  */
 
+/**
+ * @typedef {object} Computer
+ * @property {string} id
+ * @property {string | null} name
+ * @property {string} state
+ * @property {number} version
+ * @property {string | null} reason
+ * @property {string | null} message
+ * @property {boolean | null} retryable
+ * @property {Record<string, string>} labels
+ * @property {{image: string}} spec
+ * @property {string | null} location
+ * @property {number} idle_timeout_ms
+ * @property {number} max_age_ms
+ * @property {string | null} stops_at
+ * @property {string | null} stops_for
+ * @property {string} created_at
+ * @property {{at: string} | null} saved
+ * @property {{id: string, revision: number, started_at: string, expires_at: string} | null} runtime
+ */
+
+/**
+ * @typedef {object} Control
+ * @property {string | null} person
+ * @property {{reason: string, at: string} | null} request
+ * @property {number} version
+ */
+
+/**
+ * @typedef {object} Session
+ * @property {string} name
+ * @property {string | null} label
+ * @property {boolean} blind
+ * @property {string} created_at
+ * @property {string} last_active_at
+ * @property {Control} control
+ */
+
+/**
+ * @typedef {object} Tab
+ * @property {string} id
+ * @property {string} url
+ * @property {string} title
+ * @property {boolean} active
+ * @property {boolean} crashed
+ * @property {{type: string, message: string, default_text: string} | null} dialog
+ */
+
+/**
+ * @typedef {object} Screen
+ * @property {number} width
+ * @property {number} height
+ * @property {Control} control
+ * @property {boolean} yours
+ * @property {Tab[]} tabs
+ */
+
+/** @typedef {{cursor: string, session: string, event: string, by: string | null, reason: string | null, at: string}} Handoff */
+
 export {};

@@ -1,5 +1,5 @@
 // The parts that every page is made of.
-import { h } from "./dom.js";
+import { fill, h, visible } from "./dom.js";
 import { words } from "./format.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -101,10 +101,22 @@ export function choice(label, choices, attributes) {
   return h("select", { "aria-label": label, ...attributes }, options);
 }
 
+/** A field for an image, which suggests those that the server has. @param {import("./api.js").Api} api */
+export function imageField(api) {
+  const known = h("datalist", { id: "images" }, h("option", { value: "host" }));
+  api.call("GET", "/images").then(
+    (/** @type {{items: {name: string}[]}} */ { items }) =>
+      known.append(...items.map(({ name }) => h("option", { value: name }))),
+    () => known.remove(),
+  );
+  const input = h("input", { name: "image", value: "host", list: "images", required: true });
+  return field("Image", input, known);
+}
+
 const TONES = {
-  good: "running allowed added agent returned",
-  busy: "creating starting resuming pausing stopping saving draining removing inbound",
-  warn: "paused modified cut requested person",
+  good: "running allowed added returned",
+  busy: "creating starting resuming pausing stopping saving draining removing inbound taken",
+  warn: "paused modified cut requested forced forced_back",
   bad: "crashed failed save_failed denied deleted",
 };
 
@@ -166,7 +178,15 @@ export function facts(values) {
   return h("dl", { class: "card facts" }, pairs);
 }
 
-/** @param {Child[]} parts */
+/** @param {string[]} parts */
 export function setTitle(...parts) {
-  document.title = h("span", {}, [...parts, "Cloche"].join(" · ")).textContent ?? "";
+  document.title = visible([...parts, "Cloche"].join(" · "));
+}
+
+/** @param {import("./api.js").Api} api */
+export function offlineBanner(api) {
+  const banner = h("div", { class: "banner", role: "status" });
+  api.addEventListener("offline", () => fill(banner, "The server is away. Reconnecting…"));
+  api.addEventListener("online", () => fill(banner));
+  return banner;
 }

@@ -1,13 +1,11 @@
 // What can be done to a sandbox, and making one.
 import { path } from "../base/api.js";
 import { h } from "../base/dom.js";
-import { ask, button, choice, field } from "../base/widgets.js";
+import { nameOf } from "../base/format.js";
+import { ask, button, choice, field, imageField } from "../base/widgets.js";
 
 /** @typedef {import("../base/types.js").Sandbox} Sandbox */
 /** @typedef {import("../base/api.js").Api} Api */
-
-/** @param {Sandbox} sandbox */
-export const nameOf = (sandbox) => sandbox.name ?? sandbox.id;
 
 /** Whether its programs are running. @param {Sandbox} sandbox */
 export const isAwake = (sandbox) => ["running", "draining"].includes(sandbox.state);
@@ -59,18 +57,6 @@ export function sandboxActions(api, sandbox, { brief } = {}) {
     }),
   );
   return h("div", { class: "actions end" }, buttons);
-}
-
-/** A field for an image, which suggests those that the server has. @param {Api} api */
-export function imageField(api) {
-  const known = h("datalist", { id: "images" }, h("option", { value: "host" }));
-  api.call("GET", "/images").then(
-    (/** @type {{items: {name: string}[]}} */ { items }) =>
-      known.append(...items.map(({ name }) => h("option", { value: name }))),
-    () => known.remove(),
-  );
-  const input = h("input", { name: "image", value: "host", list: "images", required: true });
-  return field("Image", input, known);
 }
 
 /** @param {Api} api */

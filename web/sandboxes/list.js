@@ -1,10 +1,10 @@
 // Every sandbox, with its state as it changes.
 import { path } from "../base/api.js";
 import { fill, h, keepRows, redraw } from "../base/dom.js";
-import { size, when, words } from "../base/format.js";
+import { nameOf, size, when, words } from "../base/format.js";
 import { keepFresh } from "../base/live.js";
 import { badge, button, chips, choice, empty, failure, loading, table } from "../base/widgets.js";
-import { createSandbox, isAwake, nameOf, sandboxActions } from "./actions.js";
+import { createSandbox, isAwake, sandboxActions } from "./actions.js";
 import { watchSandboxes } from "./events.js";
 
 /** @typedef {import("../base/types.js").Sandbox} Sandbox */

@@ -1,15 +1,24 @@
 // One sandbox: its state and actions, above one of its tabs.
 import { path } from "../base/api.js";
 import { fill, h, redraw } from "../base/dom.js";
+import { nameOf } from "../base/format.js";
 import { keepFresh, successive } from "../base/live.js";
 import { badge, empty, failure, loading, setTitle } from "../base/widgets.js";
-import { isAwake, nameOf, sandboxActions } from "./actions.js";
+import { isAwake, sandboxActions } from "./actions.js";
 import { changesTab } from "./changes.js";
 import { watchSandboxes } from "./events.js";
 import { filesTab } from "./files.js";
 import { logsTab, networkTab } from "./logs.js";
 import { details, usageTab } from "./overview.js";
 import { terminalTab } from "./terminal.js";
+
+/** @typedef {import("../base/types.js").Sandbox} Sandbox */
+
+/**
+ * So that the heading does not blink between tabs.
+ * @type {{api: unknown, id: string, sandbox: Sandbox} | undefined}
+ */
+let last;
 
 /** @type {Map<string, (view: import("../base/types.js").SandboxView) => Node>} */
 const TABS = new Map([
@@ -28,20 +37,25 @@ export function sandboxPage(view) {
   const base = path`/sandboxes/${id}`;
   const head = h("div", { class: "head" }, h("h1", {}, "\u00a0"));
   const trouble = h("div");
-  const content = h("div", { class: "grows" }, loading());
+  const content = h("div", {}, loading());
   const below = h("div");
   const nextTab = successive(signal);
 
-  const load = async () => {
-    /** @type {import("../base/types.js").Sandbox} */
-    const sandbox = await api.call("GET", base, { signal });
-    const gone = sandbox.state === "removed";
+  const drawHead = (/** @type {Sandbox} */ sandbox) => {
     setTitle(nameOf(sandbox));
-    fill(trouble);
     redraw(head, sandbox, () => [
       h("h1", {}, nameOf(sandbox), badge(sandbox.state)),
       sandboxActions(api, sandbox),
     ]);
+  };
+  if (last?.api === api && last.id === id) drawHead(last.sandbox);
+  const load = async () => {
+    /** @type {Sandbox} */
+    const sandbox = await api.call("GET", base, { signal });
+    const gone = sandbox.state === "removed";
+    last = { api, id, sandbox };
+    drawHead(sandbox);
+    fill(trouble);
     redraw(below, sandbox, () => tab === "overview" && details(sandbox));
     // A tab begins anew when the sandbox wakes or sleeps.
     redraw(content, [gone, isAwake(sandbox), sandbox.started_at], () => {
