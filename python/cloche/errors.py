@@ -65,8 +65,16 @@ class ImageNotFound(NotFound, type="image_not_found"):
     """There is no such image."""
 
 
+class TemplateNotFound(NotFound, type="template_not_found"):
+    """There is no such template, or it has no such tag or build."""
+
+
 class SnapshotNotFound(NotFound, type="snapshot_not_found"):
     """There is no such snapshot."""
+
+
+class SecretNotFound(NotFound, type="secret_not_found"):
+    """There is no such stored secret."""
 
 
 class VolumeNotFound(NotFound, type="volume_not_found"):

@@ -70,14 +70,32 @@ class Port(TypedDict, total=False):
 Secret = TypedDict(
     "Secret",
     {
-        "hosts": Required[Sequence[str]],
+        "hosts": Sequence[str],
         "value": str,
+        "stored": str,
         "in": Sequence[str],
         "headers": Mapping[str, str],
         "placeholder": str,
     },
     total=False,
 )
+
+
+Swap = TypedDict(
+    "Swap",
+    {"placeholder": Required[str], "secret": Required[str], "in": Sequence[str]},
+    total=False,
+)
+
+
+class Injection(TypedDict, total=False):
+    hosts: Required[Sequence[str]]
+    scheme: Literal["https", "http"]
+    methods: Sequence[str]
+    paths: Sequence[str]
+    headers: Mapping[str, str]
+    expected: Mapping[str, str]
+    swaps: Sequence[Swap]
 
 
 class MockOutput(TypedDict, total=False):
@@ -149,6 +167,7 @@ class ExecOptions(CommandOptions, total=False):
 class Ingress(TypedDict, total=False):
     public: bool
     host: str
+    https_ports: Sequence[int]
 
 
 class _Settings(TypedDict, total=False):
@@ -190,6 +209,7 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     exclude: Sequence[str]
     ports: Sequence[Port]
     secrets: Mapping[str, Secret]
+    injections: Sequence[Injection]
     security: Literal["default", "restricted"]
     nested_userns: bool
     add_user: bool
@@ -224,6 +244,9 @@ class UpdateOptions(_Settings, total=False):
     extend: Duration
     expires_in: Duration
     labels: Mapping[str, str | None]
+    secrets: Mapping[str, Secret | None]
+    injections: Sequence[Injection]
+    proxy: str
     if_version: int
 
 

@@ -123,6 +123,8 @@ static const struct field process_fields[] = {
     { 0 },
 };
 
+const char *const usual_bundles[] = { USUAL_BUNDLE, "/etc/pki/tls/certs/ca-bundle.crt",
+                                      "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem", NULL };
 const char *const log_level_names[] = { "error", "warn", "info", "debug", "trace", NULL };
 const char *const expiry_names[] = { "stop", "pause", "remove", NULL };
 
@@ -169,7 +171,9 @@ static const struct field via_fields[] = {
 };
 
 const struct field spec_fields[] = {
-    { "image", "host, the name of an image, snapshot:NAME, or a source such as oci:DIR.",
+    { "image",
+      "host, the name of an image, snapshot:NAME, template:NAME[:TAG], or a source such as "
+      "oci:DIR.",
       FIELD_NAME, .min = 1, .max = MAX_PATH_BYTES },
     { "pull", "When to ask the image's registry. Default: if-missing.", FIELD_TEXT,
       .choices = (const char *const[]){ "if-missing", "always", "never", NULL } },
@@ -211,6 +215,9 @@ const struct field spec_fields[] = {
       .fields = ingress_fields },
     { "secrets", "By the variable that holds each one's placeholder.", FIELD_OBJECT, SHAPE_MAP,
       .max_items = MAX_SECRETS, .fields = secret_fields, .check = check_secret },
+    { "injections", "Headers and swaps for requests. The first that matches one applies.",
+      FIELD_OBJECT, SHAPE_LIST, .max_items = MAX_INJECTIONS, .fields = injection_fields,
+      .check = check_injection },
     { "security", "The security profile.", FIELD_TEXT,
       .choices = (const char *const[]){ "default", "restricted", NULL } },
     { "nested_userns", "Let programs make user namespaces.", .type = FIELD_FLAG },

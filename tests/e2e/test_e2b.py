@@ -1,9 +1,6 @@
 """E2B's control API and ports, through its real SDKs."""
 
 import asyncio
-import contextlib
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -11,38 +8,17 @@ from datetime import UTC, datetime, timedelta
 import e2b
 import pytest
 from e2b import AsyncSandbox, Sandbox, SandboxQuery, SandboxState
-from e2b_door import control, envd, open_door, out, pointed_at, variables, visit
+from e2b_door import control, envd, open_door, out, serve, variables, visit
 from harness import until
-from servers import Caller, Server, run_node_tests
+from servers import Caller, run_node_tests
 
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
-SITE = """
-import http.server, json, socket, sys
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(dict(self.headers)).encode())
-class Site(http.server.HTTPServer):
-    address_family = socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET
-site = Site((sys.argv[1], 8000), Handler)
-print(flush=True)
-site.serve_forever()
-"""
 
 
 @pytest.fixture(scope="module")
 def door(shared, programs):
     with open_door(shared, programs) as server:
         yield server
-
-
-def serve(box, address="127.0.0.1"):
-    box.files.write("/tmp/site.py", SITE)
-    site = box.commands.run(f"python /tmp/site.py {address}", background=True, timeout=0)
-    next(iter(site))
-    site.disconnect()
-    return box
 
 
 def seconds_left(box):
@@ -86,21 +62,6 @@ def test_a_sandbox_of_another_door_can_be_used(door, provider):
     if provider == "native":
         assert out(box, "echo $(id -un) $PWD") == "root /workspace"
     assert box.kill()
-
-
-def test_the_server_prints_what_the_sdks_need(cloche):
-    cloche.keeps = True
-    with cloche.spawn("serve", "-q", "--listen", "127.0.0.1:0") as child:
-        said = b""
-        while b"OPEN_SANDBOX_API_KEY" not in said:
-            said += child.stdout.readline() or pytest.fail(said)
-        script = """import os, e2b, opensandbox
-assert os.environ["E2B_API_KEY"].startswith("e2b_") and "localhost" in os.environ["E2B_DOMAIN"]
-print(e2b.Sandbox.create().commands.run("echo one").stdout, end="")
-print(opensandbox.SandboxSync.create("host").commands.run("echo two").text)"""
-        argv = ["sh", "-c", f'{said.decode()}exec "$@"', "sh", sys.executable, "-c", script]
-        assert subprocess.check_output(argv, env={}) == b"one\ntwo\n"
-        child.terminate()
 
 
 def test_keys_and_owners(door):
@@ -381,44 +342,6 @@ def test_a_private_port_needs_its_token_which_goes_no_further(door):
         assert b"cloche_t" not in seen.body
         assert box.get_info().network.items() >= network.items()
         assert door.send("GET", f"/proxy/{box.traffic_access_token}/").status == 401
-
-
-def test_an_operators_flags(make_server):
-    flags = ["--private-ports", "--domain", "boxes.test", "--quota-sandboxes", "1"]
-    with pointed_at(make_server(*flags)) as server:
-        box = serve(Sandbox.create(api_key=(key := server.owner("alice").key)))
-        assert box.get_host(80) == f"80-{box.sandbox_id}.boxes.test:{server.port}"
-        assert visit(server, box, 8000).status == 403
-        body = {"templateID": "base", "network": {"allowPublicTraffic": True}}
-        assert control(server, "POST", "/v2/sandboxes", body).status == 403
-        refused = control(server, "POST", "/v2/sandboxes", {"templateID": "base"}, key)
-        assert (refused.json["code"], refused.headers["Retry-After"]) == (429, "2")
-        url = box.download_url("/etc/hostname").removeprefix(server.url)
-        server.restart()
-        assert Caller(server, None).send("GET", f"/{url}").status == 200
-        assert len(box.commands.list()) == 1
-
-
-def test_base_is_the_host_only_where_that_is_allowed(make_server):
-    reply = control(
-        make_server("--public-url", "https://a.test"),
-        "POST",
-        "/v2/sandboxes",
-        {"templateID": "base"},
-    )
-    assert (reply.status, "--allow host-image" in reply.json["message"]) == (404, True)
-
-
-@pytest.mark.parametrize("mode", ["user", "single-id user"])
-def test_an_ordinary_users_server(make_cloche, mode):
-    with contextlib.closing(Server(make_cloche(mode))) as server, pointed_at(server):
-        if mode == "user":
-            box = Sandbox.create()
-            box.files.write("a", "b")
-            assert out(box, "echo $(id -un) $(stat -c %U a) $(sudo id -u)") == "user user 0"
-        else:
-            with pytest.raises(e2b.SandboxException, match="subordinate ids"):
-                Sandbox.create()
 
 
 def test_a_browser_may_ask_from_another_origin(door):

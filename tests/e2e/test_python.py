@@ -18,6 +18,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from harness import PATIENCE, ROOT, Child, own_seconds, processes, until
+from images import file, layer
 
 import cloche as sdk
 from cloche import AsyncClient, AsyncSandbox, Client, Sandbox
@@ -359,6 +360,50 @@ def test_a_write_whose_source_fails_changes_nothing(sb):
     with pytest.raises(ZeroDivisionError):
         sb.files.write("file", source())
     assert sb.files.read("file") == b"old"
+
+
+def test_stored_secrets(client):
+    made = client.secrets.create("key", "one", metadata={"a": 1}, placeholder="sk-stand-in")
+    assert client.secrets.list() == [client.secrets.get("key")] == [made]
+    assert client.secrets.update("key", "two").version == 2
+    assert client.secrets.update("key", metadata=[]).version == 2
+    with client.sandboxes.create("host") as sb:
+        sb.update(secrets={"KEY": {"hosts": ["a.test"], "stored": "key"}})
+        assert sb.exec("echo $KEY").stdout == "sk-stand-in\n"
+    assert client.secrets.remove("key").id == made.id
+    with pytest.raises(sdk.SecretNotFound):
+        client.secrets.get("key")
+
+
+def test_templates(client, busybox):
+    templates = client.templates
+    steps = [
+        {
+            "type": "copy",
+            "archive": templates.upload(layer(file("a"))),
+            "source": "a",
+            "target": "/",
+        },
+        {"type": "workdir", "path": "/app"},
+    ]
+    reserved = templates.reserve("app", tags=["v1"])
+    built = templates.build("app", busybox, steps, build=reserved.id, start="cp /a b", ready="ls b")
+    assert (built.id, built.status, built.workdir) == (reserved.id, "ready", "/app")
+    assert [each.step for each in templates.status("app", built.id, offset=1, limit=1).logs] == [
+        "1"
+    ]
+    templates.tag("app", "default", source="v1")
+    assert list(templates.untag("app", "v1").tags) == ["default"]
+    with client.sandboxes.create("template:app") as sb:
+        assert sb.files.exists("b")
+    never = templates.build("app", "template:app", ready="echo no; false", ready_timeout=0.5)
+    assert (never.reason.step, "within 0.5 s: no" in never.reason.message) == ("finalize", True)
+    with pytest.raises(sdk.InvalidArgument, match="takes no 'path'"):
+        templates.build("app", busybox, [{"type": "run", "script": "ls", "path": "/"}])
+    assert templates.list() == [templates.get("app")]
+    assert templates.remove("app").freed_bytes >= 0
+    with pytest.raises(sdk.TemplateNotFound):
+        templates.get("app")
 
 
 def test_images_snapshots_and_volumes(client, cloche, busybox):
