@@ -37,6 +37,8 @@ LONG_FILES = [
     "limits",
     "lifecycle",
     "access",
+    "dashboard",
+    "dashboard_computers",
     "fleet",
 ]
 

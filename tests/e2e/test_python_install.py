@@ -1,5 +1,6 @@
 """pip gives a package that works outside the checkout, with the library and every program."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE, ROOT, Cloche
+from servers import Server
 
 # Compiling everything again would take minutes, and make has just done so with the same flags.
 REUSE_OBJECTS = """#!/bin/sh
@@ -101,6 +103,13 @@ def test_pip_gives_a_working_package(cloche, way):
     sandbox = installed.create()
     assert list(installed.keepers()) == [sandbox]
     assert installed("exec", sandbox, "sh", "-c", "exit 7").returncode == 7
+    with contextlib.closing(Server(installed)) as server:
+        # The source had no node_modules.
+        library = "//dashboard/packages/@novnc/novnc/core/rfb.js"
+        assert b"app.js" in server.send("GET", "//dashboard/").body
+        assert "npm install" in server.send("GET", library).json["detail"]
+        shutil.copytree(ROOT / "node_modules/@novnc", installed.home / "web/node_modules/@novnc")
+        assert b"class RFB" in server.send("GET", library).body
     version = "import importlib.metadata as m; print(m.version('cloche'))"
     assert output(python, "-c", version).strip() in installed.out("--version").split()
 
