@@ -132,10 +132,10 @@ export function desk(seat) {
   const notice = h("div", { role: "status" });
   const trouble = h("div");
   const socketUrl = async () =>
-    asSocket(address(`${base}/screen/rfb`, { access_token: await seat.token() }));
+    asSocket(address(`${base}/screen`, { access_token: await seat.token() }));
   const picture = livePicture(signal, socketUrl, () => notice.querySelector("button")?.focus());
   const frame = browserFrame(picture.element, async (action, more) => {
-    await api.call("POST", `${base}/screen/act`, { body: { action, ...more } }).finally(refresh);
+    await api.call("POST", `${base}/screen`, { body: { action, ...more } }).finally(refresh);
     picture.focus();
   });
   const sender = textSender(picture);
