@@ -1,6 +1,5 @@
 """The dashboard's files, and its pages for sandboxes in a real browser."""
 
-import base64
 import re
 import signal
 
@@ -18,8 +17,6 @@ from browsers import (
 )
 from playwright.sync_api import expect
 from servers import Caller, lasting_server
-
-ONE_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
 
 
 @pytest.fixture(scope="module")
@@ -206,16 +203,17 @@ def test_the_terminal_outlasts_a_reload_and_a_restart(server, browser, box):
 def test_files_are_browsed_viewed_uploaded_and_downloaded(server, browser, box):
     files, odd = f"/sandboxes/{box}/files", f"{HOSTILE} #?%2F&.html"
     server.ok("PUT", files, f"<script>{HOSTILE}".encode(), path=f"in/{odd}")
-    server.ok("PUT", files, base64.b64decode(ONE_PIXEL), path="in/dot.png")
     content = bytes(range(256)) * 2000
     upload = {"name": "data.bin", "mimeType": "application/octet-stream", "buffer": content}
     with signed_in(browser, server, "sandboxes/dev/files") as page:
+        picture = page.screenshot(clip={"x": 0, "y": 0, "width": 7, "height": 7})
+        server.ok("PUT", files, picture, path="in/dot.png")
         follow(page, "in/")
         follow(page, odd)
         shows_as_text(page.locator("pre"), f"<script>{HOSTILE}")
         follow(page, "in")
         follow(page, "dot.png")
-        expect(page.locator("canvas")).to_have_attribute("width", "1")
+        expect(page.locator("canvas")).to_have_attribute("width", "7")
         page.go_back()
         for replaces in (False, True):
             with page.expect_file_chooser() as chooser:
