@@ -9,4 +9,5 @@ export default [
     languageOptions: { globals: globals.node },
   },
   { files: ["web/**"], languageOptions: { globals: globals.browser } },
+  { files: ["src/pilot/*.js"], languageOptions: { globals: globals.browser } },
 ];
