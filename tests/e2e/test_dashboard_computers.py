@@ -19,7 +19,7 @@ from browsers import (
     signed_in,
     visit,
 )
-from harness import Cloche, until
+from harness import PATIENCE, Cloche, until
 from playwright.sync_api import expect
 from servers import Caller, Server
 from stand_in_site import PASSWORD, REPORT, USER
@@ -97,12 +97,16 @@ def test_a_person_signs_in_and_the_agent_finishes_the_task(server, browser, inte
     assert '"Sign in"' in agent.read()
     agent.post("control/request", reason="Please sign in, so that I can place the order.")
     with ThreadPoolExecutor(1) as thread, signed_in(browser, server) as page:
-        waited = thread.submit(agent.get, "control", until_agent=True, timeout_ms=120000)
+        waited = thread.submit(
+            agent.get, "control", until_agent=True, timeout_ms=int(3000 * PATIENCE)
+        )
         page.get_by_role("link", name="office / orders asks for help: Please sign in").click()
         expect(page.get_by_label("Address")).to_have_value(f"{SITE}/login")
         press(page, "Take control")
         click_screen(page, 200, 120)
-        page.keyboard.type(f"{USER}\t{PASSWORD}")
+        page.keyboard.type(USER)
+        page.keyboard.press("Tab")
+        page.keyboard.type(PASSWORD)
         assert agent.refusal("act", action="click", x=200, y=240) == "person_in_control"
         assert agent.refusal("observe") == "person_in_control"
         photograph(page, "session")
@@ -189,8 +193,11 @@ def test_the_hand_over_page_needs_only_its_link(server, browser):
         expect(question).to_be_hidden()
 
         page.reload()
+        press(page, "Full screen")
+        expect(page.locator(":fullscreen canvas")).to_be_visible()
+        press(page, "Full screen")
         press(page, "New tab")
-        expect(tabs.locator(".handle")).to_have_count(2)
+        expect(page.get_by_label("Address")).to_have_value("about:blank")
         page.get_by_label("Address").fill(f"{SITE}/form")
         page.keyboard.press("Enter")
         await_colour(page, (255, 255, 255))

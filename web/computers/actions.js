@@ -1,5 +1,5 @@
 // What can be done to a computer, and making one.
-import { path } from "../base/api.js";
+import { isProblem, path } from "../base/api.js";
 import { h } from "../base/dom.js";
 import { nameOf } from "../base/format.js";
 import { ask, button, explain, field, imageField, toast } from "../base/widgets.js";
@@ -42,7 +42,10 @@ function actionButton({ api, computer, refresh }, label, inList) {
   const work = async () => {
     const done = api.call(verb ? "POST" : "DELETE", verb ? `${route}/${verb}` : route, options);
     refresh();
-    await done.finally(refresh);
+    await done.finally(refresh).catch((error) => {
+      // That a first stop has failed is the computer's new state, which the page explains.
+      if (label !== "Stop" || !isProblem(error, "save_failed")) throw error;
+    });
     if (news) toast(news);
     if (!verb) location.hash = "#/computers";
   };

@@ -93,7 +93,7 @@ function controlNotice(seat, screen, refresh) {
   const words = h(
     "div",
     {},
-    h("strong", {}, title),
+    h("strong", {}, `${title}.`),
     h("span", { class: "muted" }, " ", hint),
     request && h("blockquote", {}, request.reason, h("span", { class: "muted" }, when(request.at))),
   );

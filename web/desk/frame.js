@@ -20,7 +20,8 @@ function siteOf(url) {
  * @param {Act} act
  */
 function tabHandle(tab, yours, act) {
-  const title = (tab.crashed ? "Crashed: " : "") + (tab.title || tab.url || "New tab");
+  const title =
+    (tab.crashed ? "Crashed: " : "") + (tab.url === "about:blank" ? "Blank" : tab.title || tab.url);
   const choose = () => act("activate", { tab: tab.id });
   const close = () => act("close", { tab: tab.id });
   return h(
@@ -75,7 +76,11 @@ export function browserFrame(picture, act) {
   };
   const asked = h("div", { class: "question" });
   const stage = h("div", { class: "stage" }, picture, asked);
-  const bar = h("form", { class: "address", onsubmit }, steps, site, input);
+  const enlarge = () =>
+    document.fullscreenElement ? document.exitFullscreen() : element.requestFullscreen();
+  const sizer = document.fullscreenEnabled && button("Full screen", enlarge, { class: "plain" });
+  const bar = h("form", { class: "address", onsubmit }, steps, site, input, sizer);
+  /** @type {HTMLElement} */
   const element = h("div", { class: "card browser" }, handles, bar, stage);
 
   const show = (
