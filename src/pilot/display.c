@@ -28,9 +28,11 @@ static int write_authority(void)
 
 int display_reserve(struct cloche_error *err)
 {
+    /* The server would open the folder to everybody if it could read it. */
+    const mode_t mode = S_ISVTX | 0300;
     struct stat folder;
-    if (dir_make(AT_FDCWD, SOCKET_FOLDER, 0700) < 0 || lstat(SOCKET_FOLDER, &folder) < 0 ||
-        folder.st_uid != geteuid() || folder.st_mode != (S_IFDIR | 0700))
+    if (dir_make(AT_FDCWD, SOCKET_FOLDER, mode) < 0 || lstat(SOCKET_FOLDER, &folder) < 0 ||
+        folder.st_uid != geteuid() || folder.st_mode != (S_IFDIR | mode))
         return error_say(err, -EPERM, SOCKET_FOLDER " is not the browser's alone");
 
     /* A client tries the abstract name first, and would give its cookie to whoever has that. So
@@ -81,8 +83,8 @@ int display_start(struct task *task)
     const char *xvfb[] = { COMMON, "-extension", "GLX", "-screen", "0", size, NULL };
     const char *xvnc[] = { COMMON, "-rfbport", "-1", "-depth", "24", "-geometry", size, NULL };
     unlink(SOCKET_PATH);
-    int r = child_start(pilot, &pilot->browser.display, vnc ? xvnc : xvfb,
-                        (int[]){ -1, -1, -1, theirs }, 4, &task->err);
+    int r = child_launch(pilot, &pilot->browser.display, vnc ? xvnc : xvfb,
+                         (int[]){ -1, -1, -1, theirs }, 4, &task->err);
     if (r < 0)
         return r;
     struct watch watch = { stir };

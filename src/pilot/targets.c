@@ -55,15 +55,32 @@ static void find_window(struct task *task)
         }
 }
 
+/* A tab that the browser opens for a link is not held, so its page may come unannounced. */
+static void catch_up(struct task *task)
+{
+    struct tab *tab = task->tab = task->data;
+    auto_json json_t *found = NULL;
+    task->bears_dialog = true;
+    if (cdp_call(task, &found, tab->main.link, "Page.getFrameTree", "{}") < 0 || tab->commits)
+        return;
+    const json_t *tree = get_member(found, "frameTree"), *child = NULL;
+    const char *url = get_text(get_member(tree, "frame"), "url");
+    if (!url || !text_after(url, "http"))
+        return;
+    size_t i = 0;
+    frame_note(task->pilot, tab, &tab->main, get_member(tree, "frame"));
+    json_array_foreach(get_member(tree, "childFrames"), i, child)
+        if (!frame_find(tab, get_text(get_member(child, "frame"), "id")))
+            frame_arrived(task->pilot, tab, tab->main.link, get_member(child, "frame"));
+}
+
 static struct tab *add_tab(struct pilot *pilot, const char *id, const char *link)
 {
     size_t count = 0;
     struct tab *tab = NULL;
     TAILQ_FOREACH(tab, &pilot->tabs, entry)
         count++;
-    /* The last place is kept from pop-ups, so that they cannot prevent a save. */
-    if (count >= (size_t)PILOT_MAX_TABS + pilot->sign_ins.saving ||
-        !(tab = calloc(1, sizeof(*tab))))
+    if (count > PILOT_MAX_TABS || !(tab = calloc(1, sizeof(*tab))))
         return NULL;
     snprintf(tab->id, sizeof(tab->id), "t%" PRId64, ++pilot->last_tab);
     KEEP(tab->main.id, id);
@@ -75,6 +92,13 @@ static struct tab *add_tab(struct pilot *pilot, const char *id, const char *link
     return tab;
 }
 
+static void describe(struct tab *tab, const json_t *info)
+{
+    const char *url = get_text(info, "url");
+    KEEP(tab->url, url && *url ? url : "about:blank");
+    KEEP(tab->title, get_text(info, "title"));
+}
+
 static void attach_page(struct pilot *pilot, const json_t *info, const char *link)
 {
     const char *id = get_text(info, "targetId");
@@ -83,9 +107,10 @@ static void attach_page(struct pilot *pilot, const json_t *info, const char *lin
         cdp_post(&pilot->cdp, NULL, "Target.closeTarget", "{ss}", "targetId", id);
         return;
     }
-    target_describe(pilot, info);
+    describe(tab, info);
     equip_page(pilot, link);
-    pilot->tabs_opening += task_start(pilot, find_window, tab) != NULL;
+    task_spawn(pilot, catch_up, tab);
+    pilot->tabs_opening += task_spawn(pilot, find_window, tab) != NULL;
     const struct tab *opener = tab_of_frame(pilot, get_text(info, "openerId"));
     if (opener)
         adopt(pilot, tab, opener);
@@ -129,28 +154,29 @@ void target_detached(struct pilot *pilot, const char *link)
     }
 }
 
-void target_describe(struct pilot *pilot, const json_t *info)
+int target_refresh(struct task *task, struct tab *tab)
 {
-    const char *id = get_text(info, "targetId"), *url = get_text(info, "url");
-    struct tab *tab = tab_of_frame(pilot, id);
-    if (!tab || !text_equal(tab->main.id, id))
-        return;
-    KEEP(tab->url, url && *url ? url : "about:blank");
-    KEEP(tab->title, get_text(info, "title"));
+    /* The browser answers this itself, whatever state the page is in. */
+    struct tab *relied_on = take_ptr(&task->tab);
+    auto_json json_t *found = NULL;
+    int r = cdp_call(task, &found, NULL, "Target.getTargetInfo", "{ss}", "targetId", tab->main.id);
+    task->tab = relied_on;
+    if (r == 0)
+        describe(tab, get_member(found, "targetInfo"));
+    return r == -EPROTO ? 0 : r; /* it is closing */
 }
 
-int targets_refresh(struct task *task)
+int targets_refresh(struct task *task, const struct session *session)
 {
-    /* The browser answers this itself, whatever state the tab is in. */
-    struct tab *tab = take_ptr(&task->tab);
-    auto_json json_t *found = NULL;
-    int r =
-        cdp_call(task, &found, NULL, "Target.getTargets", "{s[{ss}]}", "filter", "type", "page");
-    task->tab = tab;
-    size_t i = 0;
-    const json_t *info = NULL;
-    json_array_foreach(get_member(found, "targetInfos"), i, info)
-        target_describe(task->pilot, info);
+    /* One at a time, since a URL can take megabytes. The list may change during each wait. */
+    struct tab *tabs[PILOT_MAX_TABS + 1], *tab = NULL;
+    size_t count = 0;
+    TAILQ_FOREACH(tab, &task->pilot->tabs, entry)
+        if (tab->session == session && count < ARRAY_SIZE(tabs))
+            tabs[count++] = tab;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = target_refresh(task, tabs[i]);
     return r;
 }
 
@@ -159,9 +185,8 @@ int target_create(struct task *task, struct tab **out)
     struct pilot *pilot = task->pilot;
     /* Chromium puts a new tab in whichever window was used last, perhaps another session's, so
      * each gets a new one. The answer is awaited come what may, or the tab would be left behind. */
-    struct task before = *task;
-    task->session = NULL;
-    task->tab = NULL;
+    int64_t deadline = task->deadline;
+    task->must_finish = true;
     task->deadline = deadline_after(PILOT_DEFAULT_TIMEOUT_MS);
     auto_json json_t *made = NULL;
     pilot->tabs_opening++;
@@ -169,9 +194,8 @@ int target_create(struct task *task, struct tab **out)
                      "about:blank", "newWindow", true, "left", 0, "top", 0, "width", pilot->width,
                      "height", pilot->height + WINDOW_FRAME_HEIGHT);
     pilot->tabs_opening--;
-    task->session = before.session;
-    task->tab = before.tab;
-    task->deadline = before.deadline;
+    task->must_finish = false;
+    task->deadline = deadline;
     struct tab *tab = r < 0 ? NULL : tab_of_frame(pilot, get_text(made, "targetId"));
     int checked = task_check(task);
     if (checked < 0 && tab)
@@ -197,6 +221,8 @@ void target_forget(struct pilot *pilot, struct tab *tab)
     TAILQ_REMOVE(&pilot->tabs, tab, entry);
     tab->closed = true;
     session_lose(pilot, tab);
+    if (pilot->sign_ins.tab == tab)
+        pilot->sign_ins.tab = NULL;
     frame_drop_children(tab, &tab->main);
     json_decref(take_ptr(&tab->dialog));
     json_decref(take_ptr(&tab->references));
