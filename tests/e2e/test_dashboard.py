@@ -177,6 +177,13 @@ def test_the_terminal_outlasts_a_reload_and_a_restart(server, browser, box):
             expect(rows).to_contain_text(output)
 
         expect(rows).to_contain_text("#")
+        # As a server without the library answers.
+        lacking = f"{server.url}/dashboard/packages/lacking.js"
+        page.route("**/xterm.mjs", lambda route: route.continue_(url=lacking), times=1)
+        page.reload()
+        expect(page.get_by_role("alert")).to_contain_text("npm install")
+        press(page, "Try again")
+        expect(rows).to_contain_text("#")
         run("kept=$((6 * 7)); echo is $kept", "is 42")
         server.ok("PUT", f"/sandboxes/{box}/files", HOSTILE.encode(), path="/tmp/hostile")
         run("cat /tmp/hostile", HOSTILE)

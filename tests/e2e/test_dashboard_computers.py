@@ -243,8 +243,11 @@ def test_declining_and_forcing_are_recorded(server, browser):
 
 def test_a_computers_states_and_a_failed_save(server, browser):
     server.ok("PATCH", COMPUTER, {"labels": {"note": HOSTILE}})
-    with signed_in(browser, server, "computers", color_scheme="dark") as page:
+    with signed_in(browser, server, color_scheme="dark") as page:
         state = page.locator("h1 .badge")
+        follow(page, "Its computer →")
+        expect(state).to_have_text("running")
+        follow(page, "Computers")
         shows_as_text(page.locator("tbody"))
         photograph(page, "computers")
         follow(page, "office")

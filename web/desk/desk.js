@@ -120,7 +120,7 @@ function textSender(picture) {
     picture.focus();
   };
   const help =
-    "The agent cannot look meanwhile, and no key is recorded. Shift+Esc leaves the page.";
+    "The agent cannot look meanwhile, and no keystroke is recorded. Shift+Esc leaves the page.";
   const tools = h("div", { class: "actions" }, input, h("button", {}, "Send"));
   const said = h("span", { class: "muted" }, help);
   return h("form", { class: "actions spread", hidden: true, onsubmit }, said, tools);

@@ -49,6 +49,12 @@ function perform(api, sandbox, verb) {
  */
 export function sandboxActions(api, sandbox, { brief } = {}) {
   if (sandbox.state.startsWith("remov")) return null;
+  // Stopping a computer's runtime from here would not save its sign-ins.
+  const computer = sandbox.labels["cloche.computer"];
+  if (computer) {
+    const link = h("a", { class: "onward", href: path`#/computers/${computer}` }, "Its computer →");
+    return h("div", { class: "actions end" }, link);
+  }
   const verbs = (VERBS[sandbox.state] ?? []).filter((verb) => !brief || verb !== "Kill");
   const buttons = [...verbs, "Remove"].map((verb) =>
     button(verb, () => perform(api, sandbox, verb), {
