@@ -8,5 +8,6 @@ export default [
     files: ["tests/**", "bench/**", "examples/**", "src/code/**"],
     languageOptions: { globals: globals.node },
   },
+  { files: ["web/**"], languageOptions: { globals: globals.browser } },
   { files: ["src/pilot/*.js"], languageOptions: { globals: globals.browser } },
 ];
