@@ -220,6 +220,7 @@ class _Spec(_Settings, _ProcessOptions, total=False):
     injections: Sequence[Injection]
     security: Literal["default", "restricted"]
     nested_userns: bool
+    hide_processes: bool
     add_user: bool
     sudo: bool
     ingress: Ingress

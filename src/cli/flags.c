@@ -23,6 +23,7 @@ const struct option spec_flags[] = {
     { "add-user", 0, NULL, "add_user", set_flag_option, "Make the account of --user if need be" },
     { "sudo", 0, NULL, "sudo", set_flag_option, "Let that user become root by sudo" },
     { "nested-userns", 0, NULL, "nested_userns", set_flag_option, "Allow user namespaces inside" },
+    { "hide-processes", 0, NULL, "hide_processes", set_flag_option, "Each user sees only its own" },
     { "shell", 0, "PATH", "shell", set_text_option, "What runs scripts (the image's shell)" },
     { "entrypoint", 0, "PROGRAM", "entrypoint", set_entrypoint, "Goes before CMD" },
     { "script", 0, "NAME=FILE", "scripts", add_script, "Put a script on PATH" },

@@ -18,11 +18,11 @@ int session_browse(const struct call *call, const char *verb, const json_t *args
                    struct cloche_error *err)
 {
     SESSION(self);
-    if (session_enter(&self, call, args, NEEDS_BROWSER, err) < 0)
+    if (session_enter(&self, call, args, NEEDS_BROWSER, err) < 0 ||
+        control_check_agent(&self, err) < 0)
         return negative(err->code);
-    if (control_holder(&self))
-        return error_typed(err, -EBUSY, "person_in_control",
-                           "a person has control of this session; wait until they hand it back");
+    if (get_member(args, "paths") && !text_equal(get_text(args, "action"), "attach"))
+        return error_invalid(err, "paths", "paths: only the action attach takes them");
     auto_json json_t *request = request_of(args);
     json_t *staged = NULL;
     if (get_member(args, "paths") &&

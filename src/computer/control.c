@@ -19,6 +19,14 @@ const char *control_holder(const struct session *self)
     return get_text(get_member(self->note, "control"), "person");
 }
 
+int control_check_agent(const struct session *self, struct cloche_error *err)
+{
+    return control_holder(self)
+               ? error_typed(err, -EBUSY, "person_in_control",
+                             "a person has control of this session; wait until they hand it back")
+               : 0;
+}
+
 json_t *control_describe(const json_t *session)
 {
     const json_t *control = get_member(session, "control");

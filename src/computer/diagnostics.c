@@ -33,8 +33,8 @@ static json_t *compose(struct computer *self, const json_t *described, const jso
         "id",    "state",  "reason",          "retryable",  "version",  "runtime",    "saved",
         "width", "height", "idle_timeout_ms", "max_age_ms", "stops_at", "created_at", NULL
     };
-    static const char *const limits[] = { "provider",  "cpus", "memory_bytes", "disk_bytes", "pids",
-                                          "shm_bytes", NULL };
+    static const char *const limits[] = { "cpus", "memory_bytes", "disk_bytes",
+                                          "pids", "shm_bytes",    NULL };
     char id[COMPUTER_ID_LENGTH + 1];
     struct utsname system = { 0 };
     uname(&system);

@@ -78,6 +78,7 @@ MUST_CHECK int runtime_release(struct computer *self, const char *reason, const 
                                struct cloche_error *err);
 MUST_CHECK int runtime_fail_to_save(struct computer *self, const char *message, bool retryable,
                                     struct cloche_error *err);
+MUST_CHECK int runtime_tell_failure(const char *message, bool retryable, struct cloche_error *err);
 /* Pauses or resumes its sandbox. */
 MUST_CHECK int runtime_freeze(struct computer *self, bool frozen, struct cloche_error *err);
 
@@ -158,6 +159,7 @@ MUST_CHECK int downloads_deliver(struct session *self, json_t **out, struct cloc
 /* Copies files of its folder to where the browser can read them. Gives their paths there. */
 MUST_CHECK int attachments_stage(struct session *self, const json_t *paths, json_t **out,
                                  struct cloche_error *err);
+MUST_CHECK int attachments_remove(struct session *self, struct cloche_error *err);
 
 /* shell.c: the arguments of a file operation on a path in its folder; more is taken over. */
 json_t *session_file_arguments(const struct session *self, json_t *more);
@@ -175,6 +177,8 @@ MUST_CHECK int desktop_mint(const struct session *self, bool may_control, json_t
 struct phrase person_of(const struct call *call);
 /* The person who has control, or NULL. */
 const char *control_holder(const struct session *self);
+/* Refuses while there is one. */
+MUST_CHECK int control_check_agent(const struct session *self, struct cloche_error *err);
 json_t *control_describe(const json_t *session);
 /* Gives every session back to its agent, since the runtime has ended. */
 MUST_CHECK int controls_reset(const struct computer *self, struct cloche_error *err);

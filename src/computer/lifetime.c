@@ -32,9 +32,8 @@ static int check_room(const struct call *call, const json_t *policy, const char 
 
 static json_t *build_note(const struct call *call, const json_t *args, const json_t *policy)
 {
-    static const char *const of_spec[] = { "image",        "provider",   "cpus",
-                                           "memory_bytes", "disk_bytes", "pids",
-                                           "shm_bytes",    "network",    NULL };
+    static const char *const of_spec[] = { "image", "cpus",      "memory_bytes", "disk_bytes",
+                                           "pids",  "shm_bytes", "network",      NULL };
     char id[COMPUTER_ID_LENGTH + 1];
     auto_json json_t *now = time_to_json(clock_wall_ms());
     auto_json json_t *note =
@@ -121,7 +120,6 @@ MANAGER_TASK(task_computer_create)
 
 typedef int computer_step(struct computer *self, const json_t *args, struct cloche_error *err);
 
-/* A second caller waits for the turn, finds the work done, and gets the same answer. */
 static int in_turn(const struct call *call, const json_t *args, computer_step *step, json_t **out,
                    struct cloche_error *err)
 {
@@ -158,12 +156,6 @@ static int start(struct computer *self, const json_t *args, struct cloche_error 
     return computer_is(self, "stopped")       ? runtime_start(self, err)
            : computer_is(self, "save_failed") ? computer_refuse(self, err)
                                               : resume(self, args, err);
-}
-
-static int stop(struct computer *self, const json_t *args, struct cloche_error *err)
-{
-    (void)args;
-    return computer_is(self, "stopped") ? 0 : runtime_stop(self, "stopped", err);
 }
 
 static int checkpoint(struct computer *self, const json_t *args, struct cloche_error *err)
@@ -214,11 +206,30 @@ static int update(struct computer *self, const json_t *args, struct cloche_error
 
 IN_TURN(task_computer_update, update)
 IN_TURN(task_computer_start, start)
-IN_TURN(task_computer_stop, stop)
 IN_TURN(task_computer_kill, NULL)
 IN_TURN(task_computer_checkpoint, checkpoint)
 IN_TURN(task_computer_pause, pause_computer)
 IN_TURN(task_computer_resume, resume)
+
+/* Whoever has had to wait for another's stop gets the outcome of that. */
+MANAGER_TASK(task_computer_stop)
+{
+    COMPUTER(self);
+    if (computer_find(&self, call, args, err) < 0)
+        return negative(err->code);
+    bool was_on = computer_is(&self, "running paused saving");
+    if (computer_take_turn(&self, err) < 0)
+        return negative(err->code);
+    bool joined = was_on && computer_is(&self, "stopped save_failed");
+    if (!joined && version_check(call, args, get_integer(self.note, "version", 0), false,
+                                 "the computer", err) < 0)
+        return negative(err->code);
+    int r = computer_is(&self, "stopped") ? 0
+            : joined                      ? runtime_tell_failure(get_text(self.note, "message"),
+                                                                 get_flag(self.note, "retryable"), err)
+                                          : runtime_stop(&self, "stopped", err);
+    return r < 0 ? r : computer_describe(&self, out, err);
+}
 
 MANAGER_TASK(task_computer_release)
 {
@@ -239,8 +250,8 @@ MANAGER_TASK(task_computer_remove)
 {
     COMPUTER(self);
     if (computer_find(&self, call, args, err) < 0 || computer_take_turn(&self, err) < 0 ||
-        version_check(call, args, get_integer(self.note, "version", 0), false, "the computer",
-                      err) < 0 ||
+        version_check(call, args, get_integer(self.note, "version", 0),
+                      computer_is(&self, "save_failed"), "the computer", err) < 0 ||
         erase(&self, err) < 0)
         return negative(err->code);
     return json_object_update_new(self.note, json_pack("{s:s,s:n}", "state", "deleted", "saved")) <

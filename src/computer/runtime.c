@@ -11,7 +11,8 @@ enum { CREDENTIAL_LENGTH = 64, DEFAULT_PIDS = 2048, PILOT_START_MS = 60000 };
 
 static json_t *build_spec(const struct computer *self, int64_t max_age_ms)
 {
-    auto_json json_t *spec = json_pack("{s:i}", "pids", DEFAULT_PIDS);
+    auto_json json_t *spec = json_pack("{s:s,s:i,s:b}", "provider", "native", "pids", DEFAULT_PIDS,
+                                       "hide_processes", true);
     json_t *fixed = json_pack(
         "{s:s,s:b,s:b,s:b,s:s,s:s,s:I,s:O,s:s,s:{s:s},s:[{s:s,s:s,s:s}]}", "security", "restricted",
         "nested_userns", true, "ephemeral", true, "detached", true, "user", "root", "workdir", "/",
@@ -44,12 +45,17 @@ static int install_pilot(struct computer *self, struct cloche_error *err)
     int r = program_find("cloche-pilot", path);
     if (r < 0 || (r = file_read(AT_FDCWD, path, MAX_PILOT_BYTES, &program)) < 0)
         return program_failed(path, r, err);
-    if (inside_write(self, json_pack("{s:s,s:i}", "path", PILOT_PROGRAM, "mode", 0755),
+    r = inside_file(
+        self, "file.mkdir",
+        json_pack("{s:s,s:s,s:i}", "path", PILOT_HOME, "owner", PILOT_USER, "mode", 0700), NULL,
+        err);
+    if (r == -EINVAL)
+        return error_typed(err, -EOPNOTSUPP, "not_set_up",
+                           "a computer needs an id for its browser and for each session, and this "
+                           "user has only its own; give it a range in /etc/subuid and /etc/subgid");
+    if (r < 0 ||
+        inside_write(self, json_pack("{s:s,s:i}", "path", PILOT_PROGRAM, "mode", 0755),
                      program.data, program.size, err) < 0 ||
-        inside_file(
-            self, "file.mkdir",
-            json_pack("{s:s,s:s,s:i}", "path", PILOT_HOME, "owner", PILOT_USER, "mode", 0700), NULL,
-            err) < 0 ||
         inside_file(self, "file.mkdir", json_pack("{s:s,s:i}", "path", SHELLS_ROOT, "mode", 0711),
                     NULL, err) < 0)
         return negative(err->code);
@@ -175,6 +181,13 @@ int runtime_fail_to_save(struct computer *self, const char *message, bool retrya
                            err);
 }
 
+int runtime_tell_failure(const char *message, bool retryable, struct cloche_error *err)
+{
+    return error_typed(err, -EBUSY, "save_failed",
+                       "the sign-ins were not saved: %s; nothing is discarded until you %s",
+                       message, retryable ? "stop it again, or release it" : "release it");
+}
+
 static int save_to_stop(struct computer *self, struct cloche_error *err)
 {
     /* Whoever was stopping it had saved it, and was killed while it was released. */
@@ -205,7 +218,5 @@ int runtime_stop(struct computer *self, const char *reason, struct cloche_error 
         BEST_EFFORT(runtime_freeze(self, true, &ignored));
     /* On a full disk even this may fail, and it is then tried again by whoever looks next. */
     BEST_EFFORT(runtime_fail_to_save(self, cause.message, retryable, &ignored));
-    return error_typed(err, -EBUSY, "save_failed",
-                       "the sign-ins were not saved: %s; nothing is discarded until you %s",
-                       cause.message, retryable ? "stop it again, or release it" : "release it");
+    return runtime_tell_failure(cause.message, retryable, err);
 }

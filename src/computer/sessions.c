@@ -83,17 +83,24 @@ struct phrase shell_folder(const struct session *self, const char *rest)
     return path;
 }
 
+static int make_folder(struct session *self, struct phrase path, const char *role,
+                       struct cloche_error *err)
+{
+    return inside_file(&self->computer, "file.mkdir",
+                       json_pack("{s:s,s:s,s:i,s:b}", "path", path.text, role, self->user.text,
+                                 "mode", 0700, "parents", true),
+                       NULL, err);
+}
+
+/* Root makes nothing inside them, where the session could lead it astray by a symlink. */
 static int make_folders(struct session *self, struct cloche_error *err)
 {
-    const struct phrase folders[] = { self->folder, shell_folder(self, ""),
-                                      shell_folder(self, "/contexts"), shell_folder(self, "/tmp") };
-    int r = 0;
-    for (size_t i = 0; r == 0 && i < ARRAY_SIZE(folders); i++)
-        r = inside_file(&self->computer, "file.mkdir",
-                        json_pack("{s:s,s:s,s:i,s:b}", "path", folders[i].text, "owner",
-                                  self->user.text, "mode", 0700, "parents", true),
-                        NULL, err);
-    return r;
+    return make_folder(self, self->folder, "owner", err) < 0 ||
+                   make_folder(self, shell_folder(self, ""), "owner", err) < 0 ||
+                   make_folder(self, shell_folder(self, "/contexts"), "user", err) < 0 ||
+                   make_folder(self, shell_folder(self, "/tmp"), "user", err) < 0
+               ? negative(err->code)
+               : 0;
 }
 
 /* With the lock. */
@@ -212,10 +219,10 @@ static int enrol(struct session *self, const json_t *args, struct cloche_error *
     int r = lock_fd < 0 ? lock_fd : load(self, err);
     if (r == 0 && is_in_runtime(self))
         return error_say(err, -EEXIST, "the computer has a session '%s' already", self->name);
+    if (r == -ENOENT)
+        r = begin_note(self, err);
     if (r == 0)
         r = passes_revoke(self->computer.call.manager, self->computer.id, self->name, err);
-    else if (r == -ENOENT)
-        r = begin_note(self, err);
     if (r < 0 || arrive(self, err) < 0)
         return negative(err->code);
     json_t *facts =
@@ -225,13 +232,10 @@ static int enrol(struct session *self, const json_t *args, struct cloche_error *
                                                          : session_store(self, true, err);
 }
 
-/* Its processes could start others until the last has gone, which kill(-1) sees to at once. */
 static int end_processes(struct session *self, struct cloche_error *err)
 {
-    return inside_run(&self->computer,
-                      json_pack("{s:s,s:s,s:s}", "script", "kill -9 -1 2>/dev/null; :", "user",
-                                self->user.text, "cwd", "/"),
-                      err);
+    return inside_file(&self->computer, "file.expel",
+                       json_pack("{s:s,s:s}", "path", "/", "owner", self->user.text), NULL, err);
 }
 
 static int remove_shell(struct session *self, struct cloche_error *err)
@@ -265,7 +269,8 @@ static int dismiss(struct session *self, struct cloche_error *err)
     if (computer_is(computer, "running") && is_in_runtime(self) &&
         ((!get_flag(self->note, "blind") &&
           session_ask(self, "session.close", json_object(), NULL, err) < 0) ||
-         end_processes(self, err) < 0 || remove_shell(self, err) < 0))
+         end_processes(self, err) < 0 || remove_shell(self, err) < 0 ||
+         attachments_remove(self, err) < 0))
         return negative(err->code);
     auto_close int lock_fd = remove_folder(self, err) < 0 ? -1 : computer_lock(computer, err);
     return lock_fd < 0

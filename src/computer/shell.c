@@ -12,7 +12,7 @@ static int enter(struct session *self, const struct call *call, const json_t *ar
     int r = session_enter(self, call, args, NEEDS_SHELL, err);
     /* The shell works whatever has become of the browser. */
     self->computer.call.deadline = deadline_after(DELIVERY_PATIENCE_MS);
-    if (r == 0 && !get_flag(self->note, "blind"))
+    if (r == 0 && !get_flag(self->note, "blind") && !control_holder(self))
         BEST_EFFORT(downloads_deliver(self, NULL, &ignored));
     self->computer.call.deadline = call->deadline;
     return r;

@@ -71,10 +71,11 @@ int sign_ins_save(struct computer *self, struct cloche_error *err)
         return error_oom(err);
     return computer_change(
         self,
-        json_pack("{s:O,s:{s:o,s:O,s:I,s:I}}", "runtime", runtime, "saved", "at",
+        json_pack("{s:O,s:{s:o,s:O,s:I,s:I,s:I}}", "runtime", runtime, "saved", "at",
                   time_to_json(clock_wall_ms()), "revision", get_member(runtime, "revision"),
                   "cookies", (json_int_t)json_array_size(get_member(sign_ins, "cookies")),
-                  "origins", (json_int_t)json_array_size(get_member(sign_ins, "origins"))),
+                  "origins", (json_int_t)json_array_size(get_member(sign_ins, "origins")),
+                  "skipped_origins", (json_int_t)get_integer(saved, "skipped_origins", 0)),
         err);
 }
 

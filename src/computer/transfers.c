@@ -5,6 +5,7 @@
 #include "rpc/pilot.h"
 
 enum { MAX_NAMESAKES = 1000, MAX_NAME_BYTES_SHOWN = 200 };
+#define MAX_ATTACHED_BYTES ((int64_t)GIB)
 
 static json_t *as_browser(const char *path)
 {
@@ -87,9 +88,47 @@ int downloads_deliver(struct session *self, json_t **out, struct cloche_error *e
 MANAGER_TASK(task_session_downloads)
 {
     SESSION(self);
-    return session_enter(&self, call, args, NEEDS_BROWSER, err) < 0
+    return session_enter(&self, call, args, NEEDS_BROWSER, err) < 0 ||
+                   control_check_agent(&self, err) < 0
                ? negative(err->code)
                : downloads_deliver(&self, out, err);
+}
+
+static struct phrase attachments_of(const struct session *self)
+{
+    struct phrase folder;
+    snprintf(folder.text, sizeof(folder.text), PILOT_ATTACH "/%s", path_last(self->folder.text));
+    return folder;
+}
+
+int attachments_remove(struct session *self, struct cloche_error *err)
+{
+    json_t *args = as_browser(attachments_of(self).text);
+    set_member(args, "recursive", json_true());
+    int r = inside_file(&self->computer, "file.remove", args, NULL, err);
+    return r == -ENOENT ? 0 : r;
+}
+
+/* Gives the arguments that read it, and no more than it has now. */
+static json_t *measure_attachment(struct session *self, json_t *path, int64_t *total,
+                                  struct cloche_error *err)
+{
+    auto_json json_t *entry = NULL;
+    if (inside_file(
+            &self->computer, "file.stat",
+            session_file_arguments(self, json_pack("{s:O,s:b}", "path", path, "follow", true)),
+            &entry, err) < 0)
+        return NULL;
+    int64_t size = LESSER(get_integer(entry, "size_bytes", 0), MAX_ATTACHED_BYTES + 1);
+    if ((*total += size) > MAX_ATTACHED_BYTES) {
+        error_say(err, -E2BIG, "paths: the files take more than 1 GiB");
+        return NULL;
+    }
+    json_t *args = session_file_arguments(
+        self, json_pack("{s:O,s:I}", "path", path, "length", (json_int_t)size));
+    if (!args)
+        error_oom(err);
+    return args;
 }
 
 int attachments_stage(struct session *self, const json_t *paths, json_t **out,
@@ -98,19 +137,21 @@ int attachments_stage(struct session *self, const json_t *paths, json_t **out,
     auto_json json_t *staged = json_array();
     size_t i = 0;
     json_t *path = NULL;
+    int64_t total = 0;
     json_array_foreach(paths, i, path) {
         char folder[33];
-        if (session_check_path(path, err) < 0)
-            return negative(err->code);
-        json_t *place =
-            random_hex(folder, sizeof(folder)) < 0
-                ? NULL
-                : json_sprintf(PILOT_ATTACH "/%s/%s", folder, path_last(json_string_value(path)));
+        auto_json json_t *source =
+            session_check_path(path, err) < 0 ? NULL : measure_attachment(self, path, &total, err);
+        if (!source)
+            return session_veil_error(err);
+        json_t *place = random_hex(folder, sizeof(folder)) < 0
+                            ? NULL
+                            : json_sprintf("%s/%s/%s", attachments_of(self).text, folder,
+                                           path_last(json_string_value(path)));
         if (add_item(staged, place) < 0)
             return error_oom(err);
-        if (inside_copy(&self->computer,
-                        session_file_arguments(self, json_pack("{s:O}", "path", path)),
-                        as_browser(json_string_value(place)), err) < 0)
+        if (inside_copy(&self->computer, take_ptr(&source), as_browser(json_string_value(place)),
+                        err) < 0)
             return session_veil_error(err);
     }
     *out = take_ptr(&staged);

@@ -64,7 +64,8 @@ static int mount_kernel_folders(const struct machine_sandbox *sandbox)
     const unsigned long inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
     int r = mount_devices(sandbox);
     if (r == 0)
-        r = or_errno(mount("proc", "/proc", "proc", inert, NULL));
+        r = or_errno(
+            mount("proc", "/proc", "proc", inert, sandbox->hide_processes ? "hidepid=2" : NULL));
     if (r == 0)
         r = or_errno(
             mount("sysfs", "/sys", "sysfs", inert | (sandbox->restricted ? MS_RDONLY : 0), NULL));

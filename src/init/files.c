@@ -3,9 +3,29 @@
 #include <signal.h>
 
 #include "base/fd.h"
+#include "base/sys.h"
 #include "init/file_job.h"
 
 enum { STREAM_FD = 3 };
+
+/* An id that no account has. */
+enum { BAILIFF_ID = 65533 };
+
+/* kill(-1) gets them all at once, however they fork. It reaches the processes of its real and its
+ * effective id, and only those of its real id could kill it first. */
+static FILE_HANDLER(expel)
+{
+    uid_t uid = 0;
+    gid_t gid = 0;
+    if (job_find_owner(job, &uid, &gid, err) < 0)
+        return negative(err->code);
+    if (uid == 0 || uid == (uid_t)-1)
+        return error_invalid(err, "owner", "owner: give a user other than root");
+    return setresuid(BAILIFF_ID, uid, BAILIFF_ID) < 0 || sys_capset(0, 0) < 0 ||
+                   (kill(-1, SIGKILL) < 0 && errno != ESRCH)
+               ? error_errno(err, "end the processes of user %u", uid)
+               : 0;
+}
 
 static int (*const handlers[FILE_VERB_COUNT])(struct job *job, struct cloche_error *err) = {
     [FILE_READ] = job_read,
@@ -24,6 +44,7 @@ static int (*const handlers[FILE_VERB_COUNT])(struct job *job, struct cloche_err
     [FILE_PACK] = job_pack,
     [FILE_UNPACK] = job_unpack,
     [FILE_CONNECT] = job_connect,
+    [FILE_EXPEL] = expel,
 };
 
 static int become_user(const struct guest_setup *setup, const char *user, struct cloche_error *err)

@@ -55,8 +55,9 @@ static bool may_make_devices(void)
 int kernel_mounts_open(const struct plan *plan, struct kernel_mounts *mounts,
                        struct cloche_error *err)
 {
+    static const char *const hidden[] = { "hidepid", "invisible", NULL };
     /* An ordinary user may mount these two only while the host's own are in view. */
-    mounts->proc_fd = mount_new("proc", INERT, NULL);
+    mounts->proc_fd = mount_new("proc", INERT, plan->spec->hide_processes ? hidden : NULL);
     mounts->sys_fd = mount_new("sysfs", INERT | MOUNT_ATTR_RDONLY, NULL);
     if (mounts->proc_fd < 0 || mounts->sys_fd < 0) {
         error_set(err, LESSER(mounts->proc_fd, mounts->sys_fd), "mount %s",

@@ -111,7 +111,7 @@ int machine_prepare(struct keeper *keeper, json_t *warnings, struct cloche_error
     machine->room.memory_bytes = machine->room.pids = 0;
     machine->room.usual_memory_bytes = machine->shape.ram_bytes + QEMU_BYTES;
     machine->room.usual_pids = ROOM_PIDS;
-    machine->room.nested_userns = false;
+    machine->room.nested_userns = machine->room.hide_processes = false;
     return 0;
 }
 
@@ -125,7 +125,7 @@ static void describe_plan(const struct keeper *keeper, struct pool *pool, struct
         spec->workspace != NULL,
         { keeper->hostname, spec_memory_bytes(spec), spec_pids(spec), spec->shm_bytes,
           keeper->isolation.wiring.ipv6, spec->restricted, spec->nested_userns,
-          (uint32_t)spec->mount_count },
+          spec->hide_processes, (uint32_t)spec->mount_count },
     };
     for (size_t i = 0; i < spec->mount_count; i++) {
         const struct spec_mount *mount = &spec->mounts[i];

@@ -3,7 +3,7 @@
  *     a key    cloche_ and 64 hex digits; its id is the start of their hash
  *     a token  cloche_t_KEYID.EXPIRY.SANDBOX_OR_VOLUME.PORT.SIGNATURE
  *
- * PORT is a principal's, or MANAGING for a token that manages its sandbox.
+ * PORT is a principal's, MANAGING for a token that manages its sandbox, or PORTS_AND_CODE.
  */
 #include "base/random.h"
 #include "base/text.h"
@@ -16,7 +16,7 @@
 #define HEX "0123456789abcdef"
 enum { SECRET_LENGTH = 64, SIGNATURE_LENGTH = 32, MAX_TOKEN_BYTES = 160 };
 enum { DEFAULT_TOKEN_MS = 15 * 60 * 1000, DEFAULT_URL_MS = 60 * 60 * 1000 };
-enum { MANAGING = UINT16_MAX + 1 };
+enum { MANAGING = UINT16_MAX + 1, PORTS_AND_CODE };
 
 static const char *secret_of(const char *credential)
 {
@@ -119,7 +119,10 @@ static json_t *sign(const struct manager *manager, const struct principal *holde
 {
     char claims[MAX_TOKEN_BYTES];
     snprintf(claims, sizeof(claims), "%s.%lld.%s.%u", holder->key_id, (long long)holder->expires_ms,
-             holder->sandbox, holder->manages && !holder->port ? (unsigned)MANAGING : holder->port);
+             holder->sandbox,
+             holder->runs_code && holder->port == EVERY_PORT ? (unsigned)PORTS_AND_CODE
+             : holder->manages && !holder->port              ? (unsigned)MANAGING
+                                                             : holder->port);
     return *manager->signing_secret
                ? json_sprintf(TOKEN_PREFIX "%s.%.*s", claims, SIGNATURE_LENGTH,
                               hmac_sha256_hex(manager->signing_secret, claims).text)
@@ -162,6 +165,7 @@ MANAGER_TASK(task_token_create)
         narrow(call, record, lasting ? 0 : get_integer(args, "ttl_ms", DEFAULT_TOKEN_MS));
     holder.port = get_flag(args, "only_ports") ? EVERY_PORT : 0;
     holder.manages = get_flag(args, "manage");
+    holder.runs_code = get_flag(args, "interpreter");
     if (volume)
         snprintf(holder.sandbox, sizeof(holder.sandbox), "%s", get_text(volume, "id"));
     *out = json_pack("{s:o,s:o,s:s?,s:s?}", "token", sign(call->manager, &holder), "expires_at",
@@ -290,11 +294,12 @@ static bool read_token(const struct manager *manager, const char *token, struct 
     if (!rest || text_format(out->key_id, sizeof(out->key_id), "%s", parts[0]) < 0 ||
         text_to_u64(parts[1], INT64_MAX, &expires_ms) < 0 ||
         text_format(out->sandbox, sizeof(out->sandbox), "%s", parts[2]) < 0 ||
-        text_to_u64(parts[3], MANAGING, &port) < 0)
+        text_to_u64(parts[3], PORTS_AND_CODE, &port) < 0)
         return false;
     out->expires_ms = (int64_t)expires_ms;
     out->manages = port == MANAGING;
-    out->port = out->manages ? 0 : (uint16_t)port;
+    out->runs_code = port == PORTS_AND_CODE;
+    out->port = out->manages ? 0 : out->runs_code ? EVERY_PORT : (uint16_t)port;
     auto_json json_t *genuine = sign(manager, out);
     return secrets_equal(json_string_value(genuine), token);
 }

@@ -10,8 +10,8 @@
 #define KERNEL_PATH HOME_VM "/" VM_KERNEL
 
 /* A guest is built by these, and they cannot change under its processes. */
-static const char *const built_in[] = { "cpus",     "memory_bytes",  "pids", "shm_bytes",
-                                        "security", "nested_userns", NULL };
+static const char *const built_in[] = { "cpus",     "memory_bytes",  "pids",           "shm_bytes",
+                                        "security", "nested_userns", "hide_processes", NULL };
 
 /* Also leaves the template of the usual machine. */
 static int try_kernel(const struct call *call, json_t *warnings, struct cloche_error *err)

@@ -53,8 +53,9 @@ struct principal {
     /* The only one that it reaches, or "". A volume's token has that id here, which is no
      * sandbox's. */
     char sandbox[SANDBOX_ID_LENGTH + 1];
-    uint16_t port; /* the only thing of that which it reaches, EVERY_PORT, or 0 */
-    bool manages;  /* it may do to that sandbox all that its owner may */
+    uint16_t port;  /* the only thing of that which it reaches, EVERY_PORT, or 0 */
+    bool manages;   /* it may do to that sandbox all that its owner may */
+    bool runs_code; /* with EVERY_PORT: the interpreter counts as one, as it does to E2B */
     struct pass pass;
 };
 

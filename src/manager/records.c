@@ -17,7 +17,16 @@ json_t *record_to_json(const struct record *record)
     auto_json json_t *sandbox =
         json_pack("{s:s,s:n,s:s,s:I}", "id", record->id, "name", "state",
                   state_names[record->state], "version", (json_int_t)record->version);
-    return json_object_update(sandbox, record->fields) < 0 ? NULL : take_ptr(&sandbox);
+    if (json_object_update(sandbox, record->fields) < 0)
+        return NULL;
+    /* The proxy of a computer's location is the operator's business. */
+    if (get_member(sandbox, "computer")) {
+        json_t *spec = json_deep_copy(get_member(sandbox, "spec"));
+        json_object_del(get_member(spec, "network"), "proxy");
+        if (set_member(sandbox, "spec", spec) < 0)
+            return NULL;
+    }
+    return take_ptr(&sandbox);
 }
 
 int record_reload(struct manager *manager, struct record *record, struct cloche_error *err)

@@ -65,6 +65,7 @@ static const struct lack needs[] = {
     { FEATURE_MOUNTS, "mounts" },
     { FEATURE_WORKSPACE, "workspace" },
     { FEATURE_SECURITY, "security" },
+    { FEATURE_SECURITY, "hide_processes" },
     { FEATURE_NESTED_USERNS, "nested_userns" },
     { FEATURE_USERS, "user" },
     { FEATURE_HOSTNAME, "hostname" },

@@ -67,6 +67,7 @@ struct spec {
     uint64_t shm_bytes; /* with its default applied */
     bool restricted;
     bool nested_userns;
+    bool hide_processes;
     bool add_user;
     bool sudo;
     bool ephemeral;

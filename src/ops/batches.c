@@ -52,8 +52,11 @@ static int list_all(const struct request *request, json_t *all, struct cloche_er
         if (ops_call(request->call, "sandbox.list", args, &page, err) < 0)
             return negative(err->code);
         more = get_member(page, "next_cursor");
-        r = json_array_extend(all, get_member(page, "items")) |
-            set_text(args, "cursor", get_text(page, "next_cursor"));
+        r = set_text(args, "cursor", get_text(page, "next_cursor"));
+        size_t i = 0;
+        json_t *sandbox = NULL;
+        json_array_foreach(get_member(page, "items"), i, sandbox)
+            r |= get_member(sandbox, "computer") ? 0 : json_array_append(all, sandbox);
     }
     return r < 0 ? error_oom(err) : 0;
 }

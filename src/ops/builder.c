@@ -39,7 +39,9 @@ static void log_output(struct builder *self, struct buffer *line, const struct c
 {
     for (const uint8_t *byte = chunk->data; byte < chunk->data + chunk->size; byte++) {
         bool ends = *byte == '\n' || *byte == '\r';
-        if (ends || (line->size >= MAX_LINE_BYTES && !utf8_unfinished(line->data, line->size)))
+        /* A character is given three bytes to end in. */
+        if (ends || line->size >= MAX_LINE_BYTES + 3 ||
+            (line->size >= MAX_LINE_BYTES && !utf8_unfinished(line->data, line->size)))
             end_line(self, line);
         if (!ends)
             buffer_add(line, *byte == '\t' ? (const uint8_t *)" " : byte, 1);

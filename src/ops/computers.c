@@ -46,8 +46,6 @@ const struct field computer_create_fields[] = {
     { "start", "false only registers it. Default: true.", .type = FIELD_FLAG },
     { "image", "One that has Chromium and an X server. Default: host.", FIELD_NAME, .min = 1,
       .max = MAX_PATH_BYTES },
-    { "provider", "What runs it. Default: native.", FIELD_TEXT,
-      .choices = (const char *const[]){ "native", "vm", NULL } },
     { .fields = size_fields },
     { "network", "The network policy, for its browser and its shells.", FIELD_OBJECT,
       .fields = network_fields },

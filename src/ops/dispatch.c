@@ -65,8 +65,7 @@ static int check_unsealed(const struct record *record, struct cloche_error *err)
 {
     const char *computer = get_text(record->fields, "computer");
     return computer ? error_typed(err, -EACCES, "forbidden",
-                                  "the sandbox is the runtime of computer %s; use its sessions",
-                                  computer)
+                                  "the sandbox is the runtime of computer %s; use that", computer)
                     : 0;
 }
 
@@ -78,7 +77,11 @@ static int find_sandbox(const struct request *request, struct cloche_error *err)
     if (r == 0 && version && version != request->record->version)
         return error_say(err, -ESTALE, "the sandbox is at version %lld, not %lld; read it again",
                          (long long)request->record->version, (long long)version);
-    return r < 0 || request->operation->outside ? r : check_unsealed(request->record, err);
+    /* Ending it discards sign-ins, which only the machine's own user may do behind its back. */
+    bool ends = text_has_word("sandbox.kill sandbox.remove", " ", request->operation->name);
+    return r < 0 || (request->operation->outside && !(ends && request->call->principal))
+               ? r
+               : check_unsealed(request->record, err);
 }
 
 /* Nobody could come back for its result, since nobody has been told its id. */

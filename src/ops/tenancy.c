@@ -29,6 +29,7 @@ const struct field token_fields[] = {
       "For one sandbox or volume: good for as long as that and the key are, and the same each "
       "time.",
       .type = FIELD_FLAG },
+    { "interpreter", "With only_ports: also E2B's port for running code.", .type = FIELD_FLAG },
     { "only_ports", "For one sandbox: it reaches its ports, and nothing else.",
       .type = FIELD_FLAG },
     { "manage", "For one sandbox: it may also update, save and fork it.", .type = FIELD_FLAG },

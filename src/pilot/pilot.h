@@ -85,7 +85,8 @@ struct sign_ins {
     json_t *cookies; /* as last seen, in the stored format */
     json_t *origins; /* the stored entries, by origin */
     json_t *visited; /* the origins whose entries may be out of date */
-    bool overflowed; /* visited lacks some */
+    int64_t unnoted; /* visits for which visited had no room */
+    int64_t skipped; /* origins for which the last save had none */
     bool saving;
     struct tab *tab; /* the pilot's own */
     struct timer timer;

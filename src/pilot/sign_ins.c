@@ -102,6 +102,7 @@ OPERATION(sign_ins_save)
     if (r < 0)
         return r;
     if (set_text(result, "credential", task->pilot->credential) < 0 ||
+        set_integer(result, "skipped_origins", kept->skipped + kept->unnoted) < 0 ||
         set_member(result, "sign_ins", assemble(kept)) < 0)
         return task_oom(task);
     if (json_dumpb(result, NULL, 0, JSON_COMPACT) > PILOT_MAX_SIGN_INS_BYTES)

@@ -11,7 +11,7 @@ void storage_visit(struct pilot *pilot, const char *origin)
         return;
     if (json_object_size(kept->visited) >= PILOT_MAX_ORIGINS ||
         set_member(kept->visited, origin, json_true()) < 0)
-        kept->overflowed = true;
+        kept->unnoted++;
 }
 
 void storage_answer(struct pilot *pilot, const char *link, const json_t *params)
@@ -75,9 +75,16 @@ int storage_restore(struct task *task)
     return 0;
 }
 
-static int fetch_origin(struct task *task, const char *origin)
+static size_t size_of(const json_t *entry)
 {
-    json_t *origins = task->pilot->sign_ins.origins;
+    return entry ? json_dumpb(entry, NULL, 0, JSON_COMPACT) : 0;
+}
+
+/* Any page can fill its storage, and must not keep the others' sign-ins from being saved. So an
+ * origin that does not fit stays as it was last saved, is counted, and is tried again next time. */
+static int fetch_origin(struct task *task, const char *origin, size_t *total)
+{
+    struct sign_ins *kept = &task->pilot->sign_ins;
     auto_json json_t *said = NULL;
     int r = call_at(task, origin, "readStorage", origin, &said);
     /* With no answer, the origin has been moved to HTTPS for good, and what it had stays. */
@@ -85,33 +92,29 @@ static int fetch_origin(struct task *task, const char *origin)
         return r;
     auto_json json_t *entry = json_read(json_string_value(said), json_string_length(said));
     const json_t *plain = get_member(entry, "local_storage");
+    const json_t *old = get_member(kept->origins, origin);
     if (!json_is_object(plain) || !text_equal(get_text(entry, "origin"), origin))
         return task_fail(task, "internal", "the browser's answer is malformed");
-    if (json_object_size(plain) == 0 && !get_member(entry, "escaped_storage"))
-        json_object_del(origins, origin);
-    else if (json_object_set(origins, origin, entry) < 0)
-        return task_oom(task);
-    return 0;
-}
-
-static int check_size(struct task *task, const char *origin, size_t *total)
-{
-    const json_t *origins = task->pilot->sign_ins.origins;
-    *total += json_dumpb(get_member(origins, origin), NULL, 0, JSON_COMPACT);
-    if (*total <= PILOT_MAX_SIGN_INS_BYTES && json_object_size(origins) <= PILOT_MAX_ORIGINS)
-        return 0;
-    return task_fail(task, "conflict", "the sites keep more than %d MiB, or are more than %d",
-                     PILOT_MAX_SIGN_INS_BYTES >> 20, PILOT_MAX_ORIGINS);
+    size_t others = *total - LESSER(*total, size_of(old));
+    if (json_object_size(plain) == 0 && !get_member(entry, "escaped_storage")) {
+        *total = others;
+        json_object_del(kept->origins, origin);
+    } else if (others + size_of(entry) > PILOT_MAX_STORAGE_BYTES ||
+               (!old && json_object_size(kept->origins) >= PILOT_MAX_ORIGINS)) {
+        kept->skipped++;
+        storage_visit(task->pilot, origin);
+    } else {
+        *total = others + size_of(entry);
+        r = json_object_set(kept->origins, origin, entry) < 0 ? task_oom(task) : 0;
+    }
+    return r;
 }
 
 int storage_fetch(struct task *task)
 {
     struct pilot *pilot = task->pilot;
     struct sign_ins *kept = &pilot->sign_ins;
-    if (kept->overflowed)
-        return task_fail(task, "conflict",
-                         "more than %d origins were visited since the last save, too many to read",
-                         PILOT_MAX_ORIGINS);
+    kept->skipped = 0;
     auto_json json_t *due = json_copy(kept->visited);
     if (!due)
         return task_oom(task);
@@ -124,14 +127,14 @@ int storage_fetch(struct task *task)
             storage_visit(pilot, frame->origin);
 
     int r = 0;
-    size_t total = 0;
+    size_t total = size_of(kept->origins);
     const char *origin = NULL;
     const json_t *unused = NULL;
     json_object_foreach(due, origin, unused)
-        if ((r = fetch_origin(task, origin)) < 0 || (r = check_size(task, origin, &total)) < 0)
+        if ((r = fetch_origin(task, origin, &total)) < 0)
             break;
     if (r < 0) {
-        kept->overflowed |= json_object_update(kept->visited, due) < 0;
+        kept->unnoted += json_object_update(kept->visited, due) < 0;
         r = error_wrap(&task->err, r, "save local storage");
     }
     task->tab = NULL;

@@ -26,6 +26,7 @@ static const struct {
     [FILE_PACK] = { "read_tree", .reading = true },
     [FILE_UNPACK] = { "write_tree", "name", .count = "entries" },
     [FILE_CONNECT] = { "connect" },
+    [FILE_EXPEL] = { "expel" },
 };
 
 int file_verb_find(const char *name, enum file_verb *out, struct cloche_error *err)

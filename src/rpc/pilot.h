@@ -54,6 +54,7 @@ enum {
 
     PILOT_MAX_LINE_BYTES = 40 << 20, /* either way */
     PILOT_MAX_SIGN_INS_BYTES = 32 << 20,
+    PILOT_MAX_STORAGE_BYTES = 16 << 20, /* of those; the rest holds all the cookies there can be */
     PILOT_MAX_ORIGINS = 1024,
     PILOT_MAX_CONNECTIONS = 256,
     PILOT_MAX_SESSIONS = 64,

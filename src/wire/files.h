@@ -34,6 +34,7 @@ enum file_verb {
     FILE_PACK,
     FILE_UNPACK,
     FILE_CONNECT, /* to a unix socket; DATA goes both ways */
+    FILE_EXPEL,   /* kills every process of the owner */
     FILE_VERB_COUNT,
 };
 

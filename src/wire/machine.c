@@ -12,6 +12,7 @@ void machine_sandbox_encode(const struct machine_sandbox *sandbox, struct buffer
     put_u8(out, sandbox->ipv6);
     put_u8(out, sandbox->restricted);
     put_u8(out, sandbox->nested_userns);
+    put_u8(out, sandbox->hide_processes);
     put_u32(out, sandbox->mount_count);
     for (const struct machine_mount *mount = sandbox->mounts;
          mount < sandbox->mounts + sandbox->mount_count; mount++) {
@@ -31,6 +32,7 @@ void machine_sandbox_decode(struct reader *reader, struct machine_sandbox *out)
     out->ipv6 = read_u8(reader);
     out->restricted = read_u8(reader);
     out->nested_userns = read_u8(reader);
+    out->hide_processes = read_u8(reader);
     out->mount_count = read_below(reader, MACHINE_MAX_MOUNTS + 1);
     for (struct machine_mount *mount = out->mounts; mount < out->mounts + out->mount_count;
          mount++) {

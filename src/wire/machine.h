@@ -57,6 +57,7 @@ struct machine_sandbox {
     bool ipv6;
     bool restricted;
     bool nested_userns;
+    bool hide_processes;
     uint32_t mount_count;
     struct machine_mount mounts[MACHINE_MAX_MOUNTS];
 };

@@ -11,6 +11,7 @@ import pytest
 from computers import Computer, online_server
 from harness import children_of, processes, until
 from internet import PROXY, SOCKS
+from servers import Server
 from stand_in_site import PASSWORD
 
 
@@ -30,7 +31,7 @@ def make(server):
 
     yield make
     for each in made:
-        each.send("DELETE").close()
+        each.send("DELETE", if_version=each.send("GET").json.get("version", 1)).close()
 
 
 def pilot_of(server, computer):
@@ -133,8 +134,10 @@ def test_a_pause_keeps_everything_and_a_second_stop_joins_the_first(server, make
 
     with ThreadPoolExecutor() as threads:
         with stalled(pilot_of(server, computer)):
-            stops = [threads.submit(computer.do, "stop") for _ in range(2)]
+            version = computer.get()["version"]
+            stops = [threads.submit(computer.do, "stop", if_version=version) for _ in range(2)]
             until(lambda: computer.get()["state"] == "saving")
+            until(lambda: "requests_in_flight 3" in server.send("GET", "/metrics").body.decode())
         first, second = (each.result() for each in stops)
     assert first == second
     assert (first["state"], first["saved"]["cookies"]) == ("stopped", 1)
@@ -152,6 +155,7 @@ def test_a_failed_save_discards_nothing_until_it_is_released(server, make):
     assert "write the sign-ins" in failed["message"]
     for verb in ("release", "kill"):
         assert computer.send("POST", f"/{verb}").status == 428
+    assert computer.send("DELETE").status == 428
     assert computer.send("POST", "/start").status == 409
     computer.do("resume")
     assert session.is_signed_in()
@@ -172,6 +176,16 @@ def test_a_failed_save_discards_nothing_until_it_is_released(server, make):
     version = computer.get()["version"]
     released = computer.ok("POST", "/release", None, {"If-Match": f'"{version}"'})
     assert (released["state"], released["saved"]["revision"]) == ("stopped", 1)
+
+
+def test_storage_that_does_not_fit_keeps_nothing_else_from_being_saved(make):
+    computer = make()
+    session = computer.session()
+    session.sign_in()
+    # Each of these takes six bytes as JSON.
+    session.go("http://other.test/echo?html=<script>localStorage.a='\\x01'.repeat(3e6)</script>")
+    saved = computer.do("checkpoint")["saved"]
+    assert (saved["cookies"], saved["origins"], saved["skipped_origins"]) == (1, 1, 1)
 
 
 def test_a_runtime_that_is_not_the_current_one_cannot_save(server, make):
@@ -267,7 +281,7 @@ def test_the_browser_goes_through_its_location_within_its_policy(server, make, i
     for secret in ("login.test", PASSWORD, "pass.word", *internet.site.tokens, session.token):
         assert secret not in json.dumps(report)
     shown = [computer.get(), bob.ok("GET", f"/sandboxes/{computer.runtime}")]
-    assert "pass.word" not in json.dumps(shown)
+    assert PROXY not in json.dumps(shown)
 
 
 def test_an_image_without_a_browser_names_what_it_lacks(server, busybox):
@@ -276,3 +290,20 @@ def test_an_image_without_a_browser_names_what_it_lacks(server, busybox):
     assert reply.json["code"] == "not_set_up"
     assert "chromium" in reply.json["detail"]
     assert server.ok("GET", "/computers")["items"] == server.ok("GET", "/volumes")["items"] == []
+
+
+@pytest.mark.parametrize("mode", ["user", "single-id user"])
+def test_an_ordinary_user_needs_ids_to_keep_sessions_apart(make_cloche, mode):
+    with contextlib.closing(Server(make_cloche(mode))) as own:
+        if mode != "user":
+            assert "subuid" in own.send("POST", "/computers").json["detail"]
+            assert own.ok("GET", "/computers")["items"] == []
+            return
+        computer = Computer(own)
+        session = computer.session()
+        session.go("data:text/html,<h1>Hello</h1>")
+        assert 'heading "Hello"' in session.tree()
+        assert session.sh("id -u; touch file") == "2000"
+        computer.do("stop")
+        session.ok("DELETE")
+        computer.ok("DELETE")

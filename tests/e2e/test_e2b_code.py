@@ -102,6 +102,8 @@ def test_the_port_takes_only_its_own_sandboxs_tokens(sandbox, door):
 
     own, good = sandbox.traffic_access_token, {"code": "true", "language": "bash"}
     assert status(own, good) == 200
+    ports = {"sandbox": sandbox.sandbox_id, "only_ports": True}
+    assert status(door.ok("POST", "/tokens", ports)["token"], good) == 403
     assert {status(None, good), status(Sandbox.create().traffic_access_token, good)} == {401}
     for bad in {"code": None}, {"language": 1}, {"context_id": "bash"}, {"env_vars": {"A": 1}}:
         assert status(own, good | bad) == 400

@@ -2,12 +2,13 @@
 
 import itertools
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 from computers import Computer, online_server
-from harness import until
+from harness import processes, until
 from stand_in_site import REPORT
 from websockets.sync.client import connect
 
@@ -43,21 +44,30 @@ def session(make):
     return make()
 
 
+def resisters():
+    return [argv for argv in processes().values() if argv[-1:] == ["resister"]]
+
+
 def test_a_session_is_described_and_removed_whole(computer, make):
     session = make(label="Shopping")
     before = session.get()
     assert (before["label"], before["blind"], "token" in before) == ("Shopping", False, False)
     assert computer.send("POST", "/sessions", {"name": session.name}).status == 409
     session.do("focus")
-    session.sh("setsid sleep 7777 >/dev/null 2>&1 & echo x >file")
+    bystander = make(blind=True)
+    survivor = bystander.sh("setsid sleep 600 >/dev/null 2>&1 & echo $!")
+    session.sh("echo x >file")
+    killer = "(sleep 0.2; while :; do kill -9 -1; done) >/dev/null 2>&1 &"
+    session.do("exec", argv=["setsid", "sh", "-c", killer, "resister"])
+    until(lambda: resisters())
     assert session.ok("PATCH", "", {"label": "Done"})["last_active_at"] > before["last_active_at"]
-    assert [each["label"] for each in computer.items("sessions")] == ["Done"]
+    assert [each["label"] for each in computer.items("sessions")] == ["Done", None]
     session.ok("DELETE")
     assert session.send("GET").problem == (404, "session_not_found")
     again = computer.session(session.name)
-    assert (
-        again.sh("ls -A; cat /proc/[0-9]*/cmdline | tr -d '\\0' | grep -c sleep777[7] || :") == "0"
-    )
+    assert again.sh("ls -A") == ""
+    until(lambda: not resisters())
+    bystander.sh(f"kill {survivor}")
     assert session.held_by(session.token).send("GET").status == 401
 
 
@@ -82,6 +92,22 @@ def test_a_terminal_is_a_websocket(server, session):
         messages = list(terminal)
     assert b"31 99" in b"".join(each for each in messages if isinstance(each, bytes))
     assert json.loads(messages[-1])["result"]["exit_code"] == 3
+
+
+def test_a_viewer_that_pings_and_does_not_read_is_not_read_either(server, session):
+    token = session.do("desktop")["token"]
+    with socket.create_connection(("127.0.0.1", server.port)) as line:
+        line.sendall(
+            f"GET /api/v1{session.path}/screen HTTP/1.1\r\nHost: here\r\nUpgrade: websocket\r\n"
+            "Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+            f"Sec-WebSocket-Key: {'A' * 22}==\r\nAuthorization: Bearer {token}\r\n\r\n".encode()
+        )
+        assert line.recv(12) == b"HTTP/1.1 101"
+        line.settimeout(1)
+        pings = (b"\x89\xfd" + bytes(4 + 125)) * 8000
+        with pytest.raises(TimeoutError):
+            for _ in range(100):
+                line.sendall(pings)
 
 
 def test_files_never_show_or_leave_the_folder(session):
@@ -128,6 +154,8 @@ def test_artifacts_attachments_and_downloads(make, internet):
     for path in ("link", "/etc/passwd", "../x"):
         reply = session.send("POST", "/act", {"action": "attach", "ref": paper, "paths": [path]})
         assert reply.status == 400
+    session.sh("truncate -s 1T huge")
+    assert session.send("POST", "/act", {"action": "attach", "paths": ["huge"]}).status == 413
     session.act("attach", ref=paper, paths=["artifacts/cv.txt"])
     session.act("click", 'button "Send"')
     assert internet.site.orders[-1]["paper"] == b"my life"
@@ -148,9 +176,7 @@ def test_no_shell_reaches_the_browser_or_another_session(server, computer, make)
         for path in {folder}/note {two.sh("echo $TMPDIR")} /computer/browser /computer/shells; do
             ls $path && echo $path
         done 2>/dev/null
-        for pid in $(grep -ls '^Uid:.900' /proc/[0-9]*/status | cut -d/ -f3); do
-            ls /proc/$pid/fd /proc/$pid/root/ || kill -0 $pid && echo $pid
-        done 2>/dev/null
+        cat /proc/[0-9]*/status 2>/dev/null | grep ^Uid | grep -v $(id -u)
         touch /computer/sessions/x /computer/x /.cloche/pilot /etc/chromium/policies/managed/x \\
             2>&1 | grep -vc 'denied\\|Read-only' || :
         awk '$4 == "0A" && $8 == 900' /proc/net/tcp /proc/net/tcp6
@@ -158,6 +184,9 @@ def test_no_shell_reaches_the_browser_or_another_session(server, computer, make)
     assert found == "0"
 
     box = f"/sandboxes/{computer.runtime}"
+    assert (
+        server.ok("DELETE", "/sandboxes", **{"labels[cloche.computer]": computer.id})["items"] == []
+    )
     assert server.ok("GET", box)["spec"]["security"] == "restricted"
     for method, path, body in (
         ("POST", "/exec", {"script": "id"}),
@@ -165,6 +194,8 @@ def test_no_shell_reaches_the_browser_or_another_session(server, computer, make)
         ("POST", "/url", {"port": 80}),
         ("POST", "/snapshots", {"name": "stolen"}),
         ("POST", "/fork", {}),
+        ("POST", "/kill", {}),
+        ("DELETE", "", None),
     ):
         assert server.send(method, box + path, body).problem == (403, "forbidden"), path
 
@@ -230,6 +261,7 @@ def test_control_changes_hands_and_is_recorded(server, computer, make):
 
     for path, body in (("/observe", {}), ("/act", {"action": "key", "keys": "a"}), ("/tabs", {})):
         assert agent.send("POST", path, body).problem == (409, "person_in_control")
+    assert agent.send("GET", "/downloads").problem == (409, "person_in_control")
     assert other.tree() is not None
     for body, status in (({"if_version": taken["version"]}, 409), ({"force": True}, 403)):
         assert rival.send("POST", "/control/take", body).status == status

@@ -89,8 +89,7 @@ static int admit(struct parley *self, const struct port_name *name, struct cloch
         return error_typed(err, -EACCES, "unauthenticated",
                            "this needs the sandbox's token, as " TOKEN_HEADER);
     int r = visit_authenticate(visit, token, err);
-    /* To E2B, the interpreter is one more port. */
-    if (r == 0 && runs_code && visit->principal.port == EVERY_PORT)
+    if (r == 0 && runs_code && visit->principal.runs_code)
         visit->principal.port = 0;
     return r;
 }

@@ -74,11 +74,12 @@ static json_t *view_basics(const json_t *sandbox)
 static json_t *mint(struct parley *self, const json_t *sandbox, bool only_ports,
                     struct cloche_error *err)
 {
-    return get_member(parley_ask(self, "token.create",
-                                 json_pack("{s:O,s:b,s:b}", "sandbox", get_member(sandbox, "id"),
-                                           "lasting", true, "only_ports", only_ports),
-                                 err),
-                      "token");
+    return get_member(
+        parley_ask(self, "token.create",
+                   json_pack("{s:O,s:b,s:b,s:b}", "sandbox", get_member(sandbox, "id"), "lasting",
+                             true, "only_ports", only_ports, "interpreter", only_ports),
+                   err),
+        "token");
 }
 
 json_t *view_handle(struct parley *self, const json_t *sandbox, struct cloche_error *err)

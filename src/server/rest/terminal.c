@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "server/rest/internal.h"
 
-enum { MAX_MESSAGE_BYTES = 1 << 20 };
+enum { MAX_MESSAGE_BYTES = 1 << 20, MAX_QUEUED = 64 };
 
 struct terminal {
     struct errand *errand;
@@ -30,6 +30,12 @@ static ssize_t explain_failure(wslay_event_context_ptr socket, ssize_t count)
     return -1;
 }
 
+/* Each ping and each bad message is answered, so a client that does not read is not read either. */
+static bool is_full(const struct terminal *self)
+{
+    return self->input.size > 0 || wslay_event_get_queued_msg_count(self->socket) > MAX_QUEUED;
+}
+
 static ssize_t receive(wslay_event_context_ptr socket, uint8_t *out, size_t size, int flags,
                        void *context)
 {
@@ -42,7 +48,7 @@ static ssize_t receive(wslay_event_context_ptr socket, uint8_t *out, size_t size
         return (ssize_t)early;
     }
     errno = EAGAIN;
-    ssize_t got = self->input.size > 0 ? -1 : recv(self->fd, out, size, 0);
+    ssize_t got = is_full(self) ? -1 : recv(self->fd, out, size, 0);
     self->heard_ms = got > 0 ? clock_now_ms() : self->heard_ms;
     return got > 0 ? got : explain_failure(socket, got);
 }
@@ -140,9 +146,7 @@ static bool pass_output(struct terminal *self)
 {
     struct event event = { 0 };
     struct cloche_error error;
-    int r = visit_recheck(self->errand->visit, &error);
-    if (r == 0)
-        r = stream_read(self->errand->stream, &event, &error);
+    int r = stream_read(self->errand->stream, &event, &error);
     if (r < 0) {
         complain(self, &error);
     } else if (r > 0 && event.kind == EVENT_ITEM) {
@@ -168,6 +172,12 @@ static bool take_turn(struct terminal *self)
     if (!self->over && deadline_left_ms(visit_next_beat(visit)) == 0 &&
         !wslay_event_want_write(self->socket))
         queue(self, WSLAY_PING, NULL, 0);
+    struct cloche_error error;
+    if (!self->over && visit_recheck(visit, &error) < 0) {
+        complain(self, &error);
+        self->over = true;
+        self->input.size = 0;
+    }
     bool more =
         !self->over && wslay_event_get_queued_msg_length(self->socket) == 0 && pass_output(self);
     pass_input(self);
@@ -177,7 +187,7 @@ static bool take_turn(struct terminal *self)
     if (self->over && !sending && !wslay_event_get_close_sent(self->socket))
         return wslay_event_queue_close(self->socket, WSLAY_CODE_NORMAL_CLOSURE, NULL, 0) == 0;
     struct pollfd fds[] = {
-        { self->fd, (short)((self->input.size ? 0 : POLLIN) | (sending ? POLLOUT : 0)) },
+        { self->fd, (short)((is_full(self) ? 0 : POLLIN) | (sending ? POLLOUT : 0)) },
         { self->over ? -1 : visit->call.cancel_fd, POLLIN },
         self->over || sending ? (struct pollfd){ -1 } : stream_readiness(stream, false),
         self->input.size ? stream_readiness(stream, true) : (struct pollfd){ -1 },
