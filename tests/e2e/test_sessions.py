@@ -106,8 +106,7 @@ def test_a_viewer_that_pings_and_does_not_read_is_not_read_either(server, sessio
         line.settimeout(1)
         pings = (b"\x89\xfd" + bytes(4 + 125)) * 8000
         with pytest.raises(TimeoutError):
-            for _ in range(100):
-                line.sendall(pings)
+            list(map(line.sendall, [pings] * 100))
 
 
 def test_files_never_show_or_leave_the_folder(session):
