@@ -6,13 +6,13 @@ import { chromium } from "playwright-core";
 import { printMedians } from "./turns.js";
 
 const rows = Array.from(
-  { length: 60 },
+  { length: Number(process.argv[2]) },
   (_, n) => `<tr><td><a href=#${n}>Item ${n}</a><td>${n * 7}<td><input aria-label="Count ${n}">`,
 );
 const html = `<!doctype html><title>Shop</title><body style="margin: 0">
   <button style="width: 200px; height: 60px" onclick="this.textContent++">0</button>
   <h1>Shop</h1><table>${rows.join("")}</table>`;
-const [ROUNDS, COUNT] = [15, 5];
+const [ROUNDS, COUNT] = [11, 3];
 
 /**
  * @param {string} path
@@ -58,3 +58,4 @@ await printMedians(
 for (const tree of [await page.ariaSnapshot(), (await post(`${session}/observe`, {})).tree])
   assert.ok(tree.includes(`button "${ROUNDS * COUNT}"`), "a click was lost");
 await browser.close();
+await post(`/${id}/kill`, {});

@@ -143,8 +143,9 @@ def browse(work: Path, busybox: Path) -> None:
     with serving(work) as server:
         script = str(Path(__file__).with_name("browse.js"))
         where = [f"CLOCHE_URL={server.url}", f"CLOCHE_API_KEY={server.key}"]
-        said = output("env", *where, "node", script)
-    report("A screenshot, an accessibility tree and a click", json.loads(said), "Playwright", 1.25)
+        for rows in ("60", "500"):
+            times = json.loads(output("env", *where, "node", script, rows))
+            report(f"Observing a table of {rows} rows, and a click", times, "Playwright", 1.25)
 
 
 def report_peak(server: Server, target: float | None) -> None:
