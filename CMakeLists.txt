@@ -57,7 +57,7 @@ cloche_folder(provider/direct USES provider)
 cloche_folder(provider/mock USES provider_direct filer)
 cloche_folder(manager USES provider_native provider_mock image store cloche_md)
 cloche_folder(code USES manager)
-cloche_folder(computer USES manager)
+cloche_folder(computer USES manager cloche_static_zlib)
 cloche_folder(ops USES code computer)
 cloche_folder(transfer USES ops files)
 cloche_folder(library USES transfer)
@@ -142,7 +142,8 @@ cloche_embed(pilot pilot_page_script src/pilot/page.js)
 add_executable(cloche-image src/registry/main.c)
 target_link_libraries(cloche-image PRIVATE registry)
 
-if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND MD_ARCHIVE AND NOT CLOCHE_SANITIZE)
+if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND MD_ARCHIVE AND ZLIB_ARCHIVE
+    AND NOT CLOCHE_SANITIZE)
   # SQLite would bring in dlopen() for extensions, which are never enabled.
   target_link_options(cloche PRIVATE -static-pie LINKER:--wrap=dlopen)
   target_sources(cloche PRIVATE src/cli/no_dlopen.c)

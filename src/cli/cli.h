@@ -18,7 +18,7 @@ struct option {
 enum { MAX_OPTION_GROUPS = 8, ANY_NUMBER = 1 << 30 };
 
 struct verb {
-    const char *name; /* may be two words */
+    const char *name; /* may be several words */
     const char *operands;
     const char *summary;
     const char *example;
@@ -48,6 +48,10 @@ struct cli {
 
 /* verbs.c: ends with an empty verb. */
 extern const struct verb verbs[];
+/* computer_verbs.c: likewise. */
+extern const struct verb computer_verbs[];
+/* The table in which to look for a verb that starts so. */
+const struct verb *verbs_starting(const char *words);
 
 /* options.c */
 
@@ -177,6 +181,8 @@ VERB(verb_update);
 VERB(verb_ping);
 VERB(verb_url);
 /* commands.c */
+/* With no script, the shell reads stdin, on a terminal if there is one. */
+MUST_CHECK int cli_default_to_shell(struct cli *cli, struct cloche_error *err);
 VERB(verb_exec);
 VERB(verb_shell);
 VERB(verb_ps);
@@ -191,6 +197,7 @@ VERB(verb_logs);
 VERB(verb_metrics);
 VERB(verb_events);
 /* files.c */
+MUST_CHECK int cli_upload_stdin(struct cli *cli, const char *operation, struct cloche_error *err);
 VERB(verb_cp);
 VERB(verb_fs_read);
 VERB(verb_fs_write);
@@ -245,3 +252,14 @@ VERB(verb_issue);
 VERB(verb_roll);
 VERB(verb_revoke);
 VERB(verb_quota);
+/* computers.c */
+OPTION_SETTER(clear_flag_option);
+OPTION_SETTER(set_local_text);
+OPTION_SETTER(set_pixels_option);
+VERB(verb_computer);
+VERB(verb_computer_each);
+VERB(verb_computer_observe);
+VERB(verb_computer_read);
+VERB(verb_computer_write);
+VERB(verb_computer_exec);
+VERB(verb_computer_shell);

@@ -30,15 +30,21 @@ VERB(verb_exec)
     return r < 0 ? r : execute(cli, err);
 }
 
+int cli_default_to_shell(struct cli *cli, struct cloche_error *err)
+{
+    if (get_member(cli->args, "script"))
+        return 0;
+    int r = option_store(cli->args, "open_stdin", json_true(), err);
+    return r == 0 && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)
+               ? option_store(cli->args, "tty", json_true(), err)
+               : r;
+}
+
 VERB(verb_shell)
 {
-    int r = cli_set_operand(cli, "script", 1, err);
-    if (r == 0 && !get_member(cli->args, "script")) {
-        r = option_store(cli->args, "open_stdin", json_true(), err);
-        if (r == 0 && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO))
-            r = option_store(cli->args, "tty", json_true(), err);
-    }
-    return r < 0 ? r : execute(cli, err);
+    return cli_set_operand(cli, "script", 1, err) < 0 || cli_default_to_shell(cli, err) < 0
+               ? negative(err->code)
+               : execute(cli, err);
 }
 
 static void print_command(const json_t *command)

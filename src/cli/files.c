@@ -70,15 +70,12 @@ static int send_data(struct sink *sink, const uint8_t *data, size_t size, struct
     return stream_write_all(CONTAINER_OF(sink, struct upload, sink)->stream, data, size, -1, err);
 }
 
-VERB(verb_fs_write)
+int cli_upload_stdin(struct cli *cli, const char *operation, struct cloche_error *err)
 {
     auto_stream struct stream *stream = NULL;
     auto_json json_t *result = NULL;
     uint64_t total = 0;
-    if (address(cli, 1, err) < 0 ||
-        option_store(cli->args, "parents", json_boolean(!get_flag(cli->local, "no-parents")), err) <
-            0 ||
-        cli_open(cli, "file.write", false, &stream, err) < 0 ||
+    if (cli_open(cli, operation, false, &stream, err) < 0 ||
         file_pour(STDIN_FILENO, UINT64_MAX, &(struct upload){ { .data = send_data }, stream }.sink,
                   &total, err) < 0 ||
         stream_end_input(stream, err) < 0 || stream_finish(stream, -1, &result, err) < 0)
@@ -86,6 +83,14 @@ VERB(verb_fs_write)
     if (cli->json)
         cli_print_json(result);
     return 0;
+}
+
+VERB(verb_fs_write)
+{
+    json_t *parents = json_boolean(!get_flag(cli->local, "no-parents"));
+    return address(cli, 1, err) < 0 || option_store(cli->args, "parents", parents, err) < 0
+               ? negative(err->code)
+               : cli_upload_stdin(cli, "file.write", err);
 }
 
 static void print_details(const json_t *entry)

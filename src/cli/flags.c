@@ -456,6 +456,8 @@ const struct option quota_flags[] = {
 
 const struct option mcp_flags[] = {
     { "sandbox", 0, "SANDBOX", "sandbox", set_text_option, "Work in this one, and make none" },
+    { "computer", 0, "NAME", NULL, set_local_text,
+      "Browse in this one, which stays; made if need be" },
     { 0 },
 };
 

@@ -65,7 +65,7 @@ static void forward_signals(struct foreground *self)
             BEST_EFFORT(stream_control(self->stream, "signal", args, &error));
         else if (self->tty && terminal_measure(args))
             BEST_EFFORT(stream_control(self->stream, "resize", args, &error));
-        if (error_is(&error, "unreachable") &&
+        if ((error_is(&error, "unreachable") || error_is(&error, "unsupported")) &&
             (signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM))
             self->lost = error;
     }

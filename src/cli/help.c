@@ -10,9 +10,10 @@ void help_overview(const char *family)
 {
     puts("Cloche runs untrusted code in sandboxes that start in milliseconds.\n\n"
          "Usage: cloche VERB [FLAGS] ...\n");
-    for (const struct verb *verb = verbs; verb->name; verb++)
+    const struct verb *table = verbs_starting(family);
+    for (const struct verb *verb = table; verb->name; verb++)
         if (!family || text_after(verb->name, family))
-            printf("  %-16s %s\n", verb->name, verb->summary);
+            printf("  %-*s %s\n", table == verbs ? 16 : 27, verb->name, verb->summary);
     puts("\nExample:\n  cloche run --memory 256m --timeout 5s host python3 -c 'print(6 * 7)'\n\n"
          "'cloche VERB --help' describes a verb.");
 }

@@ -15,25 +15,45 @@ static void fill_standard_fds(void)
             _exit(EXIT_CLOCHE);
 }
 
-/* Returns how many words name the verb, or 0 for the name of a family alone. */
+/* How many words name starts with. *length is that of those. */
+static int shared_words(const char *name, int count, char **words, size_t *length)
+{
+    int shared = 0;
+    for (const char *next = name; shared < count && *next; shared++) {
+        size_t size = strcspn(next, " ");
+        if (strlen(words[shared]) != size || !text_after(next, words[shared]))
+            break;
+        *length = (size_t)(next - name) + size;
+        next += size + (next[size] == ' ');
+    }
+    return shared;
+}
+
+/* Returns how many words name the verb, or 0 once it has listed the family that they name. */
 static int find_verb(struct cli *cli, int count, char **words, struct cloche_error *err)
 {
     const char *nearest = NULL;
-    bool family = false;
-    for (const struct verb *verb = verbs; verb->name; verb++) {
-        const char *rest = text_after(verb->name, words[0]);
-        family |= rest && *rest == ' ';
-        if (rest && (!*rest || (*rest == ' ' && count > 1 && text_equal(rest + 1, words[1])))) {
-            cli->verb = verb;
-            return *rest ? 2 : 1;
+    char family[64] = "";
+    int most = 0;
+    for (const struct verb *verb = verbs_starting(words[0]); verb->name; verb++) {
+        size_t length = 0;
+        int shared = shared_words(verb->name, count, words, &length);
+        if (shared > most) {
+            most = shared;
+            cli->verb = verb->name[length] ? NULL : verb;
+            snprintf(family, sizeof(family), "%.*s", (int)length, verb->name);
         }
         nearest = help_nearer(words[0], nearest, verb->name);
     }
-    if (family && (count == 1 || text_equal(words[1], "--help") || text_equal(words[1], "-h")))
+    if (cli->verb)
+        return most;
+    if (most && (count == most || text_has_word("--help -h", " ", words[most]))) {
+        help_overview(family);
         return 0;
-    if (family)
+    }
+    if (most)
         return error_say(err, -EINVAL, "unknown verb '%s %s'; 'cloche %s --help' lists them",
-                         words[0], words[1], words[0]);
+                         family, words[most], family);
     error_say(err, -EINVAL, "unknown verb '%s'", words[0]);
     return nearest ? error_advise(err, "did you mean '%s'?", nearest)
                    : error_advise(err, "'cloche --help' lists them");
@@ -61,8 +81,6 @@ static int run(struct cli *cli, int count, char **words, struct cloche_error *er
     }
     int used = cli->help;
     int r = find_verb(cli, count - used, words + used, err);
-    if (r == 0)
-        help_overview(words[used]);
     if (r <= 0)
         return r;
     r = options_parse(cli, count - used - r, words + used + r, err);

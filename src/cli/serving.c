@@ -26,19 +26,24 @@ VERB(verb_mcp)
 {
     auto_json json_t *sandbox = NULL;
     bool given = get_member(cli->args, "sandbox");
+    struct mcp_session session = { .computer = get_text(cli->local, "computer") };
     cli->lasting = true;
     if (given && (json_object_size(cli->args) > 1 || cli->operand_count > 0))
         return error_say(err, -EINVAL,
                          "--sandbox has its spec already; give no other flag, and no image");
-    if (given)
-        return cli_call(cli, "sandbox.get", &sandbox, err) < 0
-                   ? negative(err->code)
-                   : mcp_serve_stdio(&cli->call, NULL, get_text(sandbox, "id"), err);
+    if (given) {
+        int r = cli_call(cli, "sandbox.get", &sandbox, err);
+        session.sandbox = get_text(sandbox, "id");
+        return r < 0 ? r : mcp_serve_stdio(&cli->call, session, err);
+    }
     if (cli_set_operand(cli, "image", 0, err) < 0 || cli_read_secrets(cli, err) < 0 ||
         (cli_takes_image(cli) && !get_member(cli->args, "image") &&
          option_store(cli->args, "image", json_string("host"), err) < 0) ||
         cli_connect(cli, err) < 0 || ops_check(&cli->call, "sandbox.create", cli->args, err) < 0)
         return negative(err->code);
     cli->call.progress = NULL;
-    return mcp_serve_stdio(&cli->call, cli->args, NULL, err);
+    session.spec = cli->args;
+    return mcp_check_computer(&session, &cli->call, err) < 0
+               ? negative(err->code)
+               : mcp_serve_stdio(&cli->call, session, err);
 }

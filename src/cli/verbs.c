@@ -1,4 +1,5 @@
 /* The verbs. Names are kept for good once released. */
+#include "base/text.h"
 #include "cli/flags.h"
 
 #define CHANGE(operation, ...)                    \
@@ -199,6 +200,9 @@ const struct verb verbs[] = {
     { "secret rm", "NAME...", "Remove secrets, from running sandboxes too", "cloche secret rm github",
       verb_discard, 1, ANY_NUMBER, false, "secret.remove", { realm_flags } },
 
+    /* Only for the overview. */
+    { "computer", "", "A browser and a shell that a person can take over; --help lists the verbs" },
+
     { "serve", "", "Serve sandboxes over HTTP", "cloche serve --allow-registry docker.io",
       verb_serve, .groups = { serve_flags } },
     { "mcp", "[IMAGE]", "Give a model sandboxes, as an MCP server on stdio",
@@ -241,3 +245,9 @@ const struct verb verbs[] = {
     { 0 },
 };
 // clang-format on
+
+const struct verb *verbs_starting(const char *words)
+{
+    const char *rest = words ? text_after(words, "computer") : NULL;
+    return rest && (!*rest || *rest == ' ') ? computer_verbs : verbs;
+}

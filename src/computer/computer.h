@@ -70,6 +70,20 @@ MUST_CHECK int session_exec(const struct call *call, const json_t *args, const j
 MUST_CHECK int session_open_file(const struct call *call, const char *verb, const json_t *args,
                                  struct stream **out, struct cloche_error *err);
 
+/* zip.c */
+MUST_CHECK int artifacts_zip(const struct call *call, const json_t *args, struct stream **out,
+                             struct cloche_error *err);
+
+/* leftovers.c */
+
+/* A computer with one of these labels lasts only while that lease does, or that lock is held. */
+#define COMPUTER_LEASE_LABEL "cloche.lease"
+#define COMPUTER_LOCK_LABEL "cloche.lock"
+MUST_CHECK int computers_remove_abandoned(struct manager *manager, struct cloche_error *err);
+/* Adds to leaks what has no owner, or with collect what it could not remove. */
+MUST_CHECK int computers_audit(struct manager *manager, bool collect, json_t *leaks,
+                               struct cloche_error *err);
+
 /* control.c */
 MANAGER_TASK(task_control_get);
 MANAGER_TASK(task_control_request);

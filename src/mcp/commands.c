@@ -33,7 +33,9 @@ static void show_output(struct use *use, const json_t *result)
             buffer_add_text(&use->text, "[stderr]\n");
         left_out += (int64_t)text_add_cut(&use->text, bytes.data, bytes.size);
     }
-    if (left_out)
+    if (left_out && use->tool->in_session)
+        buffer_add_format(&use->text, "[%lld bytes are left out]\n", (long long)left_out);
+    else if (left_out)
         buffer_add_format(&use->text,
                           "[%lld bytes are left out; read_output reads them, with command_id %s]\n",
                           (long long)left_out, get_text(result, "id"));
@@ -51,7 +53,7 @@ TOOL(tool_run_command)
         (!background && set_integer(use->args, "max_output_bytes", 2L * MAX_SHOWN_BYTES) < 0))
         return error_oom(err);
     auto_json json_t *result = NULL;
-    if (ops_call(use->call, background ? "command.start" : "command.exec", use->args, &result,
+    if (ops_call(use->call, background ? "command.start" : use->tool->operation, use->args, &result,
                  err) < 0)
         return negative(err->code);
     show_output(use, result);

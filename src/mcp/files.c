@@ -123,8 +123,8 @@ TOOL(tool_list_files)
         (pattern && json_object_set(use->args, "pattern", pattern) < 0))
         return error_oom(err);
     auto_stream struct stream *stream = NULL;
-    int r =
-        ops_open(use->call, pattern ? "file.find" : "file.list", use->args, false, &stream, err);
+    int r = ops_open(use->call, pattern ? "file.find" : use->tool->operation, use->args, false,
+                     &stream, err);
     for (struct event event = { EVENT_DATA }; r == 0 && event.kind != EVENT_END;) {
         r = stream_next(stream, &event, use->call->cancel_fd, NO_DEADLINE, err);
         if (r < 0 || event.kind != EVENT_ITEM)

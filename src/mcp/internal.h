@@ -34,7 +34,8 @@ struct tool {
     const struct field *own; /* and its own */
     TOOL((*run));
     bool in_sandbox;
-    bool manages; /* sandboxes, and so is left out where one is given */
+    bool in_session; /* of a computer */
+    bool manages;    /* sandboxes, and so is left out where one is given */
 };
 
 /* tools.c */
@@ -45,7 +46,23 @@ json_t *tools_use(const struct mcp_session *session, const struct call *call, co
 /* Calls the tool's operation with use->args. */
 MUST_CHECK int use_call(struct use *use, json_t **out, struct cloche_error *err);
 
-/* sandboxes.c: sets the sandbox in use->args, and makes the default one if need be. */
+/* computer.c */
+bool mcp_can_browse(const struct mcp_session *session);
+/* Sets the computer and its session in use->args. */
+MUST_CHECK int use_find_session(struct use *use, struct cloche_error *err);
+/* Calls operation with use->args; if need be it first makes or starts the computer. */
+MUST_CHECK int use_call_computer(struct use *use, const char *operation, json_t **out,
+                                 struct cloche_error *err);
+
+/* browser.c */
+extern const struct field browser_tool_fields[];
+TOOL(tool_browser);
+
+/* sandboxes.c */
+/* Takes over args. out may be NULL. */
+MUST_CHECK int mcp_ask(const struct call *call, const char *operation, json_t *args, json_t **out,
+                       struct cloche_error *err);
+/* Sets the sandbox in use->args, and makes the default one if need be. */
 MUST_CHECK int use_find_sandbox(struct use *use, struct cloche_error *err);
 TOOL(tool_create_sandbox);
 TOOL(tool_list_sandboxes);

@@ -21,6 +21,9 @@ struct mcp_session {
     const json_t *spec;  /* the arguments that its sandboxes are created with */
     const char *sandbox; /* or the one that it is given, and may not remove */
     struct mcp_calls *calls;
+    const char *computer;         /* a lasting one to browse in; else it makes one of its own */
+    const char *computer_session; /* of that, the only one that it may use, and all that it has */
+    const char *lock;             /* held for as long as it lasts, or NULL */
 };
 
 /* protocol.c */
@@ -43,6 +46,16 @@ MUST_CHECK int mcp_list_sandboxes(const struct mcp_session *session, const struc
 MUST_CHECK int mcp_release_sandbox(const struct call *call, const json_t *sandbox,
                                    struct cloche_error *err);
 
-/* stdio.c: serves until stdin ends or a signal comes, and then releases the sandboxes. */
-MUST_CHECK int mcp_serve_stdio(const struct call *call, const json_t *spec, const char *sandbox,
+/* computer.c */
+
+/* Refuses a lasting computer whose network is not the one in the spec, if that has one. */
+MUST_CHECK int mcp_check_computer(const struct mcp_session *session, const struct call *call,
+                                  struct cloche_error *err);
+/* Removes the one that the session has made for itself, if it has. */
+MUST_CHECK int mcp_release_computer(const struct mcp_session *session, const struct call *call,
+                                    struct cloche_error *err);
+
+/* stdio.c: serves until stdin ends or a signal comes, and then releases what it has made. Of
+ * session it takes the spec, the sandbox and the computer. */
+MUST_CHECK int mcp_serve_stdio(const struct call *call, struct mcp_session session,
                                struct cloche_error *err);

@@ -10,8 +10,8 @@ static json_t *full_name(const struct mcp_session *session, const char *name)
     return json_sprintf("mcp-%s-%s", session->tag, name);
 }
 
-static int ask(const struct call *call, const char *operation, json_t *args, json_t **out,
-               struct cloche_error *err)
+int mcp_ask(const struct call *call, const char *operation, json_t *args, json_t **out,
+            struct cloche_error *err)
 {
     auto_json json_t *taken = args;
     auto_json json_t *ignored = NULL;
@@ -22,8 +22,8 @@ int mcp_list_sandboxes(const struct mcp_session *session, const struct call *cal
                        struct cloche_error *err)
 {
     auto_json json_t *page = NULL;
-    int r = ask(call, "sandbox.list", json_pack("{s:{s:s}}", "labels", MCP_LABEL, session->tag),
-                &page, err);
+    int r = mcp_ask(call, "sandbox.list", json_pack("{s:{s:s}}", "labels", MCP_LABEL, session->tag),
+                    &page, err);
     if (r == 0)
         *out = json_incref(get_member(page, "items"));
     return r;
@@ -54,7 +54,7 @@ static int create(const struct use *use, const char *name, const char *image,
         set_member(args, "ephemeral", json_boolean(!get_member(args, "workspace"))) < 0)
         return error_oom(err);
     int r = choose_image(args, image, err);
-    return r < 0 ? r : ask(use->call, "sandbox.create", take_ptr(&args), NULL, err);
+    return r < 0 ? r : mcp_ask(use->call, "sandbox.create", take_ptr(&args), NULL, err);
 }
 
 static int refuse_name(const char *name, struct cloche_error *err)
@@ -80,10 +80,10 @@ int use_find_sandbox(struct use *use, struct cloche_error *err)
                                               : refuse_name(name, err);
     /* Another call may be making it just now. */
     bool coming = r == -EEXIST || (r == 0 && text_equal(get_text(sandbox, "state"), "creating"));
-    return coming ? ask(use->call, "sandbox.wait",
-                        json_pack("{s:O,s:[s,s,s,s]}", "sandbox", get_member(key, "sandbox"),
-                                  "states", "running", "failed", "stopped", "removed"),
-                        NULL, err)
+    return coming ? mcp_ask(use->call, "sandbox.wait",
+                            json_pack("{s:O,s:[s,s,s,s]}", "sandbox", get_member(key, "sandbox"),
+                                      "states", "running", "failed", "stopped", "removed"),
+                            NULL, err)
                   : r;
 }
 
@@ -126,23 +126,23 @@ int mcp_release_sandbox(const struct call *call, const json_t *sandbox, struct c
     auto_json json_t *key = json_pack("{s:O}", "sandbox", get_member(sandbox, "id"));
     auto_json json_t *changes = NULL;
     if (get_member(get_member(sandbox, "spec"), "workspace")) {
-        if (ask(call, "sandbox.kill", json_incref(key), NULL, err) < 0 ||
-            ask(call, "sandbox.diff", json_incref(key), &changes, err) < 0)
+        if (mcp_ask(call, "sandbox.kill", json_incref(key), NULL, err) < 0 ||
+            mcp_ask(call, "sandbox.diff", json_incref(key), &changes, err) < 0)
             return negative(err->code);
         if (json_array_size(get_member(changes, "items")) > 0 || get_flag(changes, "git_changed"))
             return 1;
     }
     return set_member(key, "force", json_true()) < 0
                ? error_oom(err)
-               : ask(call, "sandbox.remove", json_incref(key), NULL, err);
+               : mcp_ask(call, "sandbox.remove", json_incref(key), NULL, err);
 }
 
 TOOL(tool_remove_sandbox)
 {
     const char *name = get_text(use->given, "name");
-    int r = ask(use->call, "sandbox.remove",
-                json_pack("{s:o,s:b}", "sandbox", full_name(use->session, name), "force", true),
-                NULL, err);
+    int r = mcp_ask(use->call, "sandbox.remove",
+                    json_pack("{s:o,s:b}", "sandbox", full_name(use->session, name), "force", true),
+                    NULL, err);
     if (r == 0)
         buffer_add_format(&use->text, "The sandbox '%s' is gone.", name);
     return r == -ENOENT ? refuse_name(name, err) : r;

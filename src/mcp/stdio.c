@@ -7,6 +7,8 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "computer/computer.h"
+#include "manager/storage.h"
 #include "mcp/internal.h"
 
 enum { MAX_LINE_BYTES = 24 << 20, READ_BYTES = 64 << 10, MAX_CALLS = 64, PARTING_MS = 1000 };
@@ -19,6 +21,7 @@ struct stdio {
     struct buffer line;
     bool too_long;
     char tag[13];
+    char lock[SANDBOX_ID_LENGTH + 1];
 };
 
 struct job {
@@ -126,11 +129,11 @@ static int release_all(const struct mcp_session *session, const struct call *cal
                     id);
         status = LESSER(status, r);
     }
-    return status;
+    int r = mcp_release_computer(session, call, err);
+    return LESSER(status, r);
 }
 
-int mcp_serve_stdio(const struct call *call, const json_t *spec, const char *sandbox,
-                    struct cloche_error *err)
+int mcp_serve_stdio(const struct call *call, struct mcp_session session, struct cloche_error *err)
 {
     sigset_t endings;
     sigemptyset(&endings);
@@ -144,16 +147,23 @@ int mcp_serve_stdio(const struct call *call, const json_t *spec, const char *san
     struct stdio *self = malloc(sizeof(*self));
     if (!self)
         return error_oom(err);
-    *self = (struct stdio){ { self->tag, spec, sandbox, mcp_calls_new() },
+    *self = (struct stdio){ { self->tag, session.spec, session.sandbox, mcp_calls_new(),
+                              session.computer },
                             *call,
                             PTHREAD_MUTEX_INITIALIZER };
     self->call.cancel_fd = eventfd(0, EFD_CLOEXEC);
     if (!self->session.calls || self->call.cancel_fd < 0 || signal_fd < 0 ||
-        random_hex(self->tag, sizeof(self->tag)) < 0) {
+        random_hex(self->tag, sizeof(self->tag)) < 0 ||
+        random_hex(self->lock, sizeof(self->lock)) < 0) {
         free(self->session.calls);
         free(self);
         return error_errno(err, "start serving");
     }
+    /* A computer outlives this process, so if that is killed, the lock is what tells. */
+    auto_close int lock_fd = call->manager ? lock_take(call->manager, self->lock) : -1;
+    self->session.lock = lock_fd < 0 ? NULL : self->lock;
+    if (lock_fd >= 0)
+        BEST_EFFORT(computers_remove_abandoned(call->manager, err));
     /* A script that has piped its requests in still reads the answers. */
     if (read_lines(self, signal_fd))
         await_calls(self, PARTING_MS);

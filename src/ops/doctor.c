@@ -76,6 +76,19 @@ static void check_cgroups(json_t *checks)
     add_check(checks, "cgroups", kind, kind ? kind : "none; mount cgroup2 at /sys/fs/cgroup");
 }
 
+/* Only advice: a machine may never run a computer. */
+static void check_browser(json_t *checks)
+{
+    auto_json json_t *missing = computer_missing_packages();
+    auto_buffer struct buffer advice = { 0 };
+    size_t count = json_array_size(missing);
+    buffer_add_text(&advice, count ? "only computers from host need this: apt-get install"
+                                   : "host has Chromium and an X server");
+    for (size_t i = 0; i < count; i++)
+        buffer_add_format(&advice, " %s", json_string_value(json_array_get(missing, i)));
+    add_check(checks, "computers", count == 0, buffer_text(&advice) ?: "");
+}
+
 static bool attempt(const struct call *call, const struct trial *trial, json_t *checks)
 {
     auto_json json_t *args = json_read(trial->spec, strlen(trial->spec));
@@ -92,11 +105,24 @@ static bool attempt(const struct call *call, const struct trial *trial, json_t *
                      message ? message : get_text(result, "stdout"));
 }
 
+static int audit_all(struct manager *manager, bool collect, json_t **out, struct cloche_error *err)
+{
+    auto_json json_t *audit = NULL;
+    auto_json json_t *leaks = json_array();
+    if (computers_audit(manager, collect, leaks, err) < 0 ||
+        manager_audit(manager, collect, &audit, err) < 0)
+        return negative(err->code);
+    if (json_array_extend(get_member(audit, "leaks"), leaks) < 0)
+        return error_oom(err);
+    *out = take_ptr(&audit);
+    return 0;
+}
+
 int op_doctor(const struct request *request, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *audit = NULL;
     auto_json json_t *checks = json_array();
-    int r = manager_audit(request->call->manager, false, &audit, err);
+    int r = audit_all(request->call->manager, false, &audit, err);
     if (r < 0)
         return r;
     json_t *leaks = get_member(audit, "leaks");
@@ -108,6 +134,7 @@ int op_doctor(const struct request *request, json_t **out, struct cloche_error *
         bool runs = attempt(request->call, &trials[0], checks);
         for (size_t i = 1; runs && i < ARRAY_SIZE(trials); i++)
             attempt(request->call, &trials[i], checks);
+        check_browser(checks);
         ok &= runs;
     }
     *out = json_pack("{s:b,s:O,s:O}", "ok", ok, "checks", checks, "leaks", leaks);
@@ -116,5 +143,5 @@ int op_doctor(const struct request *request, json_t **out, struct cloche_error *
 
 int op_gc(const struct request *request, json_t **out, struct cloche_error *err)
 {
-    return manager_audit(request->call->manager, true, out, err);
+    return audit_all(request->call->manager, true, out, err);
 }

@@ -148,6 +148,7 @@ STREAM_HANDLER(op_session_file);
 CALL_HANDLER(op_session_write);
 STREAM_HANDLER(op_artifact);
 CALL_HANDLER(op_artifact_list);
+STREAM_HANDLER(op_artifact_zip);
 
 /* browser.c */
 extern const struct field tab_fields[], tab_create_fields[], tab_label_fields[],

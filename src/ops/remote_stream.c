@@ -19,6 +19,19 @@ static struct remote_stream *self_of(struct stream *stream)
     return CONTAINER_OF(stream, struct remote_stream, stream);
 }
 
+/* Input and signals travel as command.* operations, against which a computer is sealed. */
+static bool is_sealed(const struct operation *operation)
+{
+    return operation->commands && operation->scope == SCOPE_SESSION;
+}
+
+static int refuse_input(struct cloche_error *err)
+{
+    return error_say(err, -EOPNOTSUPP,
+                     "through a server, a session's command takes its input only all at once; pipe "
+                     "it in or give it as stdin, or use the route's WebSocket");
+}
+
 static int read_event(struct stream *stream, struct event *event, struct cloche_error *err)
 {
     struct remote_stream *self = self_of(stream);
@@ -66,6 +79,8 @@ static int check_sent(struct remote_stream *self, int code, struct cloche_error 
 static int send_input(struct remote_stream *self, uint32_t type, const void *data, size_t size,
                       struct cloche_error *err)
 {
+    if (is_sealed(self->operation))
+        return type == REMOTE_END_INPUT ? 0 : refuse_input(err);
     return self->command || self->operation->cargo
                ? check_sent(self, channel_send(&self->channel, type, data, size), err)
                : error_say(err, -EINVAL, "this operation takes no input");
@@ -104,6 +119,11 @@ static int control(struct stream *stream, const char *verb, const json_t *args,
         return send_entry(self, args, err);
     if (!self->command)
         return error_say(err, -EINVAL, "this operation is not a command");
+    if (is_sealed(self->operation))
+        return error_say(err, -EOPNOTSUPP,
+                         "through a server, a session's command takes no %s; 'cloche computer "
+                         "session terminal' ends all of a session's processes",
+                         verb);
     auto_json json_t *addressed =
         json_pack("{s:O,s:O}", "sandbox", get_member(self->command, "sandbox"), "command",
                   get_member(self->command, "id"));
@@ -131,6 +151,8 @@ STREAM_HANDLER(remote_open)
     const struct operation *operation = request->operation;
     if (request->collect && operation->cargo == CARGO_TREE_IN)
         return error_invalid(err, "operation", "%s takes its input as a stream", operation->name);
+    if (is_sealed(operation) && get_flag(request->args, "open_stdin"))
+        return refuse_input(err);
     struct remote_stream *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);

@@ -176,6 +176,11 @@ CALL_HANDLER(op_artifact_list)
     return (*out = json_pack("{s:O}", "items", items)) ? 0 : error_oom(err);
 }
 
+STREAM_HANDLER(op_artifact_zip)
+{
+    return artifacts_zip(request->call, request->args, out, err);
+}
+
 #define FORCE_FIELD FLAG("force", "Whoever has it. This is recorded.")
 
 const struct field control_get_fields[] = SESSION_AND(

@@ -111,6 +111,9 @@ const struct operation *bookmark_resume(struct bookmark *self)
 {
     const struct task *task = self->task;
     self->repeating = true;
+    /* A session's command cannot be attached to. */
+    if (task->operation->scope == SCOPE_SESSION)
+        return NULL;
     if (self->last.size) {
         json_object_del(self->args, "tail");
         json_object_del(self->args, "cursor");

@@ -131,7 +131,7 @@ int relay_stream(struct task *task, json_t **out, struct cloche_error *err)
         r = follow(&self, sequel, self.bookmark.args, err);
     }
     pump_stop(&self.pump);
-    if (r < 0 && self.bookmark.command)
+    if (r < 0 && self.bookmark.command && task->operation->scope != SCOPE_SESSION)
         r = give_up_command(&self, r, err);
     if (self.result)
         conclude_run(&self);

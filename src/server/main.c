@@ -36,7 +36,8 @@ static void *tend_computers(void *argument)
     struct server *server = argument;
     struct cloche_error error;
     for (bool failing = false; !server->service.stopping; usleep(COMPUTERS_MS * 1000)) {
-        bool failed = computers_tend(server->manager, &error) < 0;
+        bool failed = (computers_remove_abandoned(server->manager, &error) |
+                       computers_tend(server->manager, &error)) < 0;
         if (failed && !failing)
             server_log(server, "error", "a computer cannot be stopped",
                        json_pack("{s:s}", "detail", error.message));

@@ -68,6 +68,11 @@ static int refuse_range(struct visit *visit, int64_t size, struct cloche_error *
     return -EINVAL;
 }
 
+static bool takes_ranges(const char *operation)
+{
+    return schema_find(ops_find(operation)->fields, "offset");
+}
+
 static int reply(struct visit *visit, const char *operation, const json_t *args, unsigned status,
                  int64_t length, struct cloche_error *err)
 {
@@ -81,7 +86,8 @@ static int reply(struct visit *visit, const char *operation, const json_t *args,
         return negative(err->code);
     http_reply_stream(visit->exchange, status, "application/octet-stream", length, fill);
     visit_guard_reply(visit);
-    http_add_header(visit->exchange, "Accept-Ranges", "bytes");
+    http_add_header(visit->exchange, "Accept-Ranges", "%s",
+                    takes_ranges(operation) ? "bytes" : "none");
     return 0;
 }
 
@@ -94,7 +100,7 @@ int visit_download(struct visit *visit, const char *operation, json_t *args,
     int64_t size = -1;
     /* A file has no tag, so no If-Range can hold. */
     bool ranged = asked && !http_header(exchange, "If-Range") && !get_member(args, "offset") &&
-                  !get_member(args, "length");
+                  !get_member(args, "length") && takes_ranges(operation);
     if (ranged && (ops_check(&visit->call, operation, args, err) < 0 ||
                    measure(visit, operation, args, &size, err) < 0))
         return negative(err->code);

@@ -14,6 +14,8 @@ enum { SESSION_MS = 30 * 60 * 1000 };
 
 static const struct field query_fields[] = {
     { "sandbox", "Work in this one, and make none.", FIELD_TEXT, .min = 1, .max = 256 },
+    { "computer", "Browse in this one, which stays; it is made if need be.", FIELD_TEXT, .min = 1,
+      .max = 256 },
     { .fields = spec_fields },
     { 0 },
 };
@@ -43,7 +45,8 @@ static int read_spec(const struct visit *visit, json_t *spec, struct cloche_erro
     if (arguments_from_query(query_fields, visit->exchange->query, spec, err) < 0 ||
         schema_check(query_fields, spec, err) < 0)
         return negative(err->code);
-    if (get_member(spec, "sandbox") && json_object_size(spec) > 1)
+    if (get_member(spec, "sandbox") &&
+        json_object_size(spec) > 1U + (get_member(spec, "computer") != NULL))
         return error_invalid(err, "sandbox", "sandbox: it has its spec already; give nothing else");
     return get_member(spec, "image") || get_member(spec, "via") ||
                    set_text(spec, "image", "host") == 0
@@ -51,9 +54,41 @@ static int read_spec(const struct visit *visit, json_t *spec, struct cloche_erro
                : error_oom(err);
 }
 
+static void answer_with(struct visit *visit, const struct mcp_session *session,
+                        const json_t *message)
+{
+    auto_json json_t *answer = mcp_answer(session, &visit->call, message);
+    if (answer)
+        visit_answer(visit, 200, answer);
+    else
+        http_reply(visit->exchange, 202, NULL, NULL);
+}
+
+/* A session token names all that there is to use, and nothing is made for it. */
+static int converse_in_session(struct visit *visit, const json_t *message, struct cloche_error *err)
+{
+    const struct pass *pass = &visit->call.principal->pass;
+    auto_json json_t *query = json_object();
+    if (arguments_from_query(query_fields, visit->exchange->query, query, err) < 0)
+        return negative(err->code);
+    if (json_object_size(query) > 0)
+        return error_typed(err, -EACCES, "forbidden",
+                           "a session token reaches its own session only; leave the query out");
+    int r = visit_watch_client(visit, false, err);
+    if (r == 0)
+        answer_with(visit,
+                    &(struct mcp_session){ pass->id, .calls = visit->server->mcp_calls,
+                                           .computer = pass->computer,
+                                           .computer_session = pass->session },
+                    message);
+    return r;
+}
+
 /* With a sandbox of the URL's, there is nothing to clear up, and so no session. */
 static int converse(struct visit *visit, const json_t *message, struct cloche_error *err)
 {
+    if (visit->call.principal->pass.kind == PASS_SESSION)
+        return converse_in_session(visit, message, err);
     auto_json json_t *spec = json_object();
     auto_json json_t *lease = NULL;
     const char *method = get_text(message, "method");
@@ -68,14 +103,12 @@ static int converse(struct visit *visit, const json_t *message, struct cloche_er
     const char *id = get_text(lease, "id");
     if (set_text(spec, "lease", id) < 0)
         return error_oom(err);
+    auto_json json_t *computer = json_incref(get_member(spec, "computer"));
+    json_object_del(spec, "computer");
     struct mcp_session session = { id ? id : visit->exchange->id, spec, sandbox,
-                                   visit->server->mcp_calls };
+                                   visit->server->mcp_calls, json_string_value(computer) };
     session.tag = sandbox ? sandbox : session.tag;
-    auto_json json_t *answer = mcp_answer(&session, &visit->call, message);
-    if (answer)
-        visit_answer(visit, 200, answer);
-    else
-        http_reply(visit->exchange, 202, NULL, NULL);
+    answer_with(visit, &session, message);
     if (first && id)
         http_add_header(visit->exchange, SESSION_HEADER, "%s", id);
     return 0;
@@ -121,6 +154,9 @@ static int listen_or_end(struct visit *visit, struct cloche_error *err)
         return visit_refuse_method(visit, id ? "GET, POST, DELETE" : "POST", err);
     if (text_equal(exchange->method, "DELETE")) {
         int r = call_lease(visit, "lease.remove", id, 0, NULL, err);
+        /* Otherwise it goes when the server next tends its computers. */
+        if (r == 0)
+            BEST_EFFORT(mcp_release_computer(&(struct mcp_session){ id }, &visit->call, err));
         if (r == 0)
             http_reply(exchange, 204, NULL, NULL);
         return r;

@@ -108,7 +108,8 @@ static json_t *describe_parameters(const struct operation *operation, json_t *de
         { operation->endless ||
               (operation->open && !operation->need && !operation->cargo && !operation->duplex),
           "Last-Event-ID" },
-        { operation->gather == GATHER_CONTENT, "Range" },
+        { operation->gather == GATHER_CONTENT && schema_find(operation->fields, "offset"),
+          "Range" },
     };
     for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
         r |=
