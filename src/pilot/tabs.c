@@ -18,17 +18,20 @@ static int find_named(struct task *task, const json_t *args, struct tab **out)
     const char *name = get_text(args, "tab");
     if ((*out = find(task, name)))
         return 0;
-    task_fail(task, "tab_not_found", "this session has no tab '%s'; list its tabs",
-              name ? name : "active");
-    return -ENOENT;
+    return task_fail(task, "tab_not_found", "this session has no tab '%s'; list its tabs",
+                     name ? name : "active");
 }
 
 int tab_enter(struct task *task, const json_t *args)
 {
-    int r = find_named(task, args, &task->tab);
-    if (r < 0 || !task->tab->crashed || !task->tab->crash_told)
-        return r < 0 ? r : task_check(task);
-    task->tab->crashed = false;
+    struct tab *tab = NULL;
+    int r = find_named(task, args, &tab);
+    if (!tab)
+        return r;
+    task->tab = tab;
+    if (!tab->crashed || !tab->crash_told)
+        return task_check(task);
+    tab->crashed = false;
     r = navigation_step(task, "reload");
     /* An error page is a recovery too. */
     return r < 0 && error_is(&task->err, "navigation_failed") ? 0 : r;
@@ -88,7 +91,7 @@ OPERATION(tabs_create)
     struct tab *tab = NULL;
     if (r == 0)
         r = target_create(task, &tab);
-    if (r < 0)
+    if (!tab)
         return r;
     session_show(task->pilot, task->session, tab);
     task->tab = tab;
