@@ -12,12 +12,18 @@ from cloche.errors import make_error
 from cloche.options import CommandLine
 
 DURATIONS = {
+    "default_idle",
     "delay",
+    "duration",
     "expires_in",
     "extend",
     "grace",
     "idle",
+    "idle_timeout",
     "interval",
+    "max_age",
+    "max_idle",
+    "min_idle",
     "ready_timeout",
     "sample",
     "timeout",

@@ -227,3 +227,79 @@ class ProtocolError(ClocheError, type="protocol"):
 
 class InternalError(ClocheError, type="internal"):
     """Cloche itself failed, or is not installed whole."""
+
+
+class ComputerNotFound(NotFound, type="computer_not_found"):
+    """No computer has that name or id."""
+
+
+class SessionNotFound(NotFound, type="session_not_found"):
+    """The computer has no session with that name."""
+
+
+class TabNotFound(NotFound, type="tab_not_found"):
+    """The session has no such tab."""
+
+
+class ReferenceNotFound(NotFound, type="reference_not_found"):
+    """The page no longer has that element; observe it again."""
+
+
+class OrphanNotFound(NotFound, type="orphan_not_found"):
+    """There is no such orphan; it may have been claimed."""
+
+
+class DownloadNotFound(NotFound, type="download_not_found"):
+    """The session has no such download."""
+
+
+class LocationNotFound(NotFound, type="location_not_found"):
+    """The operator has named no such location."""
+
+
+class ReportNotFound(NotFound, type="report_not_found"):
+    """The computer has no such diagnostics report."""
+
+
+class ComputerNotRunning(NotRunning, type="computer_not_running"):
+    """The computer is in no state for it."""
+
+
+class SaveFailed(Conflict, type="save_failed"):
+    """The sign-ins were not saved. Nothing is discarded until the computer is released."""
+
+
+class SessionBlind(Conflict, type="session_blind"):
+    """The session has no browser."""
+
+
+class PersonInControl(Conflict, type="person_in_control"):
+    """A person has the session; wait until they hand it back."""
+
+
+class NotInControl(Conflict, type="not_in_control"):
+    """It is for the person who has control."""
+
+
+class DialogOpen(Conflict, type="dialog_open"):
+    """The page waits for an answer to its dialog."""
+
+
+class PreconditionRequired(InvalidArgument, type="precondition_required"):
+    """It needs if_version."""
+
+
+class NavigationFailed(ClocheError, type="navigation_failed"):
+    """The page could not be loaded."""
+
+
+class NavigationBlocked(Denied, type="navigation_blocked"):
+    """The browser may not open that address."""
+
+
+class TabCrashed(ClocheError, type="tab_crashed"):
+    """The tab's process has died. The next call finds it mended."""
+
+
+class BrowserCrashed(ClocheError, type="browser_crashed"):
+    """The browser has died. The next call finds it started again."""

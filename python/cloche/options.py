@@ -278,3 +278,86 @@ class LogOptions(TypedDict, total=False):
     cursor: str
     tail: int
     limit: int
+
+
+class ComputerChanges(TypedDict, total=False):
+    labels: Mapping[str, str]
+    idle_timeout: Duration
+    location: str
+
+
+class ComputerOptions(ComputerChanges, total=False):
+    name: str
+    owner: str
+    start: bool
+    provider: Literal["native", "vm"]
+    cpus: float
+    memory: Size
+    disk: Size
+    shm: Size
+    pids: int
+    network: str | Network
+    allow: Sequence[str]
+    deny: Sequence[str]
+    width: int
+    height: int
+    max_age: Duration
+
+
+class ComputerBounds(TypedDict, total=False):
+    max_computers: int
+    max_sessions: int
+    min_idle: Duration
+    default_idle: Duration
+    max_idle: Duration
+    max_age: Duration
+
+
+class SessionExecOptions(TypedDict, total=False):
+    env: Mapping[str, str]
+    stdin: str | bytes
+    cwd: AnyPath
+    timeout: Duration | None
+    tty: bool
+    rows: int
+    columns: int
+    max_output: Size
+
+
+Action: TypeAlias = Literal[
+    "click",
+    "double_click",
+    "right_click",
+    "move",
+    "drag",
+    "scroll",
+    "type",
+    "key",
+    "select",
+    "wait",
+    "attach",
+    "dialog",
+]
+
+
+class ActOptions(TypedDict, total=False):
+    tab: str
+    x: float
+    y: float
+    ref: str
+    modifiers: Sequence[Literal["Alt", "Control", "Meta", "Shift"]]
+    to_x: float
+    to_y: float
+    to_ref: str
+    dx: float
+    dy: float
+    text: str
+    clear: bool
+    submit: bool
+    keys: str
+    value: str
+    duration: Duration
+    url: str
+    timeout: Duration
+    paths: Sequence[AnyPath]
+    accept: bool

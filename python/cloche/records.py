@@ -497,3 +497,199 @@ class Report(Record):
     checks: list[Check]
     leaks: list[Leak]
     purged_records: int
+
+
+class Runtime(Record):
+    """One powered-on period of a computer."""
+
+    id: str
+    revision: int
+    browser: str | None
+    started_at: datetime
+    expires_at: datetime | None
+
+
+class Save(Record):
+    at: datetime
+    revision: int
+    cookies: int
+    origins: int
+
+
+class ComputerInfo(Record):
+    id: str
+    name: str | None
+    owner: str | None
+    labels: dict[str, str]
+    state: Literal["stopped", "starting", "running", "paused", "saving", "save_failed", "deleted"]
+    reason: str | None
+    message: str | None
+    retryable: bool | None
+    version: int
+    spec: dict[str, Any]
+    location: str | None
+    width: int
+    height: int
+    idle_timeout: float
+    max_age: float
+    stops_at: datetime | None
+    stops_for: str | None
+    runtime: Runtime | None
+    saved: Save | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class Capabilities(Record):
+    browser: str
+    actions: list[str]
+    screenshots: list[str]
+    saves: list[str]
+    handoff: bool
+    host_image: dict[str, Any]
+
+
+class ComputerPolicy(Record):
+    owner: str | None
+    max_computers: int
+    max_sessions: int
+    min_idle: float
+    default_idle: float
+    max_idle: float
+    max_age: float
+
+
+class Location(Record):
+    name: str
+    description: str | None
+
+
+class Pass(Record):
+    """A computer token, or a desktop token with its link."""
+
+    token: str = field(repr=False)
+    url: str | None = field(repr=False)
+    control: bool
+    expires_at: datetime
+
+
+class Diagnostics(Record):
+    """The report itself is in raw."""
+
+    id: str
+    created_at: datetime
+
+
+class Orphan(Record):
+    id: str
+    kind: Literal["tab", "download"]
+    url: str | None
+    title: str | None
+    name: str | None
+
+
+class Handoff(Record):
+    cursor: str
+    session: str
+    event: str
+    by: str | None
+    reason: str | None
+    at: datetime
+
+
+class ControlRequest(Record):
+    reason: str
+    at: datetime
+
+
+class Control(Record):
+    holder: Literal["agent", "person"]
+    person: str | None
+    since: datetime | None
+    request: ControlRequest | None
+    version: int
+    desktop: Pass | None
+    """From a server's request(), unless it was made with a session token."""
+
+
+class SessionInfo(Record):
+    computer: str
+    name: str
+    label: str | None
+    blind: bool
+    epoch: int
+    control: Control
+    created_at: datetime
+    last_active_at: datetime
+
+
+class Dialog(Record):
+    type: str
+    message: str
+    default_text: str | None
+
+
+class Tab(Record):
+    id: str
+    url: str
+    title: str
+    label: str | None
+    active: bool
+    opener: str | None
+    crashed: bool
+    dialog: Dialog | None
+
+
+class Screenshot(Record):
+    """Its pixels are what act() counts in."""
+
+    format: Literal["png", "jpeg"]
+    width: int
+    height: int
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.raw["base64"])
+
+
+class Observation(Record):
+    tab: str
+    url: str
+    title: str
+    screenshot: Screenshot | None
+    viewport: dict[str, Any]
+    tree: str | None
+    dialog: Dialog | None
+
+
+class Download(Record):
+    id: str
+    name: str
+    url: str
+    state: Literal["running", "complete", "failed"]
+    size_bytes: int
+    path: str | None
+
+
+class Artifact(Record):
+    name: str
+    path: str
+    size_bytes: int
+    modified_at: datetime
+
+
+class Desktop(Record):
+    computer: str
+    session: str
+    control: bool
+    expires_at: datetime
+
+
+class Screen(Record):
+    session: str
+    label: str | None
+    width: int
+    height: int
+    control: Control
+    yours: bool
+    tabs: list[Tab]

@@ -15,6 +15,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from computers import Computer
 from harness import PATIENCE, until
 from images import Image, file, layer, runnable
 from internet import HOST, PRIVATE, A
@@ -145,6 +146,44 @@ class Things:
     def lease(self):
         return {"lease": self.owner.ok("POST", "/leases", {"ttl_ms": 600_000})["id"]}
 
+    def switch_on(self):
+        """One browser serves every row that needs one."""
+        self.running = Computer(self.owner, name=self.name())
+        self.main, self.beside = self.running.session("main"), self.running.session("beside")
+        self.computer = {"computer": self.running.id}
+        self.session = self.computer | {"session": "main"}
+
+    def stopped(self):
+        return {"computer": Computer(self.owner, name=self.name(), start=False).id}
+
+    def blind(self):
+        return self.computer | {"session": self.running.session(self.name(), blind=True).name}
+
+    def report(self):
+        return self.computer | {"report": self.running.do("diagnostics")["id"]}
+
+    def location(self):
+        self.owner.server.ok("PUT", "/locations/place", {"proxy": "http://127.0.0.1:1"})
+        return {"name": "place"}
+
+    def artifact(self):
+        name = self.name()
+        self.main.ok("PUT", f"/artifacts/{name}", b"a")
+        return self.session | {"name": name}
+
+    def work_file(self):
+        return self.session | {"path": f"artifacts/{self.artifact()['name']}"}
+
+    def active_tab(self):
+        return self.session | {"tab": "active"}
+
+    def control(self):
+        return self.session | {"if_version": self.main.do("control/return", force=True)["version"]}
+
+
+def computer_token(caller, computer):
+    return Caller(caller.server, caller.ok("POST", f"/computers/{computer}/tokens", {})["token"])
+
 
 DONE = "done"
 CALLERS = [
@@ -155,13 +194,26 @@ CALLERS = [
     "owner",
     "owner's token",
     "this sandbox's token",
+    "another computer's token",
+    "another session's token",
+    "another session's desktop token",
+    "this computer's token",
+    "this session's token",
+    "this session's desktop token",
 ]
 # What each of those gets when it asks for something of the owner's.
-INSIDE = [404, 404, 403, 404, DONE, DONE, DONE]
-BEYOND = [404, 404, 403, 403, DONE, DONE, 403]
-OWN = [DONE, DONE, 403, 403, DONE, DONE, 403]  # each among its own things
-KEYS = [DONE, DONE, 403, 403, DONE, 403, 403]
-MACHINE = [DONE, 403, 403, 403, 403, 403, 403]
+NO_PASS = [403] * 6
+INSIDE = [404, 404, 403, 404, DONE, DONE, DONE, *NO_PASS]
+BEYOND = [404, 404, 403, 403, DONE, DONE, 403, *NO_PASS]
+OWN = [DONE, DONE, 403, 403, DONE, DONE, 403, *NO_PASS]  # each among its own things
+KEYS = [DONE, DONE, 403, 403, DONE, 403, 403, *NO_PASS]
+MACHINE = [DONE, 403, 403, 403, 403, 403, 403, *NO_PASS]
+MANAGED = [*BEYOND[:7], 404, 403, 403, DONE, 403, 403]
+DRIVEN = [*BEYOND[:7], 404, 404, 403, DONE, DONE, 403]
+HANDED = [*BEYOND[:7], 404, 403, 404, DONE, 403, DONE]
+WATCHED = [*BEYOND[:7], 404, 404, 404, DONE, DONE, DONE]
+# Only a caller who is let in learns these.
+AS_FAR_AS_IT_GOES = re.compile(b"orphan_not_found|not_in_control|whose save has failed")
 STRANGERS = [
     "no key",
     "bad key",
@@ -280,6 +332,69 @@ ROWS = {
     "key.remove": (MACHINE, lambda t: {"id": t.owner.server.ok("POST", "/keys")["id"]}),
     "quota.get": (OWN, lambda t: {}),
     "quota.set": (MACHINE, lambda t: {"owner": "alice"}),
+    "computer.capabilities": (OWN, lambda t: {}),
+    "computer.policy": (OWN, lambda t: {}),
+    "computer.set_policy": (MACHINE, lambda t: {}),
+    "location.list": (OWN, lambda t: {}),
+    "location.set": (MACHINE, lambda t: {"name": "new", "proxy": "http://127.0.0.1:1"}),
+    "location.remove": (MACHINE, Things.location),
+    "computer.create": (OWN, lambda t: {"start": False}),
+    "computer.list": (OWN, lambda t: {}),
+    "computer.get": (MANAGED, lambda t: t.computer),
+    "computer.update": (MANAGED, lambda t: t.computer | {"labels": {"a": "b"}}),
+    "computer.remove": (MANAGED, Things.stopped),
+    "computer.start": (MANAGED, lambda t: t.computer),
+    "computer.stop": (MANAGED, Things.stopped),
+    "computer.kill": (MANAGED, Things.stopped),
+    "computer.checkpoint": (MANAGED, lambda t: t.computer),
+    "computer.pause": (MANAGED, lambda t: t.computer),
+    "computer.resume": (MANAGED, lambda t: t.computer),
+    "computer.release": (MANAGED, lambda t: t.stopped() | {"if_version": 1}),
+    "computer.token": (BEYOND, lambda t: t.computer),
+    "diagnostics.create": (MANAGED, lambda t: t.computer),
+    "diagnostics.list": (MANAGED, lambda t: t.computer),
+    "diagnostics.get": (MANAGED, Things.report),
+    "orphan.list": (MANAGED, lambda t: t.computer),
+    "orphan.claim": (MANAGED, lambda t: t.session | {"orphan": "absent"}),
+    "orphan.discard": (MANAGED, lambda t: t.computer | {"orphan": "absent"}),
+    "handoff.list": (MANAGED, lambda t: t.computer),
+    "session.create": (MANAGED, lambda t: t.computer | {"name": t.name(), "blind": True}),
+    "session.list": (MANAGED, lambda t: t.computer),
+    "session.get": (DRIVEN, lambda t: t.session),
+    "session.update": (DRIVEN, lambda t: t.session | {"label": "a"}),
+    "session.remove": (MANAGED, Things.blind),
+    "session.focus": (DRIVEN, lambda t: t.session),
+    "session.terminal": (DRIVEN, lambda t: t.session),
+    "session.exec": (DRIVEN, lambda t: t.session | {"argv": ["true"]}),
+    "session.observe": (DRIVEN, lambda t: t.session | {"screenshot": "none"}),
+    "session.act": (DRIVEN, lambda t: t.session | {"action": "move", "x": 1, "y": 1}),
+    "session.downloads": (DRIVEN, lambda t: t.session),
+    "session.file.read": (DRIVEN, Things.work_file),
+    "session.file.write": (DRIVEN, lambda t: t.work_file() | {"body": b"b"}),
+    "session.file.stat": (DRIVEN, Things.work_file),
+    "session.file.list": (DRIVEN, lambda t: t.session),
+    "session.file.mkdir": (DRIVEN, lambda t: t.session | {"path": t.name()}),
+    "session.file.move": (DRIVEN, lambda t: t.work_file() | {"to": t.name()}),
+    "session.file.remove": (DRIVEN, Things.work_file),
+    "artifact.list": (DRIVEN, lambda t: t.session),
+    "artifact.zip": (DRIVEN, lambda t: t.session),
+    "artifact.read": (DRIVEN, Things.artifact),
+    "artifact.stat": (DRIVEN, Things.artifact),
+    "artifact.write": (DRIVEN, lambda t: t.session | {"name": "new", "body": b"b"}),
+    "tab.list": (DRIVEN, lambda t: t.session),
+    "tab.create": (DRIVEN, lambda t: t.session),
+    "tab.navigate": (DRIVEN, lambda t: t.active_tab() | {"url": "about:blank"}),
+    "tab.label": (DRIVEN, lambda t: t.active_tab() | {"label": t.name()}),
+    "tab.activate": (DRIVEN, Things.active_tab),
+    "tab.close": (DRIVEN, Things.active_tab),
+    "control.get": (WATCHED, lambda t: t.session),
+    "control.request": (DRIVEN, lambda t: t.session | {"reason": "a"}),
+    "control.take": (HANDED, Things.control),
+    "control.return": (HANDED, Things.control),
+    "desktop.create": (MANAGED, lambda t: t.session),
+    "desktop.get": ([403] * 9 + [DONE, 403, 403, DONE], lambda t: {}),
+    "screen.get": (HANDED, lambda t: t.session),
+    "screen.act": (HANDED, lambda t: t.session | {"action": "reload"}),
     "mock.calls": (INSIDE, Things.mock),
     "mock.script": (INSIDE, Things.mock),
     "mock.simulate": (INSIDE, lambda t: t.mock() | {"event": "stop"}),
@@ -336,6 +451,7 @@ def test_every_operation_by_every_caller(cloche, make_server, registry):
     alice, revoked = server.owner("alice"), server.owner("alice")
     things = Things(alice, registry)
     neighbours = token(alice, **things.sandbox())
+    things.switch_on()
     callers = {
         "no key": Caller(server, None),
         "bad key": Caller(server, "cloche_" + "0" * 64),
@@ -348,7 +464,12 @@ def test_every_operation_by_every_caller(cloche, make_server, registry):
         "another sandbox's token": neighbours,
         "owner": alice,
         "owner's token": token(alice),
+        "another computer's token": computer_token(alice, **things.stopped()),
     }
+    for whose, session in ("this", things.main), ("another", things.beside):
+        desktop = session.do("desktop", control=True)["token"]
+        callers[f"{whose} session's token"] = Caller(server, session.token)
+        callers[f"{whose} session's desktop token"] = Caller(server, desktop)
     server.ok("DELETE", f"/keys/{revoked.key}")
 
     wrong = []
@@ -361,9 +482,14 @@ def test_every_operation_by_every_caller(cloche, make_server, registry):
             args = make_args(things) if args is None else args
             box = args.get("sandbox", things.box["sandbox"])
             caller = callers.get(who) or (
-                port_token(alice, box) if "port" in who else token(alice, sandbox=box)
+                port_token(alice, box)
+                if "port" in who
+                else computer_token(alice, args.get("computer", things.running.id))
+                if "computer" in who
+                else token(alice, sandbox=box)
             )
             outcome, body = perform(caller, operation["route"], args)
+            outcome = DONE if AS_FAR_AS_IT_GOES.search(body) else outcome
             leaks = (
                 outcomes is not MACHINE
                 and who in CALLERS[:2]
@@ -376,6 +502,7 @@ def test_every_operation_by_every_caller(cloche, make_server, registry):
                 )
             if outcome == DONE and who in CALLERS[4:]:
                 args = None
+    things.running.ok("DELETE")
     assert not wrong, "\n".join(wrong)
 
 

@@ -112,7 +112,7 @@ def test_every_type_of_error_has_a_class():
     types = set(re.findall(r'error_(?:typed|retype)\([^";]*"([a-z_]+)"', source))
     types |= set(re.findall(r'\{ E\w+, "(\w+)" \}', (ROOT / "src/base/error.c").read_text()))
     assert {"not_found", "quota_exceeded"} < types
-    only_over_http = {"method_not_allowed", "precondition_required", "range_not_satisfiable"}
+    only_over_http = {"method_not_allowed", "range_not_satisfiable"}
     known = {getattr(getattr(sdk, name), "type", None) for name in sdk.__all__}
     assert types - known - only_over_http == set()
 

@@ -6,6 +6,7 @@ import os
 from typing import Any, Self
 
 from cloche._aio.caller import AsyncCaller
+from cloche._aio.computers import AsyncComputers, AsyncLocations
 from cloche._aio.sandboxes import AsyncEvents, AsyncSandboxes
 from cloche._aio.storage import AsyncImages, AsyncSecrets, AsyncSnapshots, AsyncVolumes
 from cloche._aio.streams import AsyncStream
@@ -40,6 +41,8 @@ class AsyncClient:
         self._connection = Connection(url, api_key, home, in_memory, mock_callback)
         self._caller = AsyncCaller(self._connection, Claims(self._connection))
         self.sandboxes = AsyncSandboxes(self._caller)
+        self.computers = AsyncComputers(self._caller)
+        self.locations = AsyncLocations(self._caller)
         self.events = AsyncEvents(self._caller)
         self.images = AsyncImages(self._caller)
         self.snapshots = AsyncSnapshots(self._caller)

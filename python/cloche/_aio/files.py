@@ -15,11 +15,24 @@ from cloche.options import AnyPath
 from cloche.records import FileEntry, FileEvent
 
 
-def _read_all(raw: RawStream) -> bytes:
+def read_all(raw: RawStream) -> bytes:
     content = io.BytesIO()
     while piece := raw.read():
         content.write(piece.data)
     return content.getvalue()
+
+
+def of_bytes(raw: RawStream) -> AsyncStream[bytes]:
+    return AsyncStream(raw, lambda piece: piece.data)
+
+
+async def write_all(raw: RawStream, content: Content) -> None:
+    try:
+        async for piece in pieces(content):
+            await run(functools.partial(raw.write, piece), raw.close)
+        await run(raw.finish, raw.close)
+    finally:
+        raw.close()
 
 
 class AsyncFiles(AsyncGroup):
@@ -32,7 +45,7 @@ class AsyncFiles(AsyncGroup):
 
     async def read(self, path: AnyPath, *, offset: int = 0, length: int | None = None) -> bytes:
         return await self._caller.open(
-            "file.read", _read_all, path=path, offset=offset, length=length
+            "file.read", read_all, path=path, offset=offset, length=length
         )
 
     async def read_text(
@@ -48,7 +61,7 @@ class AsyncFiles(AsyncGroup):
         """Reads a file of any size, a piece at a time."""
         return await self._caller.open(
             "file.read",
-            lambda raw: AsyncStream(raw, lambda piece: piece.data),
+            of_bytes,
             path=path,
             offset=offset,
             length=length,
@@ -76,12 +89,7 @@ class AsyncFiles(AsyncGroup):
             in_place=in_place,
             xattrs=xattrs,
         )
-        try:
-            async for piece in pieces(content):
-                await run(functools.partial(raw.write, piece), raw.close)
-            await run(raw.finish, raw.close)
-        finally:
-            raw.close()
+        await write_all(raw, content)
 
     async def stat(
         self, path: AnyPath, *, follow: bool = False, details: bool = False

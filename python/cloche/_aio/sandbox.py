@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from cloche._aio.client import AsyncClient
 
 
-def _or_default(client: "AsyncClient | None") -> "AsyncClient":
+def or_default(client: "AsyncClient | None") -> "AsyncClient":
     from cloche._aio.client import default_client
 
     return client or default_client()
@@ -76,13 +76,13 @@ class AsyncSandbox:
         **options: Unpack[CreateOptions],
     ) -> "AsyncSandbox":
         """Returns once commands can run. Without a client, the environment says where it is."""
-        return await _or_default(client).sandboxes.create(image, **options)
+        return await or_default(client).sandboxes.create(image, **options)
 
     @staticmethod
     @opening
     async def get(sandbox: str, *, client: "AsyncClient | None" = None) -> "AsyncSandbox":
         """By a name, an id, or a unique start of an id."""
-        return await _or_default(client).sandboxes.get(sandbox)
+        return await or_default(client).sandboxes.get(sandbox)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.info.name or self.id}>"

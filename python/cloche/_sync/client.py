@@ -9,6 +9,7 @@ from typing import Any, Self
 from cloche._connection import Connection, Piece
 from cloche._lifetimes import Claims
 from cloche._sync.caller import Caller
+from cloche._sync.computers import Computers, Locations
 from cloche._sync.sandboxes import Events, Sandboxes
 from cloche._sync.storage import Images, Secrets, Snapshots, Volumes
 from cloche._sync.streams import Stream
@@ -41,6 +42,8 @@ class Client:
         self._connection = Connection(url, api_key, home, in_memory, mock_callback)
         self._caller = Caller(self._connection, Claims(self._connection))
         self.sandboxes = Sandboxes(self._caller)
+        self.computers = Computers(self._caller)
+        self.locations = Locations(self._caller)
         self.events = Events(self._caller)
         self.images = Images(self._caller)
         self.snapshots = Snapshots(self._caller)

@@ -16,11 +16,24 @@ from cloche.options import AnyPath
 from cloche.records import FileEntry, FileEvent
 
 
-def _read_all(raw: RawStream) -> bytes:
+def read_all(raw: RawStream) -> bytes:
     content = io.BytesIO()
     while piece := raw.read():
         content.write(piece.data)
     return content.getvalue()
+
+
+def of_bytes(raw: RawStream) -> Stream[bytes]:
+    return Stream(raw, lambda piece: piece.data)
+
+
+def write_all(raw: RawStream, content: Content) -> None:
+    try:
+        for piece in pieces(content):
+            run(functools.partial(raw.write, piece), raw.close)
+        run(raw.finish, raw.close)
+    finally:
+        raw.close()
 
 
 class Files(Group):
@@ -32,7 +45,7 @@ class Files(Group):
         return Files(self._caller.within(**given))
 
     def read(self, path: AnyPath, *, offset: int = 0, length: int | None = None) -> bytes:
-        return self._caller.open("file.read", _read_all, path=path, offset=offset, length=length)
+        return self._caller.open("file.read", read_all, path=path, offset=offset, length=length)
 
     def read_text(self, path: AnyPath, *, encoding: str = "utf-8", errors: str = "strict") -> str:
         content = self.read(path)
@@ -42,7 +55,7 @@ class Files(Group):
         """Reads a file of any size, a piece at a time."""
         return self._caller.open(
             "file.read",
-            lambda raw: Stream(raw, lambda piece: piece.data),
+            of_bytes,
             path=path,
             offset=offset,
             length=length,
@@ -70,12 +83,7 @@ class Files(Group):
             in_place=in_place,
             xattrs=xattrs,
         )
-        try:
-            for piece in pieces(content):
-                run(functools.partial(raw.write, piece), raw.close)
-            run(raw.finish, raw.close)
-        finally:
-            raw.close()
+        write_all(raw, content)
 
     def stat(self, path: AnyPath, *, follow: bool = False, details: bool = False) -> FileEntry:
         return self._caller.fetch(

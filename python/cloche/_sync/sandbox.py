@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from cloche._sync.client import Client
 
 
-def _or_default(client: "Client | None") -> "Client":
+def or_default(client: "Client | None") -> "Client":
     from cloche._sync.client import default_client
 
     return client or default_client()
@@ -75,12 +75,12 @@ class Sandbox:
         **options: Unpack[CreateOptions],
     ) -> "Sandbox":
         """Returns once commands can run. Without a client, the environment says where it is."""
-        return _or_default(client).sandboxes.create(image, **options)
+        return or_default(client).sandboxes.create(image, **options)
 
     @staticmethod
     def get(sandbox: str, *, client: "Client | None" = None) -> "Sandbox":
         """By a name, an id, or a unique start of an id."""
-        return _or_default(client).sandboxes.get(sandbox)
+        return or_default(client).sandboxes.get(sandbox)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.info.name or self.id}>"

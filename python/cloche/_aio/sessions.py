@@ -1,0 +1,292 @@
+"""A computer's sessions: each has its own tabs, folder and shell."""
+
+import builtins
+from typing import Any, Literal, Unpack
+
+from cloche._aio.caller import AsyncCaller, AsyncGroup
+from cloche._aio.files import of_bytes, read_all, write_all
+from cloche._aio.streams import AsyncStream
+from cloche._aio.waiting import Content, opening, run
+from cloche._arguments import command_args
+from cloche._connection import RawStream
+from cloche._output import OutputDecoder, drain
+from cloche.options import Action, ActOptions, AnyPath, CommandLine, Duration, SessionExecOptions
+from cloche.records import (
+    Artifact,
+    Control,
+    Download,
+    FileEntry,
+    Observation,
+    Output,
+    Pass,
+    Result,
+    Screen,
+    SessionInfo,
+    Tab,
+)
+
+
+class AsyncTabs(AsyncGroup):
+    """A tab is named by its id, by its label, or as "active"."""
+
+    async def list(self) -> builtins.list[Tab]:
+        return await self._caller.fetch("tab.list", Tab.from_items)
+
+    async def create(
+        self, url: str | None = None, *, label: str | None = None, timeout: Duration | None = None
+    ) -> Tab:
+        """It becomes the active one."""
+        return await self._caller.fetch(
+            "tab.create", Tab.from_json, url=url, label=label, timeout=timeout
+        )
+
+    async def navigate(
+        self,
+        url: str | None = None,
+        *,
+        history: Literal["back", "forward", "reload"] | None = None,
+        tab: str = "active",
+        timeout: Duration | None = None,
+    ) -> Tab:
+        return await self._caller.fetch(
+            "tab.navigate", Tab.from_json, url=url, history=history, tab=tab, timeout=timeout
+        )
+
+    async def label(self, tab: str, label: str | None) -> Tab:
+        return await self._caller.fetch("tab.label", Tab.from_json, tab=tab, label=label)
+
+    async def activate(self, tab: str) -> Tab:
+        return await self._caller.fetch("tab.activate", Tab.from_json, tab=tab)
+
+    async def close(self, tab: str = "active") -> Tab:
+        return await self._caller.fetch("tab.close", Tab.from_json, tab=tab)
+
+
+class AsyncSessionFiles(AsyncGroup):
+    """Paths are relative to the session's folder, and cannot leave it."""
+
+    async def read(self, path: AnyPath, *, offset: int = 0, length: int | None = None) -> bytes:
+        return await self._caller.open(
+            "session.file.read", read_all, path=path, offset=offset, length=length
+        )
+
+    @opening
+    async def stream(self, path: AnyPath) -> AsyncStream[bytes]:
+        """Reads a file of any size, a piece at a time."""
+        return await self._caller.open("session.file.read", of_bytes, path=path)
+
+    async def write(
+        self, path: AnyPath, content: Content, *, mode: int | None = None, parents: bool = True
+    ) -> None:
+        """Streams text, bytes, an open file or an iterable. The file gets all of it, or none."""
+        raw = await self._caller.open(
+            "session.file.write", lambda raw: raw, path=path, mode=mode, parents=parents
+        )
+        await write_all(raw, content)
+
+    async def stat(self, path: AnyPath, *, follow: bool = False) -> FileEntry:
+        return await self._caller.fetch(
+            "session.file.stat", FileEntry.from_json, path=path, follow=follow
+        )
+
+    async def list(
+        self, path: AnyPath = ".", *, recursive: bool = False
+    ) -> builtins.list[FileEntry]:
+        return await self._caller.fetch(
+            "session.file.list", FileEntry.from_items, path=path, recursive=recursive
+        )
+
+    async def mkdir(self, path: AnyPath, *, parents: bool = False) -> None:
+        await self._caller.do("session.file.mkdir", path=path, parents=parents)
+
+    async def move(self, path: AnyPath, to: AnyPath, *, parents: bool = False) -> None:
+        await self._caller.do("session.file.move", path=path, to=to, parents=parents)
+
+    async def remove(self, path: AnyPath, *, recursive: bool = False, force: bool = False) -> None:
+        await self._caller.do("session.file.remove", path=path, recursive=recursive, force=force)
+
+
+class AsyncArtifacts(AsyncGroup):
+    """The files under artifacts in the session's folder."""
+
+    async def list(self) -> builtins.list[Artifact]:
+        return await self._caller.fetch("artifact.list", Artifact.from_items)
+
+    async def stat(self, name: str) -> FileEntry:
+        return await self._caller.fetch("artifact.stat", FileEntry.from_json, name=name)
+
+    async def read(self, name: str, *, offset: int = 0, length: int | None = None) -> bytes:
+        return await self._caller.open(
+            "artifact.read", read_all, name=name, offset=offset, length=length
+        )
+
+    async def write(self, name: str, content: Content) -> None:
+        await write_all(
+            await self._caller.open("artifact.write", lambda raw: raw, name=name), content
+        )
+
+    @opening
+    async def zip(self) -> AsyncStream[bytes]:
+        """All of them as a zip, a piece at a time. Links are left out."""
+        return await self._caller.open("artifact.zip", of_bytes)
+
+
+class AsyncHandover(AsyncGroup):
+    """Who controls the session: its agent, or a person."""
+
+    async def get(self) -> Control:
+        return await self._caller.fetch("control.get", Control.from_json)
+
+    async def request(self, reason: str) -> Control:
+        """Asks for a person. On a server, desktop.url is the link to give them."""
+        return await self._caller.fetch("control.request", Control.from_json, reason=reason)
+
+    async def wait(
+        self, *, after_version: int | None = None, timeout: Duration | None = None
+    ) -> Control:
+        """Until no person has it and none is asked for; or, given a version, until any change."""
+        return await self._caller.fetch(
+            "control.get",
+            Control.from_json,
+            until_agent=after_version is None,
+            after_version=after_version,
+            timeout=timeout,
+        )
+
+    async def take(self, *, if_version: int | None = None, force: bool = False) -> Control:
+        """As a person. It needs one of the two."""
+        return await self._caller.fetch(
+            "control.take", Control.from_json, if_version=if_version, force=force
+        )
+
+    async def hand_back(
+        self, note: str | None = None, *, if_version: int | None = None, force: bool = False
+    ) -> Control:
+        return await self._caller.fetch(
+            "control.return", Control.from_json, note=note, if_version=if_version, force=force
+        )
+
+    async def link(self, *, control: bool = False) -> Pass:
+        """Has a server mint a link to the screen, to be opened within two minutes."""
+        return await self._caller.fetch("desktop.create", Pass.from_json, control=control)
+
+    async def screen(self) -> Screen:
+        return await self._caller.fetch("screen.get", Screen.from_json)
+
+    async def act(
+        self,
+        action: Literal[
+            "open", "activate", "close", "navigate", "back", "forward", "reload", "dialog"
+        ],
+        *,
+        tab: str | None = None,
+        url: str | None = None,
+        accept: bool | None = None,
+        text: str | None = None,
+    ) -> None:
+        """Works the browser's own controls, for the person who has control."""
+        await self._caller.do(
+            "screen.act", action=action, tab=tab, url=url, accept=accept, text=text
+        )
+
+
+class AsyncSessionProcess(AsyncStream[Output]):
+    """A session's command with its output, which iterating gives."""
+
+    def __init__(self, raw: RawStream) -> None:
+        raw.read_item()
+        super().__init__(raw, OutputDecoder())
+
+    async def wait(self) -> Result:
+        """Reads to the end. The result has up to 1 MiB of each stream that had not been read."""
+        return await run(lambda: drain(self._raw), self._raw.close)
+
+
+class AsyncSession:
+    def __init__(self, caller: AsyncCaller, raw: dict[str, Any]) -> None:
+        self.token: str | None = raw.pop("token", None)
+        """A key to this session alone. Only the object that made the session has it."""
+        self.info = SessionInfo.from_json(raw)
+        """As it was last seen; refresh() looks again."""
+        self.name = self.info.name
+        self._caller = caller.on(computer=self.info.computer, session=self.name)
+        self.tabs = AsyncTabs(self._caller)
+        self.files = AsyncSessionFiles(self._caller)
+        self.artifacts = AsyncArtifacts(self._caller)
+        self.control = AsyncHandover(self._caller)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name} of {self.info.computer}>"
+
+    async def observe(
+        self,
+        *,
+        tab: str | None = None,
+        screenshot: Literal["png", "jpeg", "none"] = "png",
+        tree: bool = True,
+    ) -> Observation:
+        """In the tree, [e12] is a ref for act()."""
+        return await self._caller.fetch(
+            "session.observe", Observation.from_json, tab=tab, screenshot=screenshot, tree=tree
+        )
+
+    async def act(self, action: Action, **options: Unpack[ActOptions]) -> Tab | None:
+        """Gives the tab as it is left, or None if it has closed."""
+        tab = (await self._caller.do("session.act", action=action, **options))["tab"]
+        return Tab.from_json(tab) if tab else None
+
+    async def downloads(self) -> list[Download]:
+        return await self._caller.fetch("session.downloads", Download.from_items)
+
+    async def exec(self, command: CommandLine, **options: Unpack[SessionExecOptions]) -> Result:
+        """Runs an argv, or a script in the session's shell, which keeps its state."""
+        return await self._caller.fetch(
+            "session.exec", Result.from_json, **command_args(command), **options
+        )
+
+    @opening
+    async def stream(
+        self, command: CommandLine, **options: Unpack[SessionExecOptions]
+    ) -> AsyncSessionProcess:
+        """The same, with its output as it comes."""
+        return await self._caller.open(
+            "session.exec", AsyncSessionProcess, **command_args(command), **options
+        )
+
+    async def _change(self, operation: str, /, **options: Any) -> SessionInfo:
+        self.info = await self._caller.fetch(operation, SessionInfo.from_json, **options)
+        return self.info
+
+    async def refresh(self) -> SessionInfo:
+        return await self._change("session.get")
+
+    async def update(self, *, label: str) -> SessionInfo:
+        return await self._change("session.update", label=label)
+
+    async def focus(self) -> None:
+        await self._caller.do("session.focus")
+
+    async def recreate_terminal(self) -> SessionInfo:
+        """Ends all its processes, and gives it a fresh shell."""
+        return await self._change("session.terminal")
+
+    async def remove(self) -> SessionInfo:
+        """Deletes it, with its tabs, processes and folder."""
+        return await self._change("session.remove")
+
+
+class AsyncSessions(AsyncGroup):
+    async def create(
+        self, name: str, *, label: str | None = None, blind: bool = False
+    ) -> AsyncSession:
+        """A blind one has no browser. One that is left from before a stop keeps its folder."""
+        raw = await self._caller.do("session.create", name=name, label=label, blind=blind)
+        return AsyncSession(self._caller, raw)
+
+    async def get(self, name: str) -> AsyncSession:
+        return AsyncSession(self._caller, await self._caller.do("session.get", session=name))
+
+    async def list(self) -> builtins.list[AsyncSession]:
+        """Oldest first."""
+        page = await self._caller.do("session.list")
+        return [AsyncSession(self._caller, each) for each in page["items"]]
