@@ -30,6 +30,11 @@ static int create(const struct use *use, struct cloche_error *err)
 {
     const struct mcp_session *session = use->session;
     auto_json json_t *here = NULL;
+    if (session->sandbox)
+        return error_say(err, -ENOENT,
+                         "there is no computer '%s'; beside a given sandbox, the user must make it "
+                         "first, to choose its network",
+                         session->computer);
     if (mcp_ask(use->call, "computer.capabilities", json_object(), &here, err) < 0)
         return negative(err->code);
     const char *image = get_flag(get_member(here, "host_image"), "usable") ? NULL : "image";

@@ -61,6 +61,7 @@ def runner(cli):
     )
 
 
+# These four come first, since their homes would take the shared computer for a leftover.
 def test_each_verbs_example_is_of_its_own_flags_and_operands(cloche):
     assert re.search(r"^  computer  ", cloche.out("--help"), re.M)
     verbs = re.findall(r"^  (computer(?: [a-z]+)+) ", cloche.out("computer"), re.M)
@@ -73,6 +74,47 @@ def test_each_verbs_example_is_of_its_own_flags_and_operands(cloche):
         words = shlex.split(example.split(" <")[0])[1:]
         assert "wants a key" in cloche.refusal(*words, env=nowhere)
     assert "computer tab --help" in cloche.refusal("computer", "tab", "absent")
+
+
+def test_the_computer_of_a_client_that_is_killed_is_collected(cloche):
+    cloche.keeps = True
+    params = {"name": "browser", "arguments": {"action": "list_tabs"}}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    with cloche.spawn("mcp", "--net", "none", stdin=subprocess.PIPE) as child:
+        child.stdin.write(json.dumps(call).encode() + b"\n")
+        child.stdin.flush()
+        assert not json.loads(child.stdout.readline())["result"]["isError"]
+        cloche.out("gc")
+        assert len(cloche.json("computer ls")) == 1
+        child.kill()
+    assert [leak["kind"] for leak in cloche.json("doctor", "--leaks")["leaks"]] == ["computer"]
+    cloche.out("gc")
+    assert cloche.json("computer ls") == cloche.json("ls") == cloche.json("volume ls") == []
+
+
+def test_doctor_and_gc_tell_a_computers_files_from_those_of_none(cloche):
+    kept, lost = cloche.out("computer", "create", "--no-start"), "f" * 16
+    (cloche.home / "sign-ins").mkdir()
+    for name in (kept, lost):
+        (cloche.home / f"sign-ins/{name}.json").write_text("{}")
+        cloche.out("volume", "create", f"computer-{name}")
+    cloche.out("volume", "create", "--owner", "team", f"computer-{lost}")
+    cloche.out("volume", "create", "computer-science")
+    report = cloche.json("doctor", "--leaks")
+    leaks = {leak["name"] for leak in report["leaks"]}
+    assert leaks == {f"{lost}.json", f"computer-{lost}", f"team~computer-{lost}"}
+    cloche.out("gc")
+    assert cloche.stored("sign-ins") == [f"{kept}.json"]
+    assert set(cloche.stored("volumes")) == {f"computer-{kept}", "computer-science"}
+    cloche.out("doctor", "--leaks")
+
+
+def test_doctor_names_the_missing_packages_and_still_passes(cloche):
+    cloche.setup = [
+        "mount --bind /dev/null /usr/bin/Xvfb",
+        "[ ! -e /usr/bin/Xvnc ] || mount --bind /dev/null /usr/bin/Xvnc",
+    ]
+    assert re.search(r"^missing +computers .*apt-get install xvfb$", cloche.out("doctor"), re.M)
 
 
 def test_the_command_line_browses(cli, session):
@@ -233,7 +275,7 @@ async def test_a_model_browses_within_its_network_and_leaves_no_computer(server,
     )
     async with meeting as model:
         said = await model.fails("browser", action="navigate", url="http://other.test/login")
-        assert "other.test" in said
+        assert ("network policy" if transport == "stdio" else "has no network") in said
         if transport == "stdio":
             tree = await model.ok("browser", action="open_tab", url=f"{SITE}/events")
             assert "click:pad" in await model.ok(
@@ -258,7 +300,10 @@ async def test_a_named_computer_stays_and_widens_nothing(server, computer):
     assert "another network" in server.cli.refusal("mcp", "--net", "none", "--computer", "work")
     async with over_http(server, "computer=work&network[mode]=none") as model:
         assert "another network" in await model.fails("browser", action="observe")
-    async with over_http(server, f"sandbox={server.create()}") as model:
+    box = server.create(network={"mode": "none"})
+    async with over_http(server, f"sandbox={box}&computer=new") as model:
+        assert "make it first" in await model.fails("browser", action="observe")
+    async with over_http(server, f"sandbox={box}") as model:
         assert "browser" not in {tool.name for tool in (await model.client.list_tools()).tools}
 
 
@@ -278,44 +323,3 @@ async def test_a_session_token_gives_a_model_that_session_alone(server, session)
     assert session.items("tabs")[0]["url"] == f"{SITE}/login"
     ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
     assert holder.send("POST", "/mcp", ping, computer="other").status == 403
-
-
-def test_the_computer_of_a_client_that_is_killed_is_collected(cloche):
-    cloche.keeps = True
-    params = {"name": "browser", "arguments": {"action": "list_tabs"}}
-    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-    with cloche.spawn("mcp", "--net", "none", stdin=subprocess.PIPE) as child:
-        child.stdin.write(json.dumps(call).encode() + b"\n")
-        child.stdin.flush()
-        assert not json.loads(child.stdout.readline())["result"]["isError"]
-        cloche.out("gc")
-        assert len(cloche.json("computer ls")) == 1
-        child.kill()
-    assert [leak["kind"] for leak in cloche.json("doctor", "--leaks")["leaks"]] == ["computer"]
-    cloche.out("gc")
-    assert cloche.json("computer ls") == cloche.json("ls") == cloche.json("volume ls") == []
-
-
-def test_doctor_and_gc_tell_a_computers_files_from_those_of_none(cloche):
-    kept, lost = cloche.out("computer", "create", "--no-start"), "f" * 16
-    (cloche.home / "sign-ins").mkdir()
-    for name in (kept, lost):
-        (cloche.home / f"sign-ins/{name}.json").write_text("{}")
-        cloche.out("volume", "create", f"computer-{name}")
-    cloche.out("volume", "create", "--owner", "team", f"computer-{lost}")
-    cloche.out("volume", "create", "computer-science")
-    report = cloche.json("doctor", "--leaks")
-    leaks = {leak["name"] for leak in report["leaks"]}
-    assert leaks == {f"{lost}.json", f"computer-{lost}", f"team~computer-{lost}"}
-    cloche.out("gc")
-    assert cloche.stored("sign-ins") == [f"{kept}.json"]
-    assert set(cloche.stored("volumes")) == {f"computer-{kept}", "computer-science"}
-    cloche.out("doctor", "--leaks")
-
-
-def test_doctor_names_the_missing_packages_and_still_passes(cloche):
-    cloche.setup = [
-        "mount --bind /dev/null /usr/bin/Xvfb",
-        "[ ! -e /usr/bin/Xvnc ] || mount --bind /dev/null /usr/bin/Xvnc",
-    ]
-    assert re.search(r"^missing +computers .*apt-get install xvfb$", cloche.out("doctor"), re.M)
