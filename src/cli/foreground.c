@@ -178,7 +178,9 @@ static int take_turn(struct foreground *self, struct cloche_error *err)
         forward_signals(self);
     if (self->lost.code) {
         *err = self->lost;
-        return error_advise(err, "the command may still be running");
+        return error_advise(err, "%s",
+                            error_is(err, "unsupported") ? "it is killed instead"
+                                                         : "the command may still be running");
     }
     return fds[2].revents ? pass_input(self, !has_input, err) : 0;
 }

@@ -131,10 +131,10 @@ int op_doctor(const struct request *request, json_t **out, struct cloche_error *
         ok = check_kernel(checks);
         add_check(checks, "state", true, manager_home(request->call->manager));
         check_cgroups(checks);
+        check_browser(checks);
         bool runs = attempt(request->call, &trials[0], checks);
         for (size_t i = 1; runs && i < ARRAY_SIZE(trials); i++)
             attempt(request->call, &trials[i], checks);
-        check_browser(checks);
         ok &= runs;
     }
     *out = json_pack("{s:b,s:O,s:O}", "ok", ok, "checks", checks, "leaks", leaks);

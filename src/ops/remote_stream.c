@@ -120,9 +120,7 @@ static int control(struct stream *stream, const char *verb, const json_t *args,
     if (!self->command)
         return error_say(err, -EINVAL, "this operation is not a command");
     if (is_sealed(self->operation))
-        return error_say(err, -EOPNOTSUPP,
-                         "through a server, a session's command takes no %s; 'cloche computer "
-                         "session terminal' ends all of a session's processes",
+        return error_say(err, -EOPNOTSUPP, "through a server, a session's command takes no %s",
                          verb);
     auto_json json_t *addressed =
         json_pack("{s:O,s:O}", "sandbox", get_member(self->command, "sandbox"), "command",

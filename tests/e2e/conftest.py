@@ -38,6 +38,8 @@ LONG_FILES = [
     "limits",
     "lifecycle",
     "access",
+    "dashboard",
+    "dashboard_computers",
     "fleet",
 ]
 

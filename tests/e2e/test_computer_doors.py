@@ -162,7 +162,6 @@ def test_the_command_line_runs_commands_and_moves_files(cli, session):
         child.send_signal(signal.SIGINT)
         assert child.wait(PATIENCE) == (125 if remote else 130)
         assert (b"takes no signal" in child.stderr.read()) == remote
-    do("session terminal")
     until(lambda: sleep not in processes().values())
 
 
