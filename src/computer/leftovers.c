@@ -102,11 +102,14 @@ static int audit_folder(struct manager *manager, bool volumes, bool collect, jso
 
 int computers_audit(struct manager *manager, bool collect, json_t *leaks, struct cloche_error *err)
 {
-    if (!manager->site.home)
+    struct cloche_error error;
+    if (!manager->site.home || store_require_notes(manager, &error) < 0)
         return 0;
-    return find_abandoned(manager, collect ? NULL : leaks, err) < 0 ||
-                   (collect && computers_tend(manager, err) < 0) ||
-                   audit_folder(manager, true, collect, leaks, err) < 0
-               ? negative(err->code)
-               : audit_folder(manager, false, collect, leaks, err);
+    /* One computer that is stuck must not keep the rest from being cleared up. */
+    if ((find_abandoned(manager, collect ? NULL : leaks, &error) < 0 ||
+         (collect && computers_tend(manager, &error) < 0)) &&
+        add_leak(leaks, "computer", "unfinished", error.message, err) < 0)
+        return negative(err->code);
+    int r = audit_folder(manager, true, collect, leaks, err);
+    return r < 0 ? r : audit_folder(manager, false, collect, leaks, err);
 }
