@@ -43,10 +43,8 @@ class Model:
 @contextlib.asynccontextmanager
 async def on_stdio(cloche, *flags):
     cloche.keeps = True
-    words = ["mcp", *map(str, flags)]
-    async with Client(
-        StdioServerParameters(command=cloche.program, args=words, env=cloche.env)
-    ) as client:
+    program, *words = cloche.argv("mcp", *flags)
+    async with Client(StdioServerParameters(command=program, args=words, env=cloche.env)) as client:
         yield Model(client)
 
 
