@@ -139,6 +139,8 @@ add_executable(cloche-pilot src/pilot/main.c)
 target_link_libraries(cloche-pilot PRIVATE pilot)
 cloche_embed(pilot pilot_policies src/pilot/policies.json)
 cloche_embed(pilot pilot_page_script src/pilot/page.js)
+cloche_embed(pilot pilot_ceremony_script src/pilot/ceremony.js)
+cloche_embed(pilot pilot_webauthn_script src/pilot/webauthn.js)
 
 add_executable(cloche-image src/registry/main.c)
 target_link_libraries(cloche-image PRIVATE registry)

@@ -26,10 +26,10 @@ MANAGER_TASK(task_computer_capabilities)
     for (const char *const *action = browser_actions; *action; action++)
         add_item(actions, json_string(*action));
     bool allowed = !call->principal || call->principal->service->grants.host_image;
-    *out = json_pack("{s:s,s:o,s:[s,s],s:[s,s],s:b,s:{s:b,s:b,s:O}}", "browser", "chromium",
+    *out = json_pack("{s:s,s:o,s:[s,s],s:[s,s,s],s:b,s:{s:b,s:b,s:O}}", "browser", "chromium",
                      "actions", actions, "screenshots", "png", "jpeg", "saves", "cookies",
-                     "local_storage", "handoff", call->principal != NULL, "host_image", "usable",
-                     allowed && json_array_size(missing) == 0, "allowed", allowed,
+                     "local_storage", "passkeys", "handoff", call->principal != NULL, "host_image",
+                     "usable", allowed && json_array_size(missing) == 0, "allowed", allowed,
                      "missing_packages", missing);
     return *out ? 0 : error_oom(err);
 }

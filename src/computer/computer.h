@@ -56,6 +56,14 @@ MUST_CHECK int session_browse(const struct call *call, const char *verb, const j
 MUST_CHECK int computer_orphans(const struct call *call, const char *verb, const json_t *args,
                                 json_t **out, struct cloche_error *err);
 
+/* passkeys.c, ceremonies.c: a ceremony's are about one session if args names it. */
+MANAGER_TASK(task_passkey_list);
+MANAGER_TASK(task_passkey_remove);
+MANAGER_TASK(task_ceremony_list);
+MANAGER_TASK(task_ceremony_approve);
+MANAGER_TASK(task_ceremony_decline);
+MANAGER_TASK(task_ceremony_declare);
+
 /* transfers.c */
 MANAGER_TASK(task_session_downloads);
 

@@ -24,6 +24,7 @@ struct computer {
     struct record sandbox; /* its runtime's, if its fields are set */
     int turn_fd;
     int64_t browser_epoch; /* as the pilot last said */
+    bool passive;          /* asking the pilot does not put off its idle timeout */
 };
 
 void computer_clear(struct computer *self);
@@ -87,6 +88,11 @@ MUST_CHECK int runtime_freeze(struct computer *self, bool frozen, struct cloche_
 MUST_CHECK int sign_ins_read(const struct computer *self, json_t **out, struct cloche_error *err);
 /* From its running browser. It needs the turn. */
 MUST_CHECK int sign_ins_save(struct computer *self, struct cloche_error *err);
+/* One of their files: "" has the cookies and local storage. Reading gives NULL, and errno. */
+#define PASSKEYS_PART ".passkeys"
+json_t *sign_ins_read_part(const struct computer *self, const char *part);
+MUST_CHECK int sign_ins_write_part(const struct computer *self, const char *part,
+                                   const json_t *sign_ins);
 MUST_CHECK int sign_ins_erase(const struct computer *self, struct cloche_error *err);
 
 /* inside.c: calls into the runtime. Each takes over its JSON, and what comes back is hostile. */

@@ -11,19 +11,14 @@ static const struct {
     const char *type;
     int code;
 } failures[] = {
-    { "invalid_argument", EINVAL },
-    { "tab_not_found", ENOENT },
-    { "reference_not_found", ENOENT },
-    { "orphan_not_found", ENOENT },
-    { "download_not_found", ENOENT },
-    { "navigation_failed", EBADMSG },
-    { "navigation_blocked", EACCES },
-    { "dialog_open", EBUSY },
-    { "tab_crashed", EBUSY },
-    { "browser_crashed", EBUSY },
-    { "person_in_control", EBUSY },
-    { "timeout", ETIMEDOUT },
-    { "conflict", EBUSY },
+    { "invalid_argument", EINVAL },    { "tab_not_found", ENOENT },
+    { "reference_not_found", ENOENT }, { "orphan_not_found", ENOENT },
+    { "download_not_found", ENOENT },  { "navigation_failed", EBADMSG },
+    { "navigation_blocked", EACCES },  { "dialog_open", EBUSY },
+    { "tab_crashed", EBUSY },          { "browser_crashed", EBUSY },
+    { "person_in_control", EBUSY },    { "ceremony_not_found", ENOENT },
+    { "ceremony_ended", EBUSY },       { "ceremony_failed", EBUSY },
+    { "timeout", ETIMEDOUT },          { "conflict", EBUSY },
 };
 
 static int restate(const json_t *error, struct cloche_error *err)
@@ -46,7 +41,9 @@ static int send_request(struct computer *self, const json_t *request, struct str
     if (!request || line.failed)
         return error_oom(err);
     if (inside_open(self, "file.connect",
-                    json_pack("{s:s,s:s}", "path", PILOT_SOCKET, "user", PILOT_USER), out, err) < 0)
+                    json_pack("{s:s,s:s,s:b}", "path", PILOT_SOCKET, "user", PILOT_USER, "passive",
+                              self->passive),
+                    out, err) < 0)
         return negative(err->code);
     return stream_write_all(*out, line.data, line.size, self->call.cancel_fd, err);
 }

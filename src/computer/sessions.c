@@ -155,8 +155,9 @@ static json_t *describe(const struct computer *computer, const json_t *note)
 {
     static const char *const shown[] = { "name",           "label", "blind", "created_at",
                                          "last_active_at", "epoch", NULL };
-    auto_json json_t *described = json_pack("{s:s,s:n,s:o}", "computer", computer->id, "label",
-                                            "control", control_describe(note));
+    auto_json json_t *described =
+        json_pack("{s:s,s:n,s:b,s:o}", "computer", computer->id, "label", "approves_passkeys",
+                  get_flag(note, "approves_passkeys"), "control", control_describe(note));
     return copy_members(described, note, shown) < 0 ? NULL : take_ptr(&described);
 }
 
@@ -219,8 +220,9 @@ static int enrol(struct session *self, const json_t *args, struct cloche_error *
     if (r < 0 || arrive(self, err) < 0)
         return negative(err->code);
     json_t *facts =
-        json_pack("{s:O?,s:b,s:o}", "label", get_member(args, "label"), "blind",
-                  get_flag(args, "blind"), "last_active_at", time_to_json(clock_wall_ms()));
+        json_pack("{s:O?,s:b,s:b,s:o}", "label", get_member(args, "label"), "approves_passkeys",
+                  get_flag(args, "approves_passkeys"), "blind", get_flag(args, "blind"),
+                  "last_active_at", time_to_json(clock_wall_ms()));
     return json_object_update_new(self->note, facts) < 0 ? error_oom(err)
                                                          : session_store(self, true, err);
 }

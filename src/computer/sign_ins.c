@@ -8,32 +8,38 @@
 enum { SAVE_TIMEOUT_MS = 60000 };
 #define DRAFT_SUFFIX ".draft"
 
-static struct phrase file_of(const struct computer *self, const char *suffix)
+static struct phrase file_of(const struct computer *self, const char *part, const char *suffix)
 {
     struct phrase name;
-    snprintf(name.text, sizeof(name.text), "%s.json%s", self->id, suffix);
+    snprintf(name.text, sizeof(name.text), "%s%s.json%s", self->id, part, suffix);
     return name;
+}
+
+json_t *sign_ins_read_part(const struct computer *self, const char *part)
+{
+    return facts_read(self->call.manager->home_fd, HOME_SIGN_INS, file_of(self, part, "").text,
+                      NULL);
 }
 
 int sign_ins_read(const struct computer *self, json_t **out, struct cloche_error *err)
 {
-    *out = facts_read(self->call.manager->home_fd, HOME_SIGN_INS, file_of(self, "").text, NULL);
+    *out = sign_ins_read_part(self, "");
     return *out || (errno == ENOENT && !get_member(self->note, "saved"))
                ? 0
                : error_set(err, errno == ENOENT ? -EIO : -errno,
                            "read the computer's saved sign-ins");
 }
 
-static int write_whole(const struct computer *self, const json_t *sign_ins)
+int sign_ins_write_part(const struct computer *self, const char *part, const json_t *sign_ins)
 {
     int home_fd = self->call.manager->home_fd;
-    struct phrase draft = file_of(self, DRAFT_SUFFIX);
+    struct phrase draft = file_of(self, part, DRAFT_SUFFIX);
     int r = dir_make(home_fd, HOME_SIGN_INS, 0700);
     auto_close int fd = r < 0 ? r : dir_open(home_fd, HOME_SIGN_INS);
     if (fd < 0)
         return fd;
     if ((r = facts_write(fd, draft.text, sign_ins)) < 0 || (r = path_sync(fd, draft.text)) < 0 ||
-        (r = or_errno(renameat(fd, draft.text, fd, file_of(self, "").text))) < 0) {
+        (r = or_errno(renameat(fd, draft.text, fd, file_of(self, part, "").text))) < 0) {
         unlinkat(fd, draft.text, 0);
         return r;
     }
@@ -63,7 +69,7 @@ int sign_ins_save(struct computer *self, struct cloche_error *err)
     if (r < 0 || check_current(self, saved, err) < 0)
         return negative(err->code);
     const json_t *sign_ins = get_member(saved, "sign_ins");
-    r = write_whole(self, sign_ins);
+    r = sign_ins_write_part(self, "", sign_ins);
     if (r < 0)
         return error_set(err, r, "write the sign-ins to CLOCHE_HOME");
     auto_json json_t *runtime = json_copy(runtime_of(self));
@@ -83,8 +89,13 @@ int sign_ins_erase(const struct computer *self, struct cloche_error *err)
     auto_close int fd = dir_open(self->call.manager->home_fd, HOME_SIGN_INS);
     if (fd < 0)
         return fd == -ENOENT ? 0 : error_set(err, fd, "erase the sign-ins");
-    unlinkat(fd, file_of(self, DRAFT_SUFFIX).text, 0);
-    int r = unlinkat(fd, file_of(self, "").text, 0) < 0 && errno != ENOENT ? -errno
-                                                                           : path_sync(fd, ".");
+    int r = 0;
+    for (const char *const *part = (const char *const[]){ "", PASSKEYS_PART, NULL }; *part;
+         part++) {
+        unlinkat(fd, file_of(self, *part, DRAFT_SUFFIX).text, 0);
+        if (unlinkat(fd, file_of(self, *part, "").text, 0) < 0 && errno != ENOENT)
+            r = -errno;
+    }
+    r = r < 0 ? r : path_sync(fd, ".");
     return r < 0 ? error_set(err, r, "erase the sign-ins") : 0;
 }

@@ -351,7 +351,7 @@ void request_dispatch(struct client *client, const char *verb, const json_t *arg
         error_say(&error, -ESRCH, "the sandbox is %s",
                   state_names[keeper->dormant ? STATE_STOPPED : keeper->state]);
     } else {
-        deadlines_count_client(client, request->activity == ACTIVITY);
+        deadlines_count_client(client, request->activity == ACTIVITY && !get_flag(args, "passive"));
         if (request->handle(client, args, &error) == 0)
             return;
     }

@@ -155,6 +155,11 @@ extern const struct field tab_fields[], tab_create_fields[], tab_label_fields[],
 CALL_HANDLER(op_browse);
 STREAM_HANDLER(op_screen);
 
+/* passkeys.c */
+extern const struct field passkey_fields[], ceremony_list_fields[], ceremony_approve_fields[],
+    ceremony_decline_fields[], session_ceremony_list_fields[], session_ceremony_approve_fields[],
+    session_ceremony_decline_fields[], session_ceremony_declare_fields[];
+
 /* table.c */
 CALL_HANDLER(op_operations);
 

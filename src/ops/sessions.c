@@ -31,6 +31,7 @@ const struct field session_create_fields[] = {
       .max = MAX_SESSION_NAME_BYTES, .check = check_name },
     LABEL_FIELD,
     FLAG("blind", "It has a shell and files, and no browser."),
+    FLAG("approves_passkeys", "Its own token may approve its ceremonies, with any passkey."),
     { 0 },
 };
 

@@ -10,6 +10,7 @@ static const struct field no_fields[] = { { 0 } };
 #define COMPUTER "/computers/{computer}"
 #define SESSION COMPUTER "/sessions/{session}"
 #define TAB SESSION "/tabs/{tab}"
+#define CEREMONY "/ceremonies/{ceremony}"
 #define IN_REALM SCOPE_OWNER, .owner_use = OWNER_AS_REALM
 #define SERVED SCOPE_OWNER, .served_only = true
 #define FORCED .defaults = "{\"force\":true}"
@@ -412,6 +413,26 @@ const struct operation operations[] = {
       .task = task_screen_get, .open = op_screen },
     { "screen.act", "POST " SESSION "/screen", "Work the browser's own controls, for the person who has control.",
       screen_act_fields, "Done", SCOPE_COMPUTER, .desktop = true, .task = task_screen_act },
+
+    { "passkey.list", "GET " COMPUTER "/passkeys", "List its passkeys, oldest first, without their keys.",
+      computer_fields, "Passkey[]", SCOPE_COMPUTER, .replayable = true, .task = task_passkey_list },
+    { "passkey.remove", "DELETE " COMPUTER "/passkeys/{passkey}", "Delete a passkey for good.",
+      passkey_fields, "Passkey", SCOPE_COMPUTER, .task = task_passkey_remove },
+    { "ceremony.list", "GET " COMPUTER "/ceremonies", "List what sites have asked of its passkeys, oldest first.",
+      ceremony_list_fields, "Ceremony[]", SCOPE_COMPUTER, .replayable = true, .task = task_ceremony_list },
+    { "ceremony.approve", "POST " COMPUTER CEREMONY "/approve", "Let a site enrol a passkey, or sign in with one.",
+      ceremony_approve_fields, "Ceremony", SCOPE_COMPUTER, .task = task_ceremony_approve },
+    { "ceremony.decline", "POST " COMPUTER CEREMONY "/decline", "Refuse a site's request.",
+      ceremony_decline_fields, "Ceremony", SCOPE_COMPUTER, .task = task_ceremony_decline },
+    { "session.ceremony.list", "GET " SESSION "/ceremonies", "List the ceremonies of its tabs, oldest first.",
+      session_ceremony_list_fields, "Ceremony[]", SCOPE_SESSION, .replayable = true,
+      .task = task_ceremony_list },
+    { "session.ceremony.approve", "POST " SESSION CEREMONY "/approve", "Approve one of them.",
+      session_ceremony_approve_fields, "Ceremony", SCOPE_SESSION, .task = task_ceremony_approve },
+    { "session.ceremony.decline", "POST " SESSION CEREMONY "/decline", "Decline one of them.",
+      session_ceremony_decline_fields, "Ceremony", SCOPE_SESSION, .task = task_ceremony_decline },
+    { "session.ceremony.declare", "POST " SESSION "/ceremonies/intent", "Say what its next ceremony is for. It grants nothing.",
+      session_ceremony_declare_fields, "Intent", SCOPE_SESSION, .task = task_ceremony_declare },
 
     { "mock.calls", "GET " ONE "/mock/calls", "List the calls that a mock has had, oldest first.",
       mock_calls_fields, "Done[]", .call = op_mock },

@@ -1,5 +1,5 @@
 /* What Chromium reports by itself. Any member may be missing, and any text may be a page's. */
-#include "pilot/pilot.h"
+#include "pilot/passkeys.h"
 #include "pilot/screen.h"
 
 enum { MAX_DIALOG_BYTES = 4096 };
@@ -141,6 +141,11 @@ static void picture_came(const struct event *event)
     screencast_take(event->pilot, event->tab, event->params);
 }
 
+static void bell_rang(const struct event *event)
+{
+    ceremonies_ring(event->pilot, event->tab);
+}
+
 static const struct {
     const char *method;
     void (*handle)(const struct event *event);
@@ -163,6 +168,7 @@ static const struct {
     { "Page.javascriptDialogClosed", dialog_closed, true },
     { "Page.fileChooserOpened", chooser_opened, true },
     { "Page.screencastFrame", picture_came, true },
+    { "Runtime.bindingCalled", bell_rang, true },
     { "Fetch.requestPaused", request_paused, true },
 };
 

@@ -1,5 +1,5 @@
 /* Which frames each tab has, and which link leads to each. Pages choose how many there are. */
-#include "pilot/pilot.h"
+#include "pilot/passkeys.h"
 
 struct frame *frame_find(const struct tab *tab, const char *id)
 {
@@ -96,6 +96,7 @@ void frame_note(struct pilot *pilot, struct tab *tab, struct frame *frame, const
         sign_ins_touch(pilot);
     if (frame != &tab->main)
         return;
+    ceremonies_listen(pilot, tab);
     tab->commits++;
     tab->loading = true; /* a new tab's start may have gone unheard */
     tab->crashed = false;

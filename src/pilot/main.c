@@ -48,6 +48,7 @@ static int serve(const char *width, const char *height, struct cloche_error *err
     TAILQ_INIT(&pilot.tasks.all);
     TAILQ_INIT(&pilot.tabs);
     TAILQ_INIT(&pilot.downloads);
+    TAILQ_INIT(&pilot.ceremonies);
     int r = read_side(width, &pilot.width, err);
     if (r == 0)
         r = read_side(height, &pilot.height, err);

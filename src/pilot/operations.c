@@ -1,5 +1,5 @@
 /* The table of operations, and what must hold before each runs. Trusts the host. */
-#include "pilot/pilot.h"
+#include "pilot/passkeys.h"
 #include "pilot/screen.h"
 
 enum needs {
@@ -40,6 +40,12 @@ static const struct operation {
     { "orphan.list", orphans_list, BROWSER },
     { "orphan.claim", orphans_claim, SESSION },
     { "orphan.discard", orphans_discard },
+    { "ceremony.list", ceremonies_list },
+    { "ceremony.get", ceremonies_get },
+    { "ceremony.perform", ceremonies_perform },
+    { "ceremony.approve", ceremonies_approve },
+    { "ceremony.decline", ceremonies_decline },
+    { "ceremony.declare", ceremonies_declare, SESSION },
     { "screen", screen_describe, WINDOW },
 };
 

@@ -43,6 +43,9 @@ struct tab {
     int64_t chooser_node;
     char chooser_link[CDP_ID_SIZE];
 
+    bool rang, heeded; /* see ceremonies.c */
+    char request_nonce[40];
+
     bool casting;
     struct buffer picture; /* the latest JPEG of the screencast */
     int64_t picture_serial;
@@ -55,6 +58,8 @@ struct session {
     char person[PILOT_MAX_NAME_BYTES + 1]; /* "" while the agent has control */
     struct tab *active;
     int64_t last_reference;
+    json_t *intent; /* for its next ceremony */
+    int64_t intent_deadline;
     bool closed, opening, acting, crash_untold;
     LIST_ENTRY(session) entry;
 };
@@ -108,6 +113,7 @@ struct pilot {
     LIST_HEAD(, session) sessions;
     TAILQ_HEAD(, tab) tabs;
     TAILQ_HEAD(, download) downloads;
+    TAILQ_HEAD(, ceremony) ceremonies;
     LIST_HEAD(, screen) screens;
 };
 
@@ -232,6 +238,7 @@ MUST_CHECK int reference_resolve(struct task *task, const char *name, struct ele
 MUST_CHECK int reference_stale(struct task *task, const char *name);
 
 /* script.c */
+#define SCRIPT_WORLD "cloche"
 void script_install(struct pilot *pilot, const char *link);
 /* Calls a function of page.js, where the page's scripts cannot interfere. argument may be NULL. */
 MUST_CHECK int script_call(struct task *task, const struct element *on, const char *function,
@@ -266,6 +273,8 @@ MUST_CHECK int cookies_fetch(struct task *task);
 MUST_CHECK int cookies_restore(struct task *task);
 MUST_CHECK int storage_fetch(struct task *task);
 MUST_CHECK int storage_restore(struct task *task);
+/* Sets task->tab to a new one of the pilot's own, to which every address is an empty page. */
+MUST_CHECK int storage_open_tab(struct task *task);
 void storage_visit(struct pilot *pilot, const char *origin);
 void storage_answer(struct pilot *pilot, const char *link, const json_t *params);
 /* Has the cookies copied soon, against a crash. */

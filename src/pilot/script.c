@@ -2,14 +2,12 @@
  * subverted, so what comes back is not trusted. */
 #include "pilot/pilot.h"
 
-#define WORLD "cloche"
-
 extern const char pilot_page_script[];
 
 void script_install(struct pilot *pilot, const char *link)
 {
     cdp_post(&pilot->cdp, link, "Page.addScriptToEvaluateOnNewDocument", "{ss ss sb}", "source",
-             pilot_page_script, "worldName", WORLD, "runImmediately", true);
+             pilot_page_script, "worldName", SCRIPT_WORLD, "runImmediately", true);
 }
 
 /* The member of Runtime.callFunctionOn that says where it runs. */
@@ -17,7 +15,7 @@ static int find_receiver(struct task *task, const struct element *on, json_t **o
 {
     auto_json json_t *world = NULL;
     int r = cdp_call(task, &world, on->frame.link, "Page.createIsolatedWorld", "{ss ss}", "frameId",
-                     on->frame.id, "worldName", WORLD);
+                     on->frame.id, "worldName", SCRIPT_WORLD);
     if (r < 0 || !on->node) {
         *out = take_ptr(&world);
         return r;

@@ -1,5 +1,5 @@
 /* Sessions: which tabs are whose, which is active, and who has control. Trusts the host. */
-#include "pilot/pilot.h"
+#include "pilot/passkeys.h"
 
 struct session *session_named(const struct pilot *pilot, const char *name)
 {
@@ -98,6 +98,7 @@ OPERATION(sessions_close)
             target_close(pilot, tab);
     }
     downloads_abandon(pilot, session);
+    ceremonies_abandon(pilot, session);
     session->closed = true;
     LIST_REMOVE(session, entry);
     tasks_retire(pilot, &session->remains);

@@ -24,13 +24,8 @@ void storage_answer(struct pilot *pilot, const char *link, const json_t *params)
              "Content-Type", "value", "text/html", "body", buffer_text(&body));
 }
 
-/* It stays open: Chromium deletes the cookies of the session when its last window closes. */
-static int enter_own_tab(struct task *task)
+int storage_open_tab(struct task *task)
 {
-    if ((task->tab = task->pilot->sign_ins.tab)) {
-        task->tab->crashed = false; /* the next navigation gives it a process */
-        return 0;
-    }
     int r = target_create(task, &task->tab);
     if (r < 0)
         return r;
@@ -43,6 +38,17 @@ static int enter_own_tab(struct task *task)
         r = cdp_call(task, NULL, link, "Fetch.enable", "{}");
     if (r < 0)
         target_close(task->pilot, take_ptr(&task->tab));
+    return r;
+}
+
+/* It stays open: Chromium deletes the cookies of the session when its last window closes. */
+static int enter_own_tab(struct task *task)
+{
+    if ((task->tab = task->pilot->sign_ins.tab)) {
+        task->tab->crashed = false; /* the next navigation gives it a process */
+        return 0;
+    }
+    int r = storage_open_tab(task);
     task->pilot->sign_ins.tab = task->tab;
     return r;
 }

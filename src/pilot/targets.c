@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "pilot/pilot.h"
+#include "pilot/passkeys.h"
 
 enum { WINDOW_FRAME_HEIGHT = 150 };
 
@@ -17,6 +17,7 @@ static void equip_link(struct pilot *pilot, const char *link)
     cdp_post(cdp, link, "Target.setAutoAttach", "{sb sb sb s[{ss}]}", "autoAttach", true,
              "waitForDebuggerOnStart", true, "flatten", true, "filter", "type", "iframe");
     script_install(pilot, link);
+    ceremonies_install(pilot, link);
 }
 
 static void equip_page(struct pilot *pilot, const char *link)

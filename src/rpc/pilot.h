@@ -13,11 +13,15 @@
  *   session.open, .close, .focus; control              each with session
  *   tab.list, .create, .navigate, .label, .activate, .close; observe; act
  *   download.list, .delivered; orphan.list, .claim, .discard
+ *   ceremony.list, .get, .decline, .declare            with a session, only its own
+ *   ceremony.perform                                   is lent the key, or gives the new one
+ *   ceremony.approve                                   hands the page what was performed
  *   screen                                             after the answer, the pilot speaks RFB 3.8
  *
  * The types of error are invalid_argument, tab_not_found, reference_not_found, orphan_not_found,
  * download_not_found, navigation_failed, navigation_blocked, dialog_open, tab_crashed,
- * browser_crashed, person_in_control, timeout, conflict and internal. A crash is told to the
+ * browser_crashed, person_in_control, ceremony_not_found, ceremony_ended, ceremony_failed,
+ * timeout, conflict and internal. A crash is told to the
  * requests that are waiting, or else to the next one on that tab or session. The one after that
  * finds it mended.
  *

@@ -114,7 +114,7 @@ export function imageField(api) {
 }
 
 const TONES = {
-  good: "running allowed added returned",
+  good: "running allowed added returned approved",
   busy: "creating starting resuming pausing stopping saving draining removing inbound taken",
   warn: "paused modified cut requested forced forced_back",
   bad: "crashed failed save_failed denied deleted",

@@ -6,6 +6,7 @@ import { keepFresh, successive } from "../base/live.js";
 import * as ui from "../base/widgets.js";
 import { computerActions, idleTimeoutButton, mishapNotice } from "./actions.js";
 import { handoffsPanel } from "./handoffs.js";
+import { passkeyPanels } from "./passkeys.js";
 import { isWaiting } from "./requests.js";
 import { sessionView } from "./session.js";
 
@@ -43,11 +44,12 @@ function holder(session) {
 /**
  * @param {import("../base/types.js").View} view
  * @param {string} base
+ * @param {Node[]} more what stands below the sessions
  */
-function overview(view, base) {
+function overview(view, base, more) {
   const [facts, note, body] = [h("div"), h("div"), h("tbody")];
   const list = ui.table(["Session", "Control", "Last active"], body);
-  const left = h("div", { class: "stack" }, facts, list, note);
+  const left = h("div", { class: "stack" }, facts, list, note, more);
   const cells = (/** @type {Session} */ session) => {
     const link = h("a", { class: "name", href: sessionLink(base, session.name) }, session.name);
     return [
@@ -107,6 +109,8 @@ export function computerPage(view) {
   const nextContent = successive(signal);
   /** @type {ReturnType<typeof overview> | undefined} */
   let summary;
+  let running = false;
+  const passkeys = passkeyPanels(view, base, () => running);
 
   const sessionTab = (/** @type {Session} */ session) => {
     const link = {
@@ -122,7 +126,7 @@ export function computerPage(view) {
       api.call("GET", `${base}/sessions`, { signal }),
     ]);
     const subject = { api, computer, refresh };
-    const running = computer.state === "running";
+    running = computer.state === "running";
     const session = items.find(({ name }) => name === chosen);
     ui.setTitle(...(chosen ? [chosen] : []), nameOf(computer));
     redraw(head, computer.version, () => [
@@ -137,7 +141,7 @@ export function computerPage(view) {
     ]);
     redraw(content, chosen ? [running, session?.created_at] : null, () => {
       const inner = { ...view, signal: nextContent() };
-      if (!chosen) return (summary = overview(inner, base)).element;
+      if (!chosen) return (summary = overview(inner, base, passkeys.lists)).element;
       if (!session) return ui.empty("There is no such session");
       const route = path`/computers/${computer.id}/sessions/${chosen}`;
       return sessionView({ ...inner, computer, session, base: route });
@@ -148,5 +152,5 @@ export function computerPage(view) {
     content.querySelector(".loading")?.remove();
     redraw(trouble, String(error), () => ui.failure(error));
   });
-  return h("div", { class: "stack" }, head, tabs, trouble, content);
+  return h("div", { class: "stack" }, head, tabs, trouble, passkeys.waiting, content);
 }

@@ -168,7 +168,8 @@ int file_stream_open(const struct target *target, const char *verb, const json_t
     auto_stream struct stream *stream = &self->stream;
     auto_buffer struct buffer request = { 0 };
     auto_pool struct pool pool = { 0 };
-    auto_json json_t *purpose = json_pack("{s:b}", "reading", file_verb_only_reads(which));
+    auto_json json_t *purpose = json_pack("{s:b,s:b}", "reading", file_verb_only_reads(which),
+                                          "passive", get_flag(args, "passive"));
     struct file_request wanted;
     file_request_from_json(which, args, &pool, &wanted);
     file_request_encode(&wanted, &request);

@@ -1,0 +1,58 @@
+/* The arguments of the operations on passkeys and their ceremonies. */
+#include "ops/handlers.h"
+
+enum { MAX_ID_BYTES = 64, MAX_WAIT_MS = 300000, MAX_INTENT_MS = 3600000 };
+
+#define BOTH(first, second)                        \
+    {                                              \
+        { .fields = first }, { .fields = second }, \
+        {                                          \
+            0                                      \
+        }                                          \
+    }
+
+static const struct field which_fields[] = {
+    { "passkey", "Its id.", FIELD_TEXT, .required = true, .min = 1, .max = MAX_ID_BYTES },
+    { 0 },
+};
+
+static const struct field filter_fields[] = {
+    { "state", "Only those in this state.", FIELD_TEXT,
+      .choices = (const char *const[]){ "pending", "approved", "declined", "expired", "cancelled",
+                                        "failed", NULL } },
+    { "wait_ms", "First wait up to this long for one to be pending.", FIELD_DURATION,
+      .max = MAX_WAIT_MS },
+    { 0 },
+};
+
+static const struct field one_fields[] = {
+    { "ceremony", "Its id.", FIELD_TEXT, .required = true, .min = 1, .max = MAX_ID_BYTES },
+    { 0 },
+};
+
+static const struct field approve_fields[] = {
+    { .fields = one_fields },
+    { "passkey", "The id of the one to sign in with, if there are several choices.", FIELD_TEXT,
+      .min = 1, .max = MAX_ID_BYTES },
+    { 0 },
+};
+
+static const struct field intent_fields[] = {
+    { "reason", "Why, for whoever decides.", FIELD_TEXT, .required = true, .min = 1, .max = 1024 },
+    { "kind", "Only for a ceremony of this kind.", FIELD_TEXT,
+      .choices = (const char *const[]){ "enrolment", "sign_in", NULL } },
+    { "origin", "Only for one of exactly this origin, such as https://example.com.", FIELD_TEXT,
+      .min = 1, .max = 320 },
+    { "ttl_ms", "How long it holds. Default: 5 minutes.", FIELD_DURATION, .min = 1,
+      .max = MAX_INTENT_MS },
+    { 0 },
+};
+
+const struct field passkey_fields[] = BOTH(computer_fields, which_fields);
+const struct field ceremony_list_fields[] = BOTH(computer_fields, filter_fields);
+const struct field ceremony_approve_fields[] = BOTH(computer_fields, approve_fields);
+const struct field ceremony_decline_fields[] = BOTH(computer_fields, one_fields);
+const struct field session_ceremony_list_fields[] = BOTH(session_fields, filter_fields);
+const struct field session_ceremony_approve_fields[] = BOTH(session_fields, approve_fields);
+const struct field session_ceremony_decline_fields[] = BOTH(session_fields, one_fields);
+const struct field session_ceremony_declare_fields[] = BOTH(session_fields, intent_fields);
