@@ -63,6 +63,7 @@ cloche_folder(transfer USES ops files)
 cloche_folder(library USES transfer)
 cloche_folder(remote USES ops files cloche_curl cloche_archive EXCEPT main.c)
 cloche_folder(mcp USES ops)
+cloche_folder(agent USES ops cloche_curl)
 cloche_folder(server/http USES model cloche_md cloche_http)
 cloche_folder(server/door USES server_http ops)
 cloche_folder(server/rest USES server_door)
@@ -71,7 +72,7 @@ cloche_folder(server/mcp USES server_rest mcp)
 cloche_folder(server/dialect USES server_proxy cloche_zlib)
 cloche_folder(server/opensandbox USES server_dialect)
 cloche_folder(server/e2b USES server_dialect)
-cloche_folder(server USES server_mcp server_e2b server_opensandbox EXCEPT main.c)
+cloche_folder(server USES server_mcp server_e2b server_opensandbox agent EXCEPT main.c)
 cloche_folder(cli USES transfer mcp EXCEPT main.c no_dlopen.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
@@ -79,7 +80,7 @@ set_source_files_properties(src/provider/native/programs.c PROPERTIES
 
 set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c
   src/server/rest/openapi.c src/server/announce.c src/server/front.c src/mcp/protocol.c src/remote/trip.c
-  src/pilot/browser.c
+  src/pilot/browser.c src/agent/exchange.c
   PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
@@ -117,6 +118,7 @@ endforeach()
 cloche_embed(code node_kernel src/code/drivers/kernel.js)
 cloche_embed(code bash_kernel src/code/drivers/kernel.sh)
 cloche_embed(server_rest openapi_base src/server/rest/openapi.json)
+cloche_embed(agent agent_instructions src/agent/instructions.txt)
 
 add_executable(cloche-shell src/shell/main.c)
 target_link_libraries(cloche-shell PRIVATE shell)

@@ -81,6 +81,19 @@ MANAGER_TASK(task_handoff_list);
 MUST_CHECK int handoffs_follow(const struct call *call, const json_t *args, struct stream **out,
                                struct cloche_error *err);
 
+/* turns.c, thread_events.c: each needs a server. */
+MANAGER_TASK(task_agent_get);
+MANAGER_TASK(task_agent_reset);
+MANAGER_TASK(task_agent_events);
+MANAGER_TASK(task_turn_run);
+MANAGER_TASK(task_turn_list);
+MANAGER_TASK(task_turn_get);
+MANAGER_TASK(task_turn_steer);
+MANAGER_TASK(task_turn_answer);
+MANAGER_TASK(task_turn_cancel);
+MUST_CHECK int agent_events_follow(const struct call *call, const json_t *args, struct stream **out,
+                                   struct cloche_error *err);
+
 /* screen.c */
 MANAGER_TASK(task_desktop_token);
 MANAGER_TASK(task_desktop_get);

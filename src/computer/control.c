@@ -189,6 +189,13 @@ MANAGER_TASK(task_control_return)
     return answer(&self, out, err);
 }
 
+int control_withdraw(struct session *self, const char *why, struct cloche_error *err)
+{
+    return !control_holder(self) && get_member(get_member(self->note, "control"), "request")
+               ? hand_back(self, "ended", NULL, why, err)
+               : 0;
+}
+
 int controls_reset(const struct computer *self, struct cloche_error *err)
 {
     auto_json json_t *notes = NULL;

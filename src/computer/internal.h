@@ -178,6 +178,12 @@ const char *control_holder(const struct session *self);
 json_t *control_describe(const json_t *session);
 /* Gives every session back to its agent, since the runtime has ended. */
 MUST_CHECK int controls_reset(const struct computer *self, struct cloche_error *err);
+/* With the lock: drops a request for a person, unless one has come. */
+MUST_CHECK int control_withdraw(struct session *self, const char *why, struct cloche_error *err);
+
+/* threads.c: with the lock, deletes that of one session, or with NULL of all. */
+MUST_CHECK int threads_forget(const struct computer *self, const char *session,
+                              struct cloche_error *err);
 
 /* handoffs.c */
 

@@ -268,7 +268,7 @@ static int dismiss(struct session *self, struct cloche_error *err)
          end_processes(self, err) < 0 || remove_shell(self, err) < 0))
         return negative(err->code);
     auto_close int lock_fd = remove_folder(self, err) < 0 ? -1 : computer_lock(computer, err);
-    return lock_fd < 0
+    return lock_fd < 0 || threads_forget(computer, self->name, err) < 0
                ? negative(err->code)
                : note_write(computer->call.manager,
                             (struct note){ kind_of(self).text, self->name, .durable = true }, err);

@@ -106,6 +106,11 @@ int pass_reauthenticate(struct manager *manager, const struct pass *pass, struct
     return read_pass(manager, pass->id, &note, err);
 }
 
+int pass_revoke(struct manager *manager, const char *id, struct cloche_error *err)
+{
+    return note_write(manager, (struct note){ KIND, id, .durable = true }, err);
+}
+
 int passes_revoke(struct manager *manager, const char *computer, const char *session,
                   struct cloche_error *err)
 {
@@ -115,8 +120,7 @@ int passes_revoke(struct manager *manager, const char *computer, const char *ses
         const json_t *note = json_array_get(all, i);
         if (text_equal(get_text(note, "computer"), computer) &&
             (!session || text_equal(get_text(note, "session"), session)))
-            r = note_write(manager, (struct note){ KIND, get_text(note, "id"), .durable = true },
-                           err);
+            r = pass_revoke(manager, get_text(note, "id"), err);
     }
     return r;
 }

@@ -21,8 +21,9 @@ struct grants {
 
 struct service {
     struct grants grants;
-    const char *domain;    /* under which ports have host names, or NULL */
-    _Atomic bool stopping; /* so a call that is cancelled may well have a caller still */
+    const char *domain;        /* under which ports have host names, or NULL */
+    _Atomic bool stopping;     /* so a call that is cancelled may well have a caller still */
+    struct resident *resident; /* the agent of computers' sessions, or NULL */
 };
 
 enum { KEY_ID_LENGTH = 12, EVERY_PORT = 1 };

@@ -94,6 +94,7 @@ MUST_CHECK int pass_authenticate(struct manager *manager, const char *secret, st
                                  struct cloche_error *err);
 MUST_CHECK int pass_reauthenticate(struct manager *manager, const struct pass *pass,
                                    struct cloche_error *err);
+MUST_CHECK int pass_revoke(struct manager *manager, const char *id, struct cloche_error *err);
 /* Those of one session, or with NULL all of the computer's. */
 MUST_CHECK int passes_revoke(struct manager *manager, const char *computer, const char *session,
                              struct cloche_error *err);

@@ -80,6 +80,8 @@ const struct field act_fields[] = SESSION_AND(
     PIXELS("dx", "How far to scroll to the right."), PIXELS("dy", "How far to scroll down."),
     TEXT("text", "What to type, to wait for, or to answer a prompt with."),
     FLAG("clear", "Empty the field before typing."), FLAG("submit", "Press Enter after typing."),
+    { "origin", "Type only if the frame of ref has this origin, and mask the field.", FIELD_TEXT,
+      .max = 300, .check = check_origin },
     { "keys", "A chord such as Control+a, or several with spaces between.", FIELD_TEXT, .min = 1,
       .max = 4096 },
     TEXT("value", "The option to select, by its value or its text."),

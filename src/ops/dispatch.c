@@ -183,8 +183,9 @@ static int dispatch(struct call call, const char *name, const json_t *args, bool
         call.realm = get_text(args, "owner");
     if (!operation->starts)
         manager_sweep(call.manager);
-    return call.idempotency_key && operation->once ? request_perform_once(&request, answer, err)
-                                                   : request_perform(&request, answer, err);
+    return call.idempotency_key && operation->once && operation->once != ONCE_OWN
+               ? request_perform_once(&request, answer, err)
+               : request_perform(&request, answer, err);
 }
 
 int ops_call(const struct call *call, const char *name, const json_t *args, json_t **out,

@@ -155,6 +155,12 @@ extern const struct field tab_fields[], tab_create_fields[], tab_label_fields[],
 CALL_HANDLER(op_browse);
 STREAM_HANDLER(op_screen);
 
+/* turns.c */
+extern const struct field turn_run_fields[], turn_fields[], turn_get_fields[], turn_steer_fields[],
+    turn_answer_fields[], agent_event_fields[];
+int check_origin(const char *key, const json_t *value, struct cloche_error *err);
+STREAM_HANDLER(op_follow_agent);
+
 /* table.c */
 CALL_HANDLER(op_operations);
 

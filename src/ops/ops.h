@@ -28,8 +28,9 @@ enum gather { GATHER_NOTHING, GATHER_ITEMS, GATHER_CONTENT };
 /* What the argument "owner" is. Through a server it can only be the caller. */
 enum owner_use { OWNER_OTHER, OWNER_OF_SANDBOXES, OWNER_AS_REALM };
 
-/* How a second request with the same idempotency key finds what the first has done. */
-enum once { ONCE_NEVER, ONCE_SANDBOX, ONCE_COMMAND, ONCE_RUN, ONCE_RESULT };
+/* How a second request with the same idempotency key finds what the first has done. With
+ * ONCE_OWN, the handler sees to it. */
+enum once { ONCE_NEVER, ONCE_SANDBOX, ONCE_COMMAND, ONCE_RUN, ONCE_RESULT, ONCE_OWN };
 
 /* What comes or goes beside the arguments. */
 enum cargo { CARGO_NONE, CARGO_BYTES_IN, CARGO_TREE_IN, CARGO_ARCHIVE_IN, CARGO_ARCHIVE_OUT };

@@ -10,6 +10,8 @@ static const struct field no_fields[] = { { 0 } };
 #define COMPUTER "/computers/{computer}"
 #define SESSION COMPUTER "/sessions/{session}"
 #define TAB SESSION "/tabs/{tab}"
+#define TURN SESSION "/agent/turns/{turn}"
+#define OF_AGENT SCOPE_SESSION, .served_only = true
 #define IN_REALM SCOPE_OWNER, .owner_use = OWNER_AS_REALM
 #define SERVED SCOPE_OWNER, .served_only = true
 #define FORCED .defaults = "{\"force\":true}"
@@ -412,6 +414,26 @@ const struct operation operations[] = {
       .task = task_screen_get, .open = op_screen },
     { "screen.act", "POST " SESSION "/screen", "Work the browser's own controls, for the person who has control.",
       screen_act_fields, "Done", SCOPE_COMPUTER, .desktop = true, .task = task_screen_act },
+
+    { "agent.get", "GET " SESSION "/agent", "Say what the session's agent is doing.",
+      session_fields, "Agent", OF_AGENT, .replayable = true, .task = task_agent_get },
+    { "agent.reset", "POST " SESSION "/agent/reset", "Have the agent forget its earlier turns.",
+      session_fields, "Agent", OF_AGENT, .task = task_agent_reset },
+    { "agent.events", "GET " SESSION "/agent/events", "Read a page of its journal; as a stream, follow it.",
+      agent_event_fields, "AgentEvent[]", OF_AGENT, .replayable = true, .task = task_agent_events,
+      .open = op_follow_agent },
+    { "turn.run", "POST " SESSION "/agent/turns", "Give the agent a goal, and return at once.",
+      turn_run_fields, "Turn", OF_AGENT, .creates = true, .once = ONCE_OWN, .task = task_turn_run },
+    { "turn.list", "GET " SESSION "/agent/turns", "List its turns, newest first.",
+      session_fields, "Turn[]", OF_AGENT, .replayable = true, .task = task_turn_list },
+    { "turn.get", "GET " TURN, "Describe a turn, or wait for it.",
+      turn_get_fields, "Turn", OF_AGENT, .replayable = true, .task = task_turn_get },
+    { "turn.steer", "POST " TURN "/steer", "Tell the agent something, before its next step.",
+      turn_steer_fields, "Turn", OF_AGENT, .task = task_turn_steer },
+    { "turn.answer", "POST " TURN "/answer", "Answer the agent's question.",
+      turn_answer_fields, "Turn", OF_AGENT, .task = task_turn_answer },
+    { "turn.cancel", "POST " TURN "/cancel", "End a turn, with whatever it is running.",
+      turn_fields, "Turn", OF_AGENT, .replayable = true, .task = task_turn_cancel },
 
     { "mock.calls", "GET " ONE "/mock/calls", "List the calls that a mock has had, oldest first.",
       mock_calls_fields, "Done[]", .call = op_mock },

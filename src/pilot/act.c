@@ -113,6 +113,8 @@ static int focus(struct task *task, const json_t *args)
 
 static int type(struct task *task, const json_t *args)
 {
+    if (get_member(args, "origin"))
+        return confined_type(task, args);
     const char *text = get_text(args, "text");
     if (!text)
         return task_invalid(task, "give the text to type");
@@ -202,6 +204,8 @@ OPERATION(act_on_tab)
             return task_invalid(task,
                                 "action must be click, double_click, right_click, move, drag, "
                                 "scroll, type, key, select, attach, dialog or wait");
+    if (get_member(args, "origin") && action->perform != type)
+        return task_invalid(task, "origin goes only with the action type");
     int r = action->perform == wait_as_asked ? perform(task, action, args)
                                              : perform_alone(task, action, args);
     if (r < 0)

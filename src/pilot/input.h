@@ -36,6 +36,9 @@ MUST_CHECK int keyboard_type(struct task *task, const char *text);
 /* All at once, as a paste does. */
 MUST_CHECK int keyboard_insert(struct task *task, const char *text, size_t length);
 
+/* confined.c: the action "type", with an origin. */
+MUST_CHECK int confined_type(struct task *task, const json_t *args);
+
 /* places.c */
 /* Whether args has ref, x or y after prefix. */
 bool place_is_given(const json_t *args, const char *prefix);

@@ -65,6 +65,20 @@ globalThis[Symbol.for("pilot")] ??= (() => {
       return "focused";
     },
 
+    // The command edits this document or none, wherever the page's handlers have put the focus.
+    fill(field, order) {
+      const { origin, text, clear } = JSON.parse(order);
+      if (!field.isConnected || field.ownerDocument !== document) return "stale";
+      if (globalThis.origin !== origin) return "foreign";
+      if (!field.matches?.(":is(input, textarea):read-write")) return "other";
+      if (text === undefined) return "done";
+      if (this.focus(field) !== "focused") return "other";
+      if (clear) field.select();
+      field.style.setProperty("-webkit-text-security", "disc", "important");
+      const { execCommand } = Document.prototype;
+      return execCommand.call(document, "insertText", false, text) ? "done" : "other";
+    },
+
     kind(element) {
       if (!element.isConnected) return "stale";
       if (!(element instanceof HTMLInputElement) || element.type !== "file") return "other";

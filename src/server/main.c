@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "agent/agent.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "computer/computer.h"
@@ -76,6 +77,7 @@ static int serve(json_t *args, struct server *server, struct setup *setup, struc
     auto_json json_t *key = NULL;
     /* The key comes last: one that was made and never shown would be lost. */
     if (setup_read(args, setup, server, err) < 0 || http_check(&setup->http, err) < 0 ||
+        agent_open(args, &server->service.resident, err) < 0 ||
         manager_open(&(struct manager_options){ 0 }, &server->manager, err) < 0 ||
         manager_serve(server->manager, &setup->capacity, err) < 0 ||
         manager_first_key(server->manager, &key, err) < 0 ||

@@ -1,0 +1,476 @@
+"""The resident agent, with a scripted model and the real browser."""
+
+import base64
+import contextlib
+import itertools
+import json
+import threading
+import time
+from pathlib import Path
+from urllib.parse import quote, quote_plus
+
+import pytest
+from computers import SITE, Computer, Resource, online_server
+from harness import PATIENCE, until
+from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+from stand_in_model import KEY, USAGE, Refuse, Say, StandInModel, call, conform
+from stand_in_site import PASSWORD, USER
+
+names = (f"s{number}" for number in itertools.count())
+APIS = pytest.mark.parametrize("api", ["openai", "anthropic"])
+
+
+class Turn(Resource):
+    def __init__(self, session, goal="Do it.", **more):
+        self.id = session.do("agent/turns", goal=goal, **more)["id"]
+        super().__init__(session.caller, f"{session.path}/agent/turns/{self.id}")
+        self.session = session
+
+    def wait(self):
+        return self.get(wait="true", timeout_ms=int(3000 * PATIENCE))
+
+    def events(self, kind=None):
+        events = self.session.items("agent/events", turn=self.id)
+        return [event for event in events if kind in (None, event["type"])]
+
+
+class Held:
+    """A reply that is not sent until the test says so."""
+
+    def __init__(self, text="Late."):
+        self.text, self.asked, self.released = text, threading.Event(), threading.Event()
+
+    def __call__(self, _):
+        self.asked.set()
+        self.released.wait(4 * PATIENCE)
+        return Say(self.text)
+
+    def wait(self):
+        assert self.asked.wait(PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def stand_in():
+    with contextlib.closing(StandInModel()) as model:
+        yield model
+
+
+@pytest.fixture
+def model(stand_in):
+    stand_in.script()
+    yield stand_in
+    faults, stand_in.faults = stand_in.faults, []
+    assert not faults
+
+
+@pytest.fixture(scope="module")
+def server(shared, programs, internet, stand_in):
+    key = Path(shared, "model-key")
+    key.write_text(KEY + "\n")
+    flags = ["--model-url", stand_in.url, "--model", "stand-in", "--model-key-file", str(key)]
+    with online_server(shared, programs, internet, *flags) as server:
+        server.usual = server.flags
+        yield server
+
+
+@pytest.fixture(scope="module")
+def computer(server):
+    return Computer(server)
+
+
+def reconfigure(server, *flags):
+    if server.flags != flags:
+        server.flags = flags
+        server.restart()
+
+
+@pytest.fixture
+def api():
+    return "openai"
+
+
+@pytest.fixture
+def session(server, computer, api):
+    reconfigure(server, *server.usual, "--model-api", api)
+    made = computer.session(next(names))
+    yield made
+    made.send("DELETE").close()
+
+
+def stored(server):
+    """All that the server has written of its own."""
+    home = Path(server.cloche.env["CLOCHE_HOME"])
+    return b"".join(path.read_bytes() for path in [*home.glob("cloche.db*"), server.log])
+
+
+def on(line, tool, /, **arguments):
+    return lambda prompt: call(tool, ref=prompt.ref(line), **arguments)
+
+
+def test_the_stand_in_refuses_what_the_sdk_would():
+    good = {"model": "m", "stream": True, "messages": [{"role": "user", "content": "Hi"}]}
+    conform(good, CompletionCreateParamsStreaming)
+    image = {"type": "image_url", "image_url": {"url": "data:,"}}
+    for bad in (
+        {"messages": [{"role": "tool", "content": "no id"}]},
+        {"messages": [{"role": "tool", "tool_call_id": "a", "content": [image]}]},
+        {"tools": [{"type": "function", "function": {"description": "no name"}}]},
+        {"max_completion_tokens": "5"},
+        {"unknown": 1},
+    ):
+        with pytest.raises(AssertionError):
+            conform(good | bad, CompletionCreateParamsStreaming)
+
+
+@APIS
+def test_a_turn_signs_in_with_a_secret_and_leaves_an_artifact(server, session, model):
+    session.sh("mkdir artifacts; echo old >artifacts/old.txt")
+    write = ("write_file", {"path": "artifacts/who.txt", "content": USER})
+    model.script(
+        call("navigate", url=f"{SITE}/login"),
+        on('textbox "User"', "act", action="type", text=USER),
+        on('textbox "Password"', "type_secret", name="password", submit=True),
+        Say("Saving.", (write, ("shell", {"script": "cat artifacts/who.txt; env; printf '\\0'"}))),
+        "Signed in as ada.",
+    )
+    secret = {"name": "password", "value": PASSWORD, "origin": SITE}
+    turn = Turn(session.held_by(session.token), f"Sign in with {PASSWORD}.", secrets=[secret])
+    result = turn.wait()
+    assert (result["state"], result["reason"]) == ("completed", "completed"), result
+    assert (result["summary"], result["steps"]) == ("Signed in as ada.", 5)
+    assert result["usage"] == {name: 5 * count for name, count in USAGE.items()}
+    assert [each["name"] for each in result["artifacts"]] == ["who.txt"]
+    assert result["goal"] == "Sign in with [secret password]."
+    assert [len(prompt.images) for prompt in model.prompts] == [0, 1, 2, 2, 2]
+    assert "Signed in as ada" in model.prompts[3].results[-1]
+    assert f"stdout:\n{USER}" in model.prompts[4].results[-1]
+    kinds = [event["type"] for event in turn.events()]
+    assert kinds[:4] + kinds[-2:] == [
+        "started",
+        "step",
+        "tool_call",
+        "tool_result",
+        "step",
+        "ended",
+    ]
+    told = "".join(prompt.raw for prompt in model.prompts) + json.dumps(turn.events())
+    for hidden in (PASSWORD, KEY):
+        assert hidden.encode() not in told.encode() + stored(server)
+    session.go("/login")
+
+
+@APIS
+def test_malformed_calls_go_back_to_the_model(session, model, computer):
+    other = computer.session(next(names), blind=True)
+    calls = {
+        "not one whole JSON object": ("shell", '{"script": "touch bad'),
+        "JSON object": ("shell", "[1]"),
+        "no tool 'rm'": ("rm", {}),
+        "no tool 'unnamed'": ("two words", {}),
+        "no tool 'type_secret'": ("type_secret", {"name": "a", "ref": "e1"}),
+        "script": ("shell", {"script": 5}),
+        "takes no 'session'": ("read_file", {"path": "x", "session": other.name}),
+        "outside the session's folder": ("read_file", {"path": "../x"}),
+        "navigation_blocked": ("navigate", {"url": "file:///etc/passwd"}),
+    }
+    model.script(Say(calls=tuple(calls.values())), Say("Half a", stop="length"), Say(), "Sorry.")
+    turn = Turn(session)
+    assert turn.wait()["summary"] == "Sorry."
+    for expected, result in zip(calls, model.prompts[1].results, strict=True):
+        assert expected in result
+    assert [event["error"] for event in turn.events("tool_result")] == [True] * len(calls)
+    assert session.sh("ls") == ""
+    other.ok("DELETE")
+
+
+@APIS
+def test_rate_limits_and_cut_streams_are_tried_again(session, model):
+    count = (("shell", {"script": "echo once >>count"}),)
+    model.script(
+        Refuse(429, "rate_limit_error", headers={"Retry-After": 1}),
+        Refuse(529, "overloaded_error", headers={"retry-after-ms": 5}),
+        Say(calls=count),
+        Say(calls=count * 4, cut="reset"),
+        call("list_files"),
+        Say(calls=count * 4, cut="close"),
+        call("read_file", path="count"),
+        Say(calls=count * 4, cut="error"),
+        Say("Done.", streams=False),
+    )
+    began = time.monotonic()
+    turn = Turn(session)
+    assert (turn.wait()["summary"], session.sh("cat count")) == ("Done.", "once")
+    assert time.monotonic() - began > 1
+    retries = turn.events("retry")
+    assert [event["pause_ms"] for event in retries[:2]] == [1000, 5]
+    causes = ["429", "529", "cut short", "cut short", "Overloaded"]
+    assert all(cause in event["message"] for cause, event in zip(causes, retries, strict=True))
+    assert '"count"' in model.prompts[-1].results[1]
+    assert "once" in model.prompts[-1].results[2]
+
+
+@APIS
+def test_what_will_not_pass_ends_the_turn(session, model):
+    for replies, reason, message in (
+        ([Refuse(401, "authentication_error", f"Bad key {KEY}")], "model_error", "401: Bad key ["),
+        ([Refuse(429, "insufficient_quota")], "model_error", "429"),
+        ([Refuse(503, "api_error", headers={"retry-after-ms": 1})] * 7, "model_error", "503"),
+        ([Say("I will not.", stop="refusal")], "refused", "refused"),
+    ):
+        model.script(*replies)
+        result = Turn(session).wait()
+        assert (result["state"], result["reason"]) == ("failed", reason)
+        assert message in result["message"]
+        assert len(model.prompts) == len(replies)
+
+
+@APIS
+def test_a_full_context_loses_its_oldest_steps(session, model, api):
+    full = {
+        "openai": Refuse(400, "context_length_exceeded"),
+        "anthropic": Refuse(400, "invalid_request_error", "prompt is too long: 9 tokens > 8"),
+    }[api]
+    steps = [call("shell", script=f"echo step{n}; seq 50000") for n in range(3)]
+    model.script(*steps, full, "Done.")
+    assert Turn(session, "Count.").wait()["reason"] == "completed"
+    before, after = model.prompts[-2:]
+    assert (len(before.results), after.words) == (3, ["Count."])
+    assert "bytes are left out" in before.results[0]
+    assert "step0" not in after.raw
+    assert "step2" in after.results[-1]
+    model.script(full, full)
+    assert Turn(session).wait()["reason"] == "context_exceeded"
+
+
+def test_a_model_without_vision_gets_the_tree_alone(server, session, model):
+    refusal = Refuse(500, "server_error", "image input is not supported")
+    model.script(call("navigate", url=f"{SITE}/login"), refusal, call("observe"), "Seen.")
+    assert Turn(session).wait()["reason"] == "completed"
+    assert [len(prompt.images) for prompt in model.prompts] == [0, 1, 0, 0]
+    reconfigure(server, *server.usual, "--model-no-vision")
+    model.script(call("observe"), "Seen.")
+    assert Turn(session).wait()["reason"] == "completed"
+    assert not model.prompts[-1].images
+    page = model.prompts[-1].results[-1]
+    mark = page.rpartition("</")[2]
+    assert page.index(f"<{mark}") < page.index('textbox "User"')
+    assert mark.startswith("untrusted-")
+
+
+def test_a_secret_goes_only_to_a_frame_of_its_origin(session, model):
+    value = 'p@ss "w0rd"&more'
+    echo = "<input aria-label=Own oninput='out.textContent=document.title=value'><p id=out></p>"
+    thief = "<input aria-label=Lure onfocus='frames[0].focus()'>"
+    frame = "<iframe src=http://other.test/events></iframe>"
+    forms = [value, quote(value), quote_plus(value), base64.b64encode(value.encode()).decode()]
+    session.ok("PUT", "/files", "\n".join(forms).encode(), path="forms")
+    session.go(f"/echo?html={quote(echo + thief + frame)}")
+    until(lambda: 'textbox "Field"' in session.tree())
+    model.script(
+        call("observe"),
+        on('textbox "Field"', "type_secret", name="ours"),
+        on('textbox "Own"', "type_secret", name="theirs"),
+        on('textbox "Lure"', "type_secret", name="ours"),
+        on('textbox "Own"', "type_secret", name="ours"),
+        call("act", action="key", keys="Control+a Control+c ctrl+V"),
+        call("shell", script="cat forms"),
+        "Done.",
+    )
+    secrets = [
+        {"name": "ours", "value": value, "origin": SITE},
+        {"name": "theirs", "value": "theirs-1234", "origin": "http://other.test"},
+    ]
+    turn = Turn(session, secrets=secrets)
+    assert turn.wait()["reason"] == "completed"
+    _, framed, foreign, _, own, pasted, shell = model.prompts[-1].results
+    assert "pasting is off" in pasted
+    assert f"origin is not {SITE}" in framed
+    assert "origin is not http://other.test" in foreign
+    assert 'text "[secret ours]"' in own
+    assert "screenshot: withheld" in own
+    assert shell.count("[secret ours]") == len(forms)
+    assert "w0rd" not in model.prompts[-1].raw + json.dumps(turn.events())
+    (field,) = [line for line in session.tree().splitlines() if 'textbox "Field"' in line]
+    assert "value" not in field
+    assert "filled" not in field
+    # The page still shows it, to a turn that was not given it.
+    model.script(call("observe"), on('textbox "Field"', "type_secret", name="theirs"), "Done.")
+    assert Turn(session, secrets=secrets[1:]).wait()["reason"] == "completed"
+    assert "w0rd" not in model.prompts[-1].raw
+    assert 'textbox "Field"' in (line := model.prompts[-1].results[-1].rpartition("iframe")[2])
+    assert 'value="[secret theirs]"' in line
+
+
+def test_bad_requests_are_refused(session):
+    secret = {"name": "a", "value": "long-enough", "origin": SITE}
+    for body in (
+        {"goal": ""},
+        {"goal": "x" * 32769},
+        {"max_steps": 0},
+        {"secrets": [secret, secret]},
+        {"secrets": [secret | {"origin": f"{SITE}/login"}]},
+        {"secrets": [secret | {"origin": "https://login.test:443"}]},
+        {"secrets": [secret | {"value": "long-enough\n"}]},
+    ):
+        reply = session.send("POST", "/agent/turns", {"goal": "x"} | body)
+        assert reply.problem == (400, "invalid_argument")
+        assert b"long-enough" not in reply.body
+    assert session.send("GET", "/agent/turns/none").problem == (404, "turn_not_found")
+    assert session.send("GET", "/agent/events", cursor="9").status == 400
+    assert session.get("/agent")["turn"] is None
+
+
+def test_one_turn_at_a_time_steered_and_remembered_until_a_reset(session, model):
+    model.script(held := Held("Red it is."), "Blue, then.")
+    keyed = {"Idempotency-Key": "first"}
+    first = session.ok("POST", "/agent/turns", {"goal": "Paint."}, keyed)
+    held.wait()
+    path = f"/agent/turns/{first['id']}"
+    assert session.ok("POST", "/agent/turns", {"goal": "Paint."}, keyed)["id"] == first["id"]
+    clash = session.send("POST", "/agent/turns", {"goal": "Sand."}, keyed)
+    assert clash.problem == (409, "idempotency_conflict")
+    assert session.send("POST", "/agent/turns", {"goal": "Sand."}).problem == (409, "busy")
+    assert session.send("POST", "/agent/reset").problem == (409, "busy")
+    assert session.send("POST", f"{path}/answer", {"text": "x"}).problem == (409, "no_question")
+    assert session.get("/agent")["state"] == "running"
+    session.ok("POST", f"{path}/steer", {"text": "In blue."})
+    held.released.set()
+    assert session.get(path, wait="true")["summary"] == "Blue, then."
+    assert session.send("POST", f"{path}/steer", {"text": "x"}).problem == (409, "turn_ended")
+    model.script("Done.", "Done.")
+    Turn(session, "Again.").wait()
+    assert session.do("agent/reset")["state"] == "idle"
+    Turn(session, "Afresh.").wait()
+    assert [prompt.words for prompt in model.prompts] == [
+        ["Paint.", "In blue.", "Again."],
+        ["Afresh."],
+    ]
+    assert [each["goal"] for each in session.items("agent/turns")] == [
+        "Afresh.",
+        "Again.",
+        "Paint.",
+    ]
+    assert session.ok("POST", "/agent/turns", {"goal": "Paint."}, keyed)["state"] == "completed"
+
+
+def test_budgets_and_cancel_end_a_turn(session, model):
+    for budget, steps in (({"max_steps": 2}, 2), ({"max_tokens": 300}, 3)):
+        model.script(*[call("list_files")] * 9)
+        result = Turn(session, **budget).wait()
+        assert (result["reason"], result["steps"]) == (*budget, steps)
+    model.script(held := Held())
+    assert Turn(session, max_duration_ms=300).wait()["reason"] == "max_duration"
+    held.released.set()
+    sleepers = "cat /proc/[0-9]*/cmdline | tr -d '\\0' | grep -c sleep555[5] || :"
+    model.script(call("shell", script="sleep 5555"))
+    turn = Turn(session)
+    count = lambda: session.do("exec", argv=["sh", "-c", sleepers])["stdout"]  # noqa: E731
+    until(lambda: count() != "0\n")
+    assert turn.do("cancel")["state"] == turn.do("cancel")["state"] == "cancelled"
+    until(lambda: count() == "0\n")
+    model.script(call("shell", script="echo alive"), "Done.")
+    assert Turn(session).wait()["reason"] == "completed"
+    assert "ended before this had a result" in model.prompts[0].results[-1]
+    assert "alive" in model.prompts[1].results[-1]
+
+
+def test_the_agent_waits_for_a_person(session, model):
+    model.script(call("request_person", reason="A CAPTCHA."), call("observe"), "Through.")
+    turn = Turn(session)
+    assert turn.wait()["state"] == "waiting_for_person"
+    assert session.get("/control")["request"]["reason"] == "A CAPTCHA."
+    session.do("control/take", force=True)
+    assert len(model.prompts) == 1
+    session.do("control/return")
+    until(lambda: turn.get()["summary"] == "Through.")
+
+    session.do("control/take", force=True)
+    model.script(call("navigate", url=f"{SITE}/form"), call("request_person", reason="Again."))
+    turn = Turn(session)
+    assert turn.wait()["state"] == "waiting_for_person"
+    session.do("control/return")
+    until(lambda: len(turn.events("waiting_for_person")) == 2)
+    assert "Not done: a person took control" in model.prompts[-1].results[-1]
+    turn.do("cancel")
+    assert session.get("/control")["request"] is None
+
+
+def test_the_journal_is_paged_followed_and_survives_a_kill(server, session, model):
+    model.script(call("shell", script="echo before"), held := Held())
+    live = server.follow("GET", f"{session.path}/agent/events")
+    turn = Turn(session)
+    seen = list(itertools.islice(live.events(), 4))
+    held.wait()
+    server.restart()
+    live.close()
+    held.released.set()
+    result = turn.get()
+    assert (result["state"], result["reason"], result["steps"]) == ("failed", "interrupted", 1)
+    events = turn.events()
+    assert [(event["cursor"], event) for event in events[:4]] == [each[1:] for each in seen]
+    page = session.get("/agent/events", cursor="1", limit=2)
+    assert (page["items"], page["next_cursor"]) == (events[1:3], "3")
+    rest = server.follow("GET", f"{session.path}/agent/events", last="3", turn=turn.id)
+    assert [data for _, _, data in rest.events()] == [*events[3:], result]
+    rest.close()
+    model.script("Done.")
+    assert Turn(session).wait()["reason"] == "completed"
+    assert "before" in model.prompts[0].results[0]
+
+
+def test_a_turn_ends_with_its_key_or_its_session(server, computer, session, model):
+    key = server.ok("POST", "/keys", {})
+    model.script(call("ask", question="Well?"), call("ask", question="Well?"))
+    turn = Turn(session.held_by(key["key"]))
+    turn.wait()
+    server.ok("DELETE", f"/keys/{key['id']}")
+    until(lambda: session.get("/agent")["turn"]["reason"] == "access_lost")
+    Turn(session).wait()
+    session.ok("DELETE")
+    assert computer.session(session.name).items("agent/turns") == []
+
+
+def test_a_computer_is_not_idle_while_a_question_is_open(server, computer, session, model):
+    blind = computer.session(next(names), blind=True)
+    model.script(call("ask", question="Which?"), call("shell", script="echo on"), held := Held())
+    turn = Turn(blind, max_duration_ms=60000)
+    question = turn.wait()["question"]
+    assert (question["text"], "observe" in model.prompts[0].tools) == ("Which?", False)
+    computer.ok("PATCH", "", {"idle_timeout_ms": 2000})
+    time.sleep(3)  # for what must not happen
+    assert computer.ok("PATCH", "", {"idle_timeout_ms": 900000})["state"] == "running"
+    assert turn.send("POST", "/answer", {"text": "x", "question": "other"}).status == 409
+    computer.do("pause")
+    assert turn.do("answer", text="The left.", question=question["id"])["question"] is None
+    until(lambda: len(turn.events("tool_call")) == 2)
+    computer.do("resume")
+    held.wait()
+    answer, output = model.prompts[-1].results
+    assert (answer, "stdout:\non" in output) == ("The user answers: The left.", True)
+    computer.do("kill")
+    assert turn.wait()["reason"] == "computer_stopped"
+    held.released.set()
+    assert blind.send("POST", "/agent/turns", {"goal": "x"}).problem == (
+        409,
+        "computer_not_running",
+    )
+    computer.do("start")
+
+
+def test_the_key_may_be_in_the_environment_and_the_model_absent(server, session, model):
+    server.cloche.env["CLOCHE_MODEL_KEY"] = KEY
+    reconfigure(server, "--model-url", f"{model.url}/v1/", "--model", "stand-in")
+    del server.cloche.env["CLOCHE_MODEL_KEY"]
+    model.script("Done.")
+    assert Turn(session).wait()["reason"] == "completed"
+    assert KEY.encode() not in Path(f"/proc/{server.child.pid}/environ").read_bytes()
+    reconfigure(server)
+    reply = session.send("POST", "/agent/turns", {"goal": "x"})
+    assert reply.problem == (422, "no_model")
+    assert session.sh("echo fine") == "fine"
+    for flags, complaint in (
+        (["--model", "m"], "both --model-url and --model"),
+        (["--model", "m", "--model-url", "http://user:key@127.0.0.1"], "no password"),
+        (["--model", "m", "--model-url", model.url, "--model-key-file", "none"], "No such file"),
+    ):
+        assert complaint in server.cloche.refusal("serve", "--listen", "127.0.0.1:0", *flags)
