@@ -68,7 +68,7 @@ TOOL(navigate)
 
 static bool pastes(const char *keys)
 {
-    static const char *const ends[] = { "+v", "+ins", "+insert" };
+    static const char *const ends[] = { "+v", "+insert" };
     for (const char *plus = keys; plus && (plus = strchr(plus, '+')); plus++)
         for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
             if (strcspn(plus, " ") == strlen(ends[i]) &&
