@@ -9,6 +9,7 @@ pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive>=3.6)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=3)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.85)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 
 pkg_check_modules(TLS REQUIRED IMPORTED_TARGET libssl>=3 libcrypto zlib)
 
@@ -37,6 +38,8 @@ add_library(cloche_zlib INTERFACE)
 target_link_libraries(cloche_zlib INTERFACE PkgConfig::ZLIB)
 add_library(cloche_curl INTERFACE)
 target_link_libraries(cloche_curl INTERFACE PkgConfig::CURL)
+add_library(cloche_yaml INTERFACE)
+target_link_libraries(cloche_yaml INTERFACE PkgConfig::YAML)
 
 # Programs take the library's archive where there is one; everything else takes the shared library.
 function(cloche_dependency name package archive)

@@ -167,7 +167,8 @@ int agent_open(const json_t *args, struct resident **out, struct cloche_error *e
         return negative(err->code);
     if (!(self->hidden = json_object()))
         return error_oom(err);
-    self->resident = (struct resident){ self->model.name, entrust, conceal, start };
+    self->resident =
+        (struct resident){ self->model.name, entrust, conceal, skill_file_read, start };
     pthread_mutex_init(&self->mutex, NULL);
     *out = &take_ptr(&self)->resident;
     return 0;

@@ -14,7 +14,10 @@ struct run {
     json_t *hidden;               /* see conceal.c */
     json_t *messages;
     json_t *tools;
+    json_t *skills; /* those that are offered */
     struct buffer instructions;
+    bool drafts;  /* it writes a skill, apart from the thread's messages */
+    bool drafted; /* and has done */
     bool vision;
     int64_t room_tokens; /* for the messages */
     int64_t steps, input_tokens, output_tokens;
@@ -51,6 +54,17 @@ MUST_CHECK int step_ask(struct run *run, const char *question, json_t *result,
 MUST_CHECK int step_await_person(struct run *run, const char *reason, struct cloche_error *err);
 /* Returns once the computer is not paused. */
 MUST_CHECK int step_await_computer(struct run *run, struct cloche_error *err);
+
+/* skills.c */
+
+/* Adds the active skills to the instructions. */
+MUST_CHECK int skills_offer(struct run *run, struct cloche_error *err);
+/* Appends what the model needs to write this turn's skill. It may wait for a person. */
+MUST_CHECK int skill_brief(struct run *run, struct buffer *out, struct cloche_error *err);
+MUST_CHECK int skill_save(struct run *run, const char *content, struct cloche_error *err);
+
+/* skill_file.c: gives {name, description, content}. */
+MUST_CHECK int skill_file_read(const char *content, json_t **out, struct cloche_error *err);
 
 /* context.c */
 

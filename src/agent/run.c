@@ -15,7 +15,7 @@ enum {
     GOES_ON = 1,
 };
 
-extern const char agent_instructions[];
+extern const char agent_instructions[], drafting_instructions[];
 
 static void run_free(struct run *self)
 {
@@ -24,6 +24,7 @@ static void run_free(struct run *self)
     json_decref(self->hidden);
     json_decref(self->messages);
     json_decref(self->tools);
+    json_decref(self->skills);
     buffer_clear(&self->instructions);
     free(self);
 }
@@ -39,12 +40,11 @@ static int add_words(struct run *self, const char *text, bool goal, struct cloch
 static int save(const struct run *self, struct cloche_error *err)
 {
     auto_json json_t *stored = context_to_store(self->messages);
-    return assignment_save_context(self->work, stored, err);
+    return self->drafts ? 0 : assignment_save_context(self->work, stored, err);
 }
 
-static int prepare(struct run *self, struct cloche_error *err)
+static int prepare_goal(struct run *self, struct cloche_error *err)
 {
-    const struct model *model = self->model;
     auto_json json_t *earlier = NULL;
     buffer_add_text(&self->instructions, agent_instructions);
     size_t i = 0;
@@ -52,15 +52,35 @@ static int prepare(struct run *self, struct cloche_error *err)
     json_array_foreach(self->work->secrets, i, secret)
         buffer_add_format(&self->instructions, "\nYou have the secret %s, for %s.",
                           get_text(secret, "name"), get_text(secret, "origin"));
-    if (assignment_load_context(self->work, &earlier, err) < 0)
+    if (skills_offer(self, err) < 0 || assignment_load_context(self->work, &earlier, err) < 0)
         return negative(err->code);
-    if (!buffer_text(&self->instructions) || !(self->tools = tools_offer(self)) ||
-        !(self->messages = conceal_json(self->hidden, earlier)))
+    self->messages = conceal_json(self->hidden, earlier);
+    return add_words(self, get_text(self->work->turn, "goal"), true, err);
+}
+
+static int prepare_draft(struct run *self, struct cloche_error *err)
+{
+    auto_buffer struct buffer brief = { 0 };
+    buffer_add_text(&self->instructions, drafting_instructions);
+    self->messages = json_array();
+    int r = skill_brief(self, &brief, err);
+    return r < 0 ? r : add_words(self, buffer_text(&brief), true, err);
+}
+
+static int prepare(struct run *self, struct cloche_error *err)
+{
+    const struct model *model = self->model;
+    const char *kind = get_text(self->work->turn, "kind");
+    self->drafts = !text_equal(kind, "goal");
+    if (text_equal(kind, "author"))
+        return skill_save(self, json_string_value(self->work->material), err);
+    if ((self->drafts ? prepare_draft : prepare_goal)(self, err) < 0)
+        return negative(err->code);
+    if (!buffer_text(&self->instructions) || !(self->tools = tools_offer(self)))
         return error_oom(err);
     self->room_tokens = model->context_tokens - model->output_tokens - context_tokens(self->tools) -
                         (int64_t)self->instructions.size / 3;
-    int r = add_words(self, get_text(self->work->turn, "goal"), true, err);
-    return r < 0 ? r : save(self, err);
+    return save(self, err);
 }
 
 static bool is_name(const char *text)
@@ -203,9 +223,12 @@ static int step(struct run *self, json_t *result, struct cloche_error *err)
         if (perform(self, json_array_get(get_member(said, "calls"), i),
                     json_array_get(self->messages, first + i), err) < 0)
             return negative(err->code);
-    if (reply.call_count || (reply.stop == STOP_DONE && json_string_length(text)))
+    if (reply.call_count || (reply.stop == STOP_DONE && json_string_length(text) && !self->drafts))
         return reply.call_count ? GOES_ON : 0;
-    int r = add_words(self, "Your reply was empty or cut off. Go on, and be brief.", false, err);
+    int r = add_words(self,
+                      self->drafts ? "Give the whole skill to save_skill, and be brief."
+                                   : "Your reply was empty or cut off. Go on, and be brief.",
+                      false, err);
     return r < 0 ? r : GOES_ON;
 }
 
@@ -248,11 +271,13 @@ static json_t *explain(const struct run *self, const struct cloche_error *failur
     if (!failure)
         return json_pack("{s:s}", "reason", "completed");
     halted = !halted && error_is(failure, "unauthenticated") ? "access_lost" : halted;
+    halted = !halted && failure->code == -ECANCELED ? "cancelled" : halted;
     for (size_t i = 0; i < ARRAY_SIZE(halts); i++)
         if (text_equal(halted, halts[i][0]))
             return json_pack("{s:s,s:s}", "reason", halted, "message", halts[i][1]);
-    bool named = text_has_word("max_steps max_tokens refused context_exceeded model_error", " ",
-                               failure->type);
+    bool named =
+        text_has_word("max_steps max_tokens refused not_recorded context_exceeded model_error", " ",
+                      failure->type);
     return json_pack("{s:s,s:o}", "reason", named ? failure->type : "error", "message",
                      conceal_text(self->hidden, failure->message));
 }
@@ -265,7 +290,7 @@ static void work(struct run *self, int r, struct cloche_error *err)
     struct cloche_error ignored;
     r = r < 0 ? r : prepare(self, err);
     do {
-        while (r >= 0 && (r = step(self, result, err)) == GOES_ON)
+        while (r >= 0 && !self->drafted && (r = step(self, result, err)) == GOES_ON)
             continue;
         json_object_update_new(result, explain(self, r < 0 ? err : NULL));
         set_member(result, "usage", describe_usage(self->input_tokens, self->output_tokens));

@@ -1,13 +1,14 @@
 /* The model's tools. Most are an operation with fewer arguments. The model is trusted with nothing:
  * what it gets wrong goes back to it as the tool's result. */
 #include "agent/internal.h"
+#include "model/skill.h"
 
 enum { COMMAND_TIMEOUT_MS = 120000, MAX_READ_BYTES = 256 << 10 };
 
 struct tool {
     const char *name;
     const char *about;
-    enum { FOR_ALL, FOR_BROWSER, FOR_SECRETS } use;
+    enum { FOR_ALL, FOR_BROWSER, FOR_SECRETS, FOR_SKILLS, FOR_DRAFTING } use;
     /* It may change args. */
     int (*perform)(struct run *run, const struct tool *tool, json_t *args, json_t *result,
                    struct cloche_error *err);
@@ -136,6 +137,24 @@ TOOL(request_person)
                     err);
 }
 
+TOOL(read_skill)
+{
+    size_t i = 0;
+    const json_t *skill = NULL;
+    json_array_foreach(run->skills, i, skill)
+        if (text_equal(get_text(skill, "skill"), get_text(args, "name")))
+            return json_object_set(result, "text", get_member(skill, "content")) < 0
+                       ? error_oom(err)
+                       : 0;
+    return error_invalid(err, "name", "name: there is no skill '%s'", get_text(args, "name"));
+}
+
+TOOL(save_skill)
+{
+    int r = skill_save(run, get_text(args, "content"), err);
+    return r == 0 && set_text(result, "text", "Saved.") < 0 ? error_oom(err) : r;
+}
+
 #define REQUIRED_TEXT(name, about, most)                                   \
     {                                                                      \
         name, about, FIELD_TEXT, .required = true, .min = 1, .max = (most) \
@@ -154,6 +173,12 @@ static const struct field shell_fields[] = {
     { 0 },
 };
 static const struct field ask_fields[] = { REQUIRED_TEXT("question", "What to ask.", 4000), { 0 } };
+static const struct field reading_fields[] = {
+    REQUIRED_TEXT("name", "The skill's name.", MAX_SKILL_NAME_BYTES), { 0 }
+};
+static const struct field saving_fields[] = {
+    REQUIRED_TEXT("content", "The whole SKILL.md.", MAX_SKILL_BYTES), { 0 }
+};
 
 // clang-format off
 static const struct tool tools[] = {
@@ -182,11 +207,17 @@ static const struct tool tools[] = {
     { "ask", "Ask the user a question, and wait for the answer.", FOR_ALL, ask, .fields = ask_fields },
     { "request_person", "Have a person take over the browser, as for a CAPTCHA, and wait until they are done.",
       FOR_BROWSER, request_person, "control.request", "reason" },
+    { "read_skill", "Read a skill's instructions.", FOR_SKILLS, read_skill, .fields = reading_fields },
+    { "save_skill", "Save the skill as a draft.", FOR_DRAFTING, save_skill, .fields = saving_fields },
 };
 // clang-format on
 
 static bool is_offered(const struct run *run, const struct tool *tool)
 {
+    if (run->drafts || tool->use == FOR_DRAFTING)
+        return run->drafts && tool->use == FOR_DRAFTING;
+    if (tool->use == FOR_SKILLS)
+        return json_array_size(run->skills);
     return tool->use == FOR_ALL ||
            (!run->work->blind && (tool->use == FOR_BROWSER || json_array_size(run->work->secrets)));
 }
@@ -242,7 +273,8 @@ int tool_perform(struct run *run, const json_t *call, json_t *result, struct clo
     while ((r = attempt(run, call, result, err)) < 0 && error_is(err, "computer_not_running"))
         if (step_await_computer(run, err) < 0)
             return negative(err->code);
-    if (r == 0 || run->halted || error_is(err, "unauthenticated"))
+    if (r == 0 || run->halted || r == -ECANCELED || error_is(err, "unauthenticated") ||
+        (run->drafts && error_is(err, "quota_exceeded")))
         return r;
     if (set_member(result, "error", json_true()) < 0)
         return error_oom(err);

@@ -11,6 +11,7 @@ void assignment_free(struct assignment *self)
     json_decref(self->place);
     json_decref(self->turn);
     json_decref(self->secrets);
+    json_decref(self->material);
     close_fd(&self->lock_fd);
     free(self);
 }
@@ -140,6 +141,48 @@ int assignment_save_context(const struct assignment *self, const json_t *message
     return r < 0
                ? r
                : note_write(self->manager, (struct note){ KIND_CONTEXT, self->thread, note }, err);
+}
+
+int assignment_add_draft(const struct assignment *self, const json_t *skill,
+                         struct cloche_error *err)
+{
+    THREAD(thread);
+    auto_json json_t *draft = NULL;
+    if (find(self, &thread, true, err) < 0)
+        return negative(err->code);
+    if (get_flag(thread.head, "cancelled"))
+        return error_say(err, -ECANCELED, "the turn is ending");
+    if (skill_add_draft(&thread.session.computer, skill, latest_turn(&thread), &draft, err) < 0)
+        return negative(err->code);
+    return json_object_set(latest_turn(&thread), "draft", draft) < 0
+               ? error_oom(err)
+               : thread_record(&thread, "drafted", take_ptr(&draft), true, err);
+}
+
+int assignment_take_lesson(const struct assignment *self, json_t **out, struct cloche_error *err)
+{
+    SESSION(session);
+    auto_json json_t *lesson = NULL;
+    if (session_enter(&session, &(struct call){ self->manager, "agent", -1 }, self->place,
+                      NEEDS_BROWSER, err) < 0 ||
+        session_ask(&session, "lesson", json_object(), &lesson, err) < 0)
+        return negative(err->code);
+    *out = json_incref(get_member(lesson, "steps"));
+    return 0;
+}
+
+int assignment_request_lesson(const struct assignment *self, const char *reason,
+                              struct cloche_error *err)
+{
+    auto_json json_t *stale = NULL; /* of a turn that was interrupted */
+    auto_json json_t *control = NULL;
+    auto_json json_t *args = json_pack("{s:s,s:b}", "reason", reason, "record", true);
+    if (json_object_update(args, self->place) < 0)
+        return error_oom(err);
+    int r = assignment_take_lesson(self, &stale, err);
+    return r < 0 ? r
+                 : task_control_request(&(struct call){ self->manager, "agent", -1 }, NULL, args,
+                                        &control, err);
 }
 
 int assignment_end(const struct assignment *self, json_t *result, struct cloche_error *err)

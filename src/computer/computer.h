@@ -94,6 +94,25 @@ MANAGER_TASK(task_turn_cancel);
 MUST_CHECK int agent_events_follow(const struct call *call, const json_t *args, struct stream **out,
                                    struct cloche_error *err);
 
+/* skills.c */
+MANAGER_TASK(task_agent_skills);
+MANAGER_TASK(task_skill_list);
+MANAGER_TASK(task_skill_drafts);
+MANAGER_TASK(task_skill_get);
+MANAGER_TASK(task_skill_versions);
+MANAGER_TASK(task_skill_version);
+MANAGER_TASK(task_skill_activate);
+MANAGER_TASK(task_skill_deactivate);
+MANAGER_TASK(task_skill_enable);
+MANAGER_TASK(task_skill_disable);
+MANAGER_TASK(task_skill_remove_version);
+
+/* skill_runs.c: each needs a server. */
+MANAGER_TASK(task_skill_author);
+MANAGER_TASK(task_skill_learn);
+MANAGER_TASK(task_skill_teach);
+MANAGER_TASK(task_skill_refine);
+
 /* screen.c */
 MANAGER_TASK(task_desktop_token);
 MANAGER_TASK(task_desktop_get);

@@ -59,12 +59,13 @@ static int hand_back(struct session *self, const char *event, const char *by, co
         event, by, note, err);
 }
 
-static int tell_pilot(struct session *self, const char *person, struct cloche_error *err)
+static int tell_pilot(struct session *self, const char *person, bool record,
+                      struct cloche_error *err)
 {
-    return pilot_ask(
-        &self->computer,
-        json_pack("{s:s,s:s,s:s?}", "op", "control", "session", self->name, "person", person), NULL,
-        err);
+    return pilot_ask(&self->computer,
+                     json_pack("{s:s,s:s,s:s?,s:b}", "op", "control", "session", self->name,
+                               "person", person, "record", record),
+                     NULL, err);
 }
 
 static bool has_changed(const struct session *self, const json_t *args)
@@ -112,10 +113,11 @@ MANAGER_TASK(task_control_request)
     SESSION(self);
     auto_close int lock_fd = enter(&self, call, args, err);
     const char *reason = get_text(args, "reason");
-    if (lock_fd < 0 || change(&self,
-                              json_pack("{s:{s:s,s:o}}", "request", "reason", reason, "at",
-                                        time_to_json(clock_wall_ms())),
-                              "requested", person_of(call).text, reason, err) < 0)
+    if (lock_fd < 0 ||
+        change(&self,
+               json_pack("{s:{s:s,s:o,s:O*}}", "request", "reason", reason, "at",
+                         time_to_json(clock_wall_ms()), "record", get_member(args, "record")),
+               "requested", person_of(call).text, reason, err) < 0)
         return negative(err->code);
     close_fd(&lock_fd);
     auto_json json_t *control = control_describe(self.note);
@@ -155,15 +157,19 @@ MANAGER_TASK(task_control_take)
     if (lock_fd < 0 ||
         version_check(call, args, version_of(&self), !force, "the session's control", err) < 0)
         return negative(err->code);
+    bool consents = get_flag(args, "record");
+    if (consents && !get_flag(get_member(get_member(self.note, "control"), "request"), "record"))
+        return error_say(err, -EBUSY, "record: nobody has asked for a recording");
     if (text_equal(control_holder(&self), person.text))
         return answer(&self, out, err);
     if (control_holder(&self) && !force)
         return refuse_other(err);
-    if (tell_pilot(&self, person.text, err) < 0 ||
+    if (tell_pilot(&self, person.text, consents, err) < 0 ||
         change(
             &self,
             json_pack("{s:s,s:o}", "person", person.text, "since", time_to_json(clock_wall_ms())),
-            force ? "forced" : "taken", person.text, NULL, err) < 0)
+            force ? "forced" : "taken", person.text, consents ? "consented to a recording" : NULL,
+            err) < 0)
         return negative(err->code);
     return answer(&self, out, err);
 }
@@ -184,7 +190,7 @@ MANAGER_TASK(task_control_return)
                         : get_member(get_member(self.note, "control"), "request") ? "declined"
                                                                                   : NULL;
     if ((event && hand_back(&self, event, person.text, get_text(args, "note"), err) < 0) ||
-        tell_pilot(&self, NULL, err) < 0)
+        tell_pilot(&self, NULL, false, err) < 0)
         return negative(err->code);
     return answer(&self, out, err);
 }

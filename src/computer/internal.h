@@ -185,6 +185,9 @@ MUST_CHECK int control_withdraw(struct session *self, const char *why, struct cl
 MUST_CHECK int threads_forget(const struct computer *self, const char *session,
                               struct cloche_error *err);
 
+/* skills.c: with the lock. */
+MUST_CHECK int skills_forget(const struct computer *self, struct cloche_error *err);
+
 /* handoffs.c */
 
 #define HANDOFF_PREFIX "handoff:"

@@ -73,7 +73,7 @@ static int erase(struct computer *self, struct cloche_error *err)
         return negative(err->code);
     auto_close int lock_fd = computer_lock(self, err);
     if (lock_fd < 0 || passes_revoke(manager, self->id, NULL, err) < 0 ||
-        threads_forget(self, NULL, err) < 0 ||
+        threads_forget(self, NULL, err) < 0 || skills_forget(self, err) < 0 ||
         computer_forget(self, SESSION_PREFIX, "name", err) < 0 ||
         computer_forget(self, LAST_USER_PREFIX, "key", err) < 0 ||
         computer_forget(self, HANDOFF_PREFIX, "cursor", err) < 0 ||

@@ -11,9 +11,10 @@ struct assignment {
     struct manager *manager;
     struct principal principal; /* with a session's pass that is this turn's alone */
     char thread[TURN_ID_LENGTH + 1];
-    json_t *place;   /* {computer, session} */
-    json_t *turn;    /* as it began */
-    json_t *secrets; /* of {name, value, origin}, or NULL */
+    json_t *place;    /* {computer, session} */
+    json_t *turn;     /* as it began */
+    json_t *secrets;  /* of {name, value, origin}, or NULL */
+    json_t *material; /* a string: the SKILL.md to save or refine, or the turn to learn from */
     bool blind;
     int lock_fd;
 };
@@ -28,6 +29,8 @@ struct resident {
     int (*entrust)(struct resident *self, const char *thread, const json_t *secrets);
     /* A new string, without the values of that thread's secrets. */
     json_t *(*conceal)(struct resident *self, const char *thread, const char *text);
+    /* Checks a SKILL.md, and gives {name, description, content}. */
+    int (*read_skill)(const char *content, json_t **out, struct cloche_error *err);
     /* Takes over assignment, and returns at once. */
     int (*start)(struct resident *self, struct assignment *assignment, struct cloche_error *err);
 };
@@ -51,6 +54,15 @@ MUST_CHECK int assignment_load_context(const struct assignment *self, json_t **o
                                        struct cloche_error *err);
 MUST_CHECK int assignment_save_context(const struct assignment *self, const json_t *messages,
                                        struct cloche_error *err);
+/* Borrows skill, which is as read_skill() gives it. */
+MUST_CHECK int assignment_add_draft(const struct assignment *self, const json_t *skill,
+                                    struct cloche_error *err);
+/* Asks for a person, and for their consent to a recording. */
+MUST_CHECK int assignment_request_lesson(const struct assignment *self, const char *reason,
+                                         struct cloche_error *err);
+/* Ends the recording, and gives its steps, which are hostile; NULL or none without consent. */
+MUST_CHECK int assignment_take_lesson(const struct assignment *self, json_t **out,
+                                      struct cloche_error *err);
 /* result has reason, and may have summary, message and artifacts. Returns 1, and ends nothing, if
  * the reason is "completed" and there is steering that the model has not seen. */
 MUST_CHECK int assignment_end(const struct assignment *self, json_t *result,

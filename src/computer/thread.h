@@ -59,3 +59,23 @@ MUST_CHECK int turn_find(const struct thread *self, const char *id, json_t **out
                          struct cloche_error *err);
 /* As callers see it. */
 json_t *turn_describe(const json_t *turn);
+
+struct turn_order {
+    const char *kind; /* goal, or author, learn, teach or refine */
+    const char *goal;
+    const char *skill;    /* the name that its draft must have, or NULL */
+    const char *material; /* see struct assignment */
+};
+
+/* For a thread that has been entered. args may have secrets and budgets. Gives the Turn. */
+MUST_CHECK int turn_start(struct thread *self, const struct call *call, const json_t *args,
+                          const struct turn_order *order, json_t **out, struct cloche_error *err);
+
+/* skills.c */
+
+/* Gives a SkillVersion. With no version, the active one, or else the newest. */
+MUST_CHECK int skill_read(const struct computer *computer, const char *name, const char *version,
+                          json_t **out, struct cloche_error *err);
+/* With the lock. skill is {name, description, content}. Gives {skill, version}. */
+MUST_CHECK int skill_add_draft(const struct computer *computer, const json_t *skill,
+                               const json_t *turn, json_t **out, struct cloche_error *err);

@@ -133,7 +133,7 @@ int thread_end_turn(struct thread *self, json_t *result, struct cloche_error *er
 {
     static const char *const passing[] = { "pass", "steering", "answers", "cancelled" };
     static const char *const told[] = { "state", "reason",    "message", "summary",
-                                        "usage", "artifacts", NULL };
+                                        "usage", "artifacts", "draft",   NULL };
     auto_json json_t *taken = result;
     auto_json json_t *details = json_object();
     json_t *turn = latest_turn(self);

@@ -26,6 +26,7 @@ json_t *turn_describe(const json_t *turn)
     json_t *described = json_copy((json_t *)turn);
     json_object_del(described, "first_event");
     json_object_del(described, "last_event");
+    json_object_del(described, "material_hash");
     return described;
 }
 
@@ -69,7 +70,8 @@ static int choose_id(const struct thread *self, const char *key, char *out,
 }
 
 /* What is asked for, as a Turn has it. */
-static json_t *describe_request(const struct thread *self, const json_t *args)
+static json_t *describe_request(const struct thread *self, const json_t *args,
+                                const struct turn_order *order)
 {
     auto_json json_t *secrets = json_array();
     size_t i = 0;
@@ -78,8 +80,10 @@ static json_t *describe_request(const struct thread *self, const json_t *args)
         if (add_item(secrets, json_pack("{s:O,s:O}", "name", get_member(secret, "name"), "origin",
                                         get_member(secret, "origin"))) < 0)
             return NULL;
-    return json_pack("{s:o,s:O,s:I,s:I,s:I}", "goal", conceal(self, get_text(args, "goal")),
-                     "secrets", secrets, "max_steps",
+    return json_pack("{s:s,s:s?,s:s,s:o,s:O,s:I,s:I,s:I}", "kind", order->kind, "skill",
+                     order->skill, "material_hash",
+                     sha256_hex(order->material, strlen(order->material)).text, "goal",
+                     conceal(self, order->goal), "secrets", secrets, "max_steps",
                      (json_int_t)get_integer(args, "max_steps", DEFAULT_STEPS), "max_tokens",
                      (json_int_t)get_integer(args, "max_tokens", DEFAULT_TOKENS), "max_duration_ms",
                      (json_int_t)get_integer(args, "max_duration_ms", DEFAULT_DURATION_MS));
@@ -90,7 +94,7 @@ static int replay(const json_t *turn, json_t *request, json_t **out, struct cloc
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(request, key, value)
-        if (!json_equal(value, get_member(turn, key)))
+        if (!json_equal(value, json_object_get(turn, key)))
             return error_typed(err, -EEXIST, "idempotency_conflict",
                                "that idempotency key was used for another request; use a new one");
     return answer(turn, out, err);
@@ -132,17 +136,17 @@ static json_t *build_turn(const struct thread *self, const char *id, json_t *req
 {
     const struct computer *computer = &self->session.computer;
     auto_json json_t *turn =
-        json_pack("{s:s,s:s,s:s,s:s,s:s,s:n,s:n,s:n,s:n,s:i,s:{s:i,s:i},s:[],s:o,s:n,s:I}", "id",
-                  id, "computer", computer->id, "session", self->session.name, "model",
-                  resident_of(&computer->call)->model, "state", "running", "question", "reason",
-                  "message", "summary", "steps", 0, "usage", "input_tokens", 0, "output_tokens", 0,
-                  "artifacts", "created_at", time_to_json(clock_wall_ms()), "ended_at",
-                  "first_event", (json_int_t)get_integer(self->head, "last", 0) + 1);
+        json_pack("{s:s,s:s,s:s,s:s,s:s,s:n,s:n,s:n,s:n,s:n,s:i,s:{s:i,s:i},s:[],s:o,s:n,s:I}",
+                  "id", id, "computer", computer->id, "session", self->session.name, "model",
+                  resident_of(&computer->call)->model, "state", "running", "question", "draft",
+                  "reason", "message", "summary", "steps", 0, "usage", "input_tokens", 0,
+                  "output_tokens", 0, "artifacts", "created_at", time_to_json(clock_wall_ms()),
+                  "ended_at", "first_event", (json_int_t)get_integer(self->head, "last", 0) + 1);
     return json_object_update(turn, request) < 0 ? NULL : take_ptr(&turn);
 }
 
 static int begin(struct thread *self, const char *id, json_t *request, const json_t *secrets,
-                 struct cloche_error *err)
+                 const char *material, struct cloche_error *err)
 {
     const struct computer *computer = &self->session.computer;
     struct resident *resident = resident_of(&computer->call);
@@ -154,6 +158,7 @@ static int begin(struct thread *self, const char *id, json_t *request, const jso
         .place = json_pack("{s:s,s:s}", "computer", computer->id, "session", self->session.name),
         .turn = build_turn(self, id, request),
         .secrets = json_deep_copy(secrets),
+        .material = conceal(self, material),
         .blind = get_flag(self->session.note, "blind"),
         .lock_fd = lock_take(computer->call.manager, id),
     };
@@ -162,7 +167,7 @@ static int begin(struct thread *self, const char *id, json_t *request, const jso
         return error_set(err, work->lock_fd, "take the turn's lock");
     if (shelve_latest(self, err) < 0 || empower(self, &work->principal, err) < 0)
         return negative(err->code);
-    if (!work->place || (secrets && !work->secrets) ||
+    if (!work->place || !work->material || (secrets && !work->secrets) ||
         set_member(self->head, "turn", json_deep_copy(work->turn)) < 0 ||
         set_text(self->head, "pass", work->principal.pass.id) < 0)
         return error_oom(err);
@@ -182,26 +187,36 @@ static int check_secrets(const json_t *secrets, struct cloche_error *err)
     return 0;
 }
 
+int turn_start(struct thread *self, const struct call *call, const json_t *args,
+               const struct turn_order *order, json_t **out, struct cloche_error *err)
+{
+    char id[TURN_ID_LENGTH + 1];
+    struct resident *resident = resident_of(call);
+    const json_t *secrets = get_member(args, "secrets");
+    if (thread_lock(self, err) < 0 || choose_id(self, call->idempotency_key, id, err) < 0)
+        return negative(err->code);
+    auto_json json_t *request = resident->entrust(resident, self->id, secrets) < 0
+                                    ? NULL
+                                    : describe_request(self, args, order);
+    auto_json json_t *earlier = NULL;
+    int r = request ? turn_find(self, id, &earlier, err) : error_oom(err);
+    if (r != -ENOENT)
+        return r < 0 ? r : replay(earlier, request, out, err);
+    if (!computer_is(&self->session.computer, "running"))
+        return computer_refuse(&self->session.computer, err);
+    return check_idle(self, err) < 0 || begin(self, id, request, secrets, order->material, err) < 0
+               ? negative(err->code)
+               : answer(latest_turn(self), out, err);
+}
+
 MANAGER_TASK(task_turn_run)
 {
     THREAD(self);
-    char id[TURN_ID_LENGTH + 1];
-    const json_t *secrets = get_member(args, "secrets");
-    if (check_secrets(secrets, err) < 0 || thread_enter(&self, call, args, err) < 0 ||
-        thread_lock(&self, err) < 0 || choose_id(&self, call->idempotency_key, id, err) < 0)
+    if (check_secrets(get_member(args, "secrets"), err) < 0 ||
+        thread_enter(&self, call, args, err) < 0)
         return negative(err->code);
-    auto_json json_t *request = resident_of(call)->entrust(resident_of(call), self.id, secrets) < 0
-                                    ? NULL
-                                    : describe_request(&self, args);
-    auto_json json_t *earlier = NULL;
-    int r = request ? turn_find(&self, id, &earlier, err) : error_oom(err);
-    if (r != -ENOENT)
-        return r < 0 ? r : replay(earlier, request, out, err);
-    if (!computer_is(&self.session.computer, "running"))
-        return computer_refuse(&self.session.computer, err);
-    return check_idle(&self, err) < 0 || begin(&self, id, request, secrets, err) < 0
-               ? negative(err->code)
-               : answer(latest_turn(&self), out, err);
+    return turn_start(&self, call, args,
+                      &(struct turn_order){ "goal", get_text(args, "goal"), NULL, "" }, out, err);
 }
 
 /* Until it has ended, or with or_waiting needs somebody. */
@@ -285,6 +300,8 @@ MANAGER_TASK(task_turn_steer)
     THREAD(self);
     if (enter_live(&self, call, args, err) < 0)
         return negative(err->code);
+    if (!text_equal(get_text(latest_turn(&self), "kind"), "goal"))
+        return error_say(err, -EBUSY, "this turn writes a skill; refine its draft instead");
     if (json_array_size(get_member(self.head, "steering")) >= MAX_STEERING)
         return error_say(err, -EAGAIN, "the agent has yet to read %d messages; wait for that",
                          MAX_STEERING);

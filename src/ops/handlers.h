@@ -156,10 +156,14 @@ CALL_HANDLER(op_browse);
 STREAM_HANDLER(op_screen);
 
 /* turns.c */
-extern const struct field turn_run_fields[], turn_fields[], turn_get_fields[], turn_steer_fields[],
-    turn_answer_fields[], agent_event_fields[];
+extern const struct field budget_fields[], turn_run_fields[], turn_fields[], turn_get_fields[],
+    turn_steer_fields[], turn_answer_fields[], agent_event_fields[];
 int check_origin(const char *key, const json_t *value, struct cloche_error *err);
 STREAM_HANDLER(op_follow_agent);
+
+/* skills.c */
+extern const struct field skill_fields[], skill_version_fields[], skill_author_fields[],
+    skill_learn_fields[], skill_teach_fields[], skill_refine_fields[];
 
 /* table.c */
 CALL_HANDLER(op_operations);

@@ -185,7 +185,9 @@ const struct field control_get_fields[] = SESSION_AND(
 const struct field control_request_fields[] =
     SESSION_AND({ "reason", "What the person is needed for.", FIELD_TEXT, .required = true,
                   .min = 1, .max = 2000 });
-const struct field control_take_fields[] = SESSION_AND({ .fields = version_fields }, FORCE_FIELD);
+const struct field control_take_fields[] =
+    SESSION_AND({ .fields = version_fields }, FORCE_FIELD,
+                FLAG("record", "Consent to the recording that the request asks for."));
 const struct field control_return_fields[] =
     SESSION_AND({ .fields = version_fields }, FORCE_FIELD,
                 { "note", "For the agent. It is recorded.", FIELD_TEXT, .max = 2000 });

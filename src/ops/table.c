@@ -12,6 +12,8 @@ static const struct field no_fields[] = { { 0 } };
 #define TAB SESSION "/tabs/{tab}"
 #define TURN SESSION "/agent/turns/{turn}"
 #define OF_AGENT SCOPE_SESSION, .served_only = true
+#define SKILL COMPUTER "/skills/{skill}"
+#define DRAFTS "Turn", SCOPE_COMPUTER, .served_only = true, .creates = true, .once = ONCE_OWN
 #define IN_REALM SCOPE_OWNER, .owner_use = OWNER_AS_REALM
 #define SERVED SCOPE_OWNER, .served_only = true
 #define FORCED .defaults = "{\"force\":true}"
@@ -434,6 +436,37 @@ const struct operation operations[] = {
       turn_answer_fields, "Turn", OF_AGENT, .task = task_turn_answer },
     { "turn.cancel", "POST " TURN "/cancel", "End a turn, with whatever it is running.",
       turn_fields, "Turn", OF_AGENT, .replayable = true, .task = task_turn_cancel },
+
+    { "agent.skills", "GET " SESSION "/agent/skills", "Give the skills that its agent is offered.",
+      session_fields, "SkillVersion[]", SCOPE_SESSION, .replayable = true, .task = task_agent_skills },
+    { "skill.author", "POST " SESSION "/agent/skills/author", "Start a turn that saves a SKILL.md as a draft.",
+      skill_author_fields, DRAFTS, .task = task_skill_author },
+    { "skill.learn", "POST " SESSION "/agent/skills/learn", "Start one that drafts a skill from a finished turn.",
+      skill_learn_fields, DRAFTS, .task = task_skill_learn },
+    { "skill.teach", "POST " SESSION "/agent/skills/teach", "Start one that drafts a skill from what a person shows.",
+      skill_teach_fields, DRAFTS, .task = task_skill_teach },
+    { "skill.refine", "POST " SESSION "/agent/skills/refine", "Start one that drafts a skill's next version.",
+      skill_refine_fields, DRAFTS, .task = task_skill_refine },
+    { "skill.list", "GET " COMPUTER "/skills", "List a computer's skills, by name.",
+      computer_fields, "Skill[]", SCOPE_COMPUTER, .replayable = true, .task = task_skill_list },
+    { "skill.drafts", "GET " COMPUTER "/drafts", "List the versions that have never been active.",
+      computer_fields, "SkillVersion[]", SCOPE_COMPUTER, .replayable = true, .task = task_skill_drafts },
+    { "skill.get", "GET " SKILL, "Describe a skill.",
+      skill_fields, "Skill", SCOPE_COMPUTER, .replayable = true, .task = task_skill_get },
+    { "skill.enable", "POST " SKILL "/enable", "Offer its active version again.",
+      skill_fields, "Skill", SCOPE_COMPUTER, .replayable = true, .task = task_skill_enable },
+    { "skill.disable", "POST " SKILL "/disable", "Do not offer it, whichever version is active.",
+      skill_fields, "Skill", SCOPE_COMPUTER, .replayable = true, .task = task_skill_disable },
+    { "skill.deactivate", "POST " SKILL "/deactivate", "Leave it with no active version.",
+      skill_fields, "Skill", SCOPE_COMPUTER, .replayable = true, .task = task_skill_deactivate },
+    { "skill.versions", "GET " SKILL "/versions", "List its versions, oldest first.",
+      skill_fields, "SkillVersion[]", SCOPE_COMPUTER, .replayable = true, .task = task_skill_versions },
+    { "skill.version", "GET " SKILL "/versions/{version}", "Give a version or a draft, with its SKILL.md.",
+      skill_version_fields, "SkillVersion", SCOPE_COMPUTER, .replayable = true, .task = task_skill_version },
+    { "skill.activate", "POST " SKILL "/versions/{version}/activate", "Make a version the active one.",
+      skill_version_fields, "Skill", SCOPE_COMPUTER, .replayable = true, .task = task_skill_activate },
+    { "skill.remove_version", "DELETE " SKILL "/versions/{version}", "Delete a version; with the last, the skill.",
+      skill_version_fields, "SkillVersion", SCOPE_COMPUTER, .task = task_skill_remove_version },
 
     { "mock.calls", "GET " ONE "/mock/calls", "List the calls that a mock has had, oldest first.",
       mock_calls_fields, "Done[]", .call = op_mock },

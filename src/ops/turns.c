@@ -38,17 +38,22 @@ static const struct field typed_secret_fields[] = {
     { 0 },
 };
 
+const struct field budget_fields[] = {
+    { "max_steps", "Replies of the model. Default: 50.", FIELD_INTEGER, .min = 1, .max = 1000 },
+    { "max_tokens", "Read and written, over all steps. Default: 2000000.", FIELD_INTEGER, .min = 1,
+      .max = 1000000000 },
+    { "max_duration_ms", "Not counting waits for people. Default: 30 minutes.", FIELD_DURATION,
+      .min = 1, .max = 86400000 },
+    { 0 },
+};
+
 const struct field turn_run_fields[] = {
     { .fields = session_fields },
     { "goal", "What the agent is to do.", FIELD_TEXT, .required = true, .min = 1,
       .max = MAX_MESSAGE_BYTES },
     { "secrets", "What it may type, and never sees.", FIELD_OBJECT, SHAPE_LIST, .max_items = 16,
       .fields = typed_secret_fields },
-    { "max_steps", "Replies of the model. Default: 50.", FIELD_INTEGER, .min = 1, .max = 1000 },
-    { "max_tokens", "Read and written, over all steps. Default: 2000000.", FIELD_INTEGER, .min = 1,
-      .max = 1000000000 },
-    { "max_duration_ms", "Not counting waits for people. Default: 30 minutes.", FIELD_DURATION,
-      .min = 1, .max = 86400000 },
+    { .fields = budget_fields },
     { 0 },
 };
 

@@ -27,6 +27,7 @@ static const struct operation {
     { "session.focus", sessions_focus, WINDOW },
     { "session.close", sessions_close },
     { "control", sessions_control, SESSION },
+    { "lesson", lesson_take, SESSION },
     { "tab.list", tabs_list, WINDOW | CONTROL },
     { "tab.create", tabs_create, CONTROL },
     { "tab.navigate", tabs_navigate, WINDOW | CONTROL },

@@ -83,6 +83,31 @@ globalThis[Symbol.for("pilot")] ??= (() => {
       return execCommand.call(document, "insertText", false, text) ? "done" : "other";
     },
 
+    // The control that has the pointer or the focus, by its label and never by what is in it. A
+    // label that is very short may be a key of a pad for a PIN.
+    describeUsed(_, which) {
+      const within = (root) =>
+        which === "hover" ? [...root.querySelectorAll(":hover")].pop() : root.activeElement;
+      let used = within(document);
+      while (used?.shadowRoot && within(used.shadowRoot)) used = within(used.shadowRoot);
+      if (!used || used.matches("iframe, frame")) return "";
+      const pressed = "a, button, summary, option, label, [role=button], [role=link], [role=tab]";
+      const control = used.closest(`${pressed}, input, textarea, select, [contenteditable]`);
+      if (!control) return "the page";
+      const says = control.matches(pressed) && !control.isContentEditable;
+      const label =
+        control.ariaLabel ||
+        control.labels?.[0]?.innerText ||
+        (says && control.innerText) ||
+        (control.matches("input[type=submit]") && control.value) ||
+        control.placeholder ||
+        control.title ||
+        "";
+      const kind = control.role ?? (control.matches("input") ? control.type : control.localName);
+      const isKey = /^\d/.test(label.trim()) || label.trim().length < 2;
+      return isKey ? kind : `${kind} "${label.trim().slice(0, 100)}"`;
+    },
+
     kind(element) {
       if (!element.isConnected) return "stale";
       if (!(element instanceof HTMLInputElement) || element.type !== "file") return "other";

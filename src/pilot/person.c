@@ -93,6 +93,7 @@ static int deliver(struct task *task, struct screen *screen, const struct rfb_in
     task->tab->crash_told |= task->tab->crashed;
     if (task->tab->crashed)
         return tab_enter(task, NULL);
+    lesson_note(task, screen, input);
     if (input->kind == RFB_KEY)
         return press(task, screen, input);
     if (task->tab->dialog)

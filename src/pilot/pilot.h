@@ -55,6 +55,7 @@ struct session {
     char person[PILOT_MAX_NAME_BYTES + 1]; /* "" while the agent has control */
     struct tab *active;
     int64_t last_reference;
+    json_t *lesson; /* the steps that a person has consented to have recorded, or NULL */
     bool closed, opening, acting, crash_untold;
     LIST_ENTRY(session) entry;
 };
@@ -243,6 +244,9 @@ OPERATION(act_on_tab);
 MUST_CHECK int form_select(struct task *task, const json_t *args);
 MUST_CHECK int form_attach(struct task *task, const json_t *args);
 MUST_CHECK int wait_as_asked(struct task *task, const json_t *args);
+
+/* lessons.c: gives the steps, and ends the recording. */
+OPERATION(lesson_take);
 
 /* downloads.c */
 void download_began(struct pilot *pilot, const json_t *params);

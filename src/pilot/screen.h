@@ -41,6 +41,9 @@ void screen_open_take(struct task *task, int fd, struct buffer *early);
 void screens_update(struct pilot *pilot);
 void screencast_take(struct pilot *pilot, struct tab *tab, const json_t *params);
 
+/* lessons.c: before the input is delivered. */
+void lesson_note(struct task *task, struct screen *screen, const struct rfb_input *input);
+
 /* person.c */
 /* Queues the input if its viewer has control, and else drops it. The queue must have room. */
 void person_input_take(struct screen *screen, struct rfb_input *input);

@@ -98,6 +98,7 @@ OPERATION(sessions_close)
             target_close(pilot, tab);
     }
     downloads_abandon(pilot, session);
+    json_decref(take_ptr(&session->lesson));
     session->closed = true;
     LIST_REMOVE(session, entry);
     tasks_retire(pilot, &session->remains);
@@ -111,6 +112,11 @@ OPERATION(sessions_control)
     if (person && !*person)
         return task_invalid(task, "person is empty");
     KEEP(task->session->person, person);
+    /* Consent is one person's, for one spell of control. */
+    if (person) {
+        json_decref(task->session->lesson);
+        task->session->lesson = get_flag(args, "record") ? json_array() : NULL;
+    }
     sign_ins_touch(task->pilot);
     return 0;
 }

@@ -10,7 +10,7 @@
  * cancels the request; closing only its writing half does not.
  *
  *   bind, save, status                                 the runtime; bind comes first, and once
- *   session.open, .close, .focus; control              each with session
+ *   session.open, .close, .focus; control; lesson      each with session
  *   tab.list, .create, .navigate, .label, .activate, .close; observe; act
  *   download.list, .delivered; orphan.list, .claim, .discard
  *   screen                                             after the answer, the pilot speaks RFB 3.8

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import itertools
 import json
+import struct
 import threading
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ from harness import PATIENCE, until
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from stand_in_model import KEY, USAGE, Refuse, Say, StandInModel, call, conform
 from stand_in_site import PASSWORD, USER
+from websockets.sync.client import connect
 
 names = (f"s{number}" for number in itertools.count())
 APIS = pytest.mark.parametrize("api", ["openai", "anthropic"])
@@ -474,3 +476,148 @@ def test_the_key_may_be_in_the_environment_and_the_model_absent(server, session,
         (["--model", "m", "--model-url", model.url, "--model-key-file", "none"], "No such file"),
     ):
         assert complaint in server.cloche.refusal("serve", "--listen", "127.0.0.1:0", *flags)
+
+
+SKILL = """---
+name: {name}
+description: >
+  Orders pens: use it when
+  the user is out of them.
+metadata: {{name: other, tags: [a]}}
+---
+# Pens
+
+{body}
+"""
+
+
+def draft(session, how, **args):
+    started = session.do(f"agent/skills/{how}", **args)
+    return session.get(f"/agent/turns/{started['id']}", wait="true")
+
+
+def test_skills_are_versioned_offered_and_outlast_a_stop(computer, session, model):
+    def offered():
+        model.script("Done.")
+        Turn(session).wait()
+        prompt = model.prompts[0]
+        assert ("read_skill" in prompt.tools) == ("- pens: Orders pens: use it" in prompt.raw)
+        return "read_skill" in prompt.tools
+
+    first, second = (SKILL.format(name="pens", body=body) for body in ("Buy ten.", "Buy two."))
+    assert draft(session, "author", content=first)["draft"] == {"skill": "pens", "version": "1"}
+    assert [each["state"] for each in computer.items("drafts")] == ["draft"]
+    assert not offered()
+    assert computer.do("skills/pens/versions/1/activate")["active_version"] == "1"
+    model.script(
+        "Here it is.",
+        call("save_skill", content="Buy two."),
+        call("save_skill", content=SKILL.format(name="inks", body="")),
+        call("save_skill", content=second),
+    )
+    refined = draft(session, "refine", skill="pens", goal="Only two.")
+    assert (refined["state"], refined["draft"]["version"]) == ("completed", "2")
+    assert (model.prompts[0].tools, first in model.prompts[0].words[0]) == (["save_skill"], True)
+    assert "front matter" in model.prompts[-1].results[0]
+    assert "must be pens" in model.prompts[-1].results[1]
+    assert computer.get("/skills/pens/versions/2")["content"] == second
+    computer.do("stop")
+    computer.do("start")
+    model.script(call("read_skill", name="pens"), "Done.")
+    Turn(session).wait()
+    assert model.prompts[-1].results == [first]
+    assert "Only two." not in model.prompts[-1].raw
+    computer.do("skills/pens/versions/2/activate")
+    assert [each["state"] for each in computer.items("skills/pens/versions")] == [
+        "inactive",
+        "active",
+    ]
+    for change, expected in (("disable", False), ("enable", True), ("deactivate", False)):
+        assert computer.send("DELETE", "/skills/pens/versions/2").status == 409
+        computer.do(f"skills/pens/{change}")
+        assert offered() == expected
+    computer.ok("DELETE", "/skills/pens/versions/2")
+    assert [each["latest_version"] for each in computer.items("skills")] == ["1"]
+    computer.ok("DELETE", "/skills/pens/versions/1")
+    assert computer.send("GET", "/skills/pens").problem == (404, "skill_not_found")
+
+
+def test_what_is_no_skill_is_refused(session):
+    for content, complaint in (
+        ("# Pens", "front matter"),
+        ("---\nname: a\n", "front matter"),
+        ("---\nname: a\n---\n", "a description"),
+        ("---\n- a\n---\n", "names and values"),
+        ("---\nname: a\ndescription: b: c\n---\n", "line 3"),
+        ("---\nname: a\nname: b\ndescription: c\n---\n", "twice"),
+        ("---\nname: A--b\ndescription: c\n---\n", "lower-case"),
+        (f"---\nname: a\ndescription: {'é' * 1025}\n---\n", "1024"),
+        (f"---\na: {'[' * 30000}\n---\n", "deeply"),
+    ):
+        reply = session.send("POST", "/agent/skills/author", {"content": content})
+        assert (reply.status, complaint in reply.body.decode()) == (400, True), reply.body
+
+
+def test_a_skill_is_learned_from_a_turn_or_cancelled(computer, session, model):
+    model.script(call("shell", script="echo $((6 * 7))"), "It is known.")
+    turn = Turn(session, "Find the answer.")
+    turn.wait()
+    model.script(held := Held())
+    path = "agent/turns/" + session.do("agent/skills/learn", turn=turn.id)["id"]
+    held.wait()
+    assert session.do(f"{path}/cancel")["draft"] is None
+    held.released.set()
+    model.script(call("save_skill", content=SKILL.format(name="answers", body="Multiply.")))
+    learned = draft(session, "learn", turn=turn.id)
+    assert all(part in model.prompts[0].words[0] for part in ("Find the answer.", "6 * 7", "42"))
+    events = session.items("agent/events", turn=learned["id"])
+    assert [each["version"] for each in events if each["type"] == "drafted"] == ["1"]
+    assert computer.ok("DELETE", "/skills/answers/versions/1")["source"] == "learn"
+
+
+def sign_in_by_hand(person):
+    """Over RFB, as the page of a handoff does."""
+    server = person.caller.server
+    url = f"ws://127.0.0.1:{server.port}/api/v1{person.path}/screen"
+    person.do("screen", action="navigate", url=f"{SITE}/login?token=private")
+    with connect(
+        url, additional_headers={"Authorization": f"Bearer {person.caller.key}"}
+    ) as screen:
+        screen.send(screen.recv(PATIENCE)[:12] + b"\1\1")
+        for y, text in ((120, USER), (180, PASSWORD), (240, "")):
+            for buttons in (1, 0):
+                screen.send(struct.pack(">BBHH", 5, buttons, 200, y))
+            for character, down in itertools.product(text, (1, 0)):
+                screen.send(struct.pack(">BBxxI", 4, down, ord(character)))
+        until(lambda: "/account" in person.get("/screen")["tabs"][0]["url"])
+
+
+@pytest.mark.parametrize("consent", [False, True])
+def test_a_skill_is_taught_only_with_consent_and_without_what_is_typed(
+    server, computer, session, model, consent
+):
+    person = session.held_by(session.do("desktop", control=True)["token"])
+    assert session.send("POST", "/control/take", {"force": True, "record": True}).status == 409
+    model.script(call("save_skill", content=SKILL.format(name="sign-in", body="Sign in.")))
+    turn = draft(session, "teach", goal="Sign in.", skill="sign-in")
+    control = person.get("/control")
+    assert (turn["state"], control["request"]["record"]) == ("waiting_for_person", True)
+    person.do("control/take", if_version=control["version"], record=consent)
+    sign_in_by_hand(person)
+    person.do("control/return")
+    ended = until(lambda: (now := session.get("/agent")["turn"])["ended_at"] and now)
+    if not consent:
+        assert (ended["reason"], ended["draft"], model.prompts) == ("not_recorded", None, [])
+        return
+    lines = model.prompts[0].words[0].splitlines()
+    steps = [json.loads(line) for line in lines if line.startswith("{")]
+    assert [(step["action"], step["element"]) for step in steps] == [
+        ("click", 'text "User"'),
+        ("type", 'text "User"'),
+        ("click", 'password "Password"'),
+        ("type", 'password "Password"'),
+        ("click", 'button "Sign in"'),
+    ]
+    assert {step["url"] for step in steps} == {f"{SITE}/login"}
+    assert PASSWORD.encode() not in model.prompts[0].raw.encode() + stored(server)
+    assert computer.ok("DELETE", "/skills/sign-in/versions/1")["source"] == "teach"
