@@ -161,6 +161,16 @@ extern const struct field passkey_fields[], ceremony_list_fields[], ceremony_app
     ceremony_decline_fields[], session_ceremony_list_fields[], session_ceremony_approve_fields[],
     session_ceremony_decline_fields[], session_ceremony_declare_fields[];
 
+/* turns.c */
+extern const struct field budget_fields[], turn_run_fields[], turn_fields[], turn_get_fields[],
+    turn_steer_fields[], turn_answer_fields[], agent_event_fields[];
+int check_origin(const char *key, const json_t *value, struct cloche_error *err);
+STREAM_HANDLER(op_follow_agent);
+
+/* skills.c */
+extern const struct field skill_fields[], skill_version_fields[], skill_author_fields[],
+    skill_learn_fields[], skill_teach_fields[], skill_refine_fields[];
+
 /* table.c */
 CALL_HANDLER(op_operations);
 
