@@ -33,7 +33,7 @@ cloche_folder(rpc USES model wire)
 cloche_folder(files USES wire)
 cloche_folder(journal USES rpc)
 cloche_folder(image USES model)
-cloche_folder(store USES model cloche_sqlite)
+cloche_folder(store USES model cloche_sqlite cloche_libpq)
 cloche_folder(layers USES image files)
 cloche_folder(isolation USES layers EXCEPT filter_compiler.c)
 cloche_folder(loop USES base)
@@ -68,12 +68,13 @@ cloche_folder(server/http USES model cloche_md cloche_http)
 cloche_folder(server/door USES server_http ops)
 cloche_folder(server/rest USES server_door)
 cloche_folder(server/proxy USES server_door cloche_llhttp cloche_tls)
+cloche_folder(server/fleet USES server_proxy)
 cloche_folder(server/mcp USES server_rest mcp)
 cloche_folder(server/dialect USES server_proxy cloche_zlib)
 cloche_folder(server/opensandbox USES server_dialect)
 cloche_folder(server/e2b USES server_dialect)
 cloche_folder(server/web USES server_door)
-cloche_folder(server USES server_mcp server_e2b server_opensandbox server_web agent EXCEPT main.c)
+cloche_folder(server USES server_fleet server_mcp server_e2b server_opensandbox server_web agent EXCEPT main.c)
 cloche_folder(cli USES transfer mcp EXCEPT main.c no_dlopen.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
@@ -81,7 +82,7 @@ set_source_files_properties(src/provider/native/programs.c PROPERTIES
 
 set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c
   src/server/rest/openapi.c src/server/announce.c src/server/front.c src/mcp/protocol.c src/remote/trip.c
-  src/pilot/browser.c src/agent/exchange.c
+  src/pilot/browser.c src/agent/exchange.c src/server/fleet/life.c
   PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
@@ -93,6 +94,10 @@ target_sources(isolation PRIVATE ${PROJECT_BINARY_DIR}/filters.c)
 
 add_executable(cloche src/cli/main.c)
 target_link_libraries(cloche PRIVATE cli)
+
+# What a static cloche becomes when it has to load libpq.
+add_executable(cloche-dynamic src/cli/main.c)
+target_link_libraries(cloche-dynamic PRIVATE cli)
 
 add_executable(cloche-keeper src/keeper/main.c)
 target_link_libraries(cloche-keeper PRIVATE keeper)
@@ -112,6 +117,8 @@ function(cloche_embed target name file)
   target_sources(${target} PRIVATE ${PROJECT_BINARY_DIR}/${name}.c)
 endfunction()
 
+cloche_embed(store postgres_format_1 src/store/format_1.sql)
+cloche_embed(store postgres_format_2 src/store/format_2.sql)
 cloche_embed(shell remote_script src/shell/remote.sh)
 foreach(part kernel display figures charts)
   cloche_embed(code python_${part} src/code/drivers/cloche_${part}.py)
@@ -153,6 +160,7 @@ if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND MD_ARCHIVE AND ZLIB_
   # SQLite would bring in dlopen() for extensions, which are never enabled.
   target_link_options(cloche PRIVATE -static-pie LINKER:--wrap=dlopen)
   target_sources(cloche PRIVATE src/cli/no_dlopen.c)
+  target_compile_definitions(cloche PRIVATE CLOCHE_IS_STATIC)
   target_link_options(cloche-keeper PRIVATE -static-pie)
   target_link_options(cloche-disk PRIVATE -static-pie)
 endif()

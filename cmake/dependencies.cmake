@@ -41,6 +41,12 @@ target_link_libraries(cloche_curl INTERFACE PkgConfig::CURL)
 add_library(cloche_yaml INTERFACE)
 target_link_libraries(cloche_yaml INTERFACE PkgConfig::YAML)
 
+# Only its headers: it is loaded on demand.
+pkg_get_variable(LIBPQ_HEADERS libpq includedir)
+find_path(LIBPQ_INCLUDE libpq-fe.h HINTS ${LIBPQ_HEADERS} PATH_SUFFIXES postgresql REQUIRED)
+add_library(cloche_libpq INTERFACE)
+target_include_directories(cloche_libpq SYSTEM INTERFACE ${LIBPQ_INCLUDE})
+
 # Programs take the library's archive where there is one; everything else takes the shared library.
 function(cloche_dependency name package archive)
   add_library(${name} INTERFACE)

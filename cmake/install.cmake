@@ -1,6 +1,7 @@
 install(TARGETS cloche)
 install(TARGETS cloche-keeper cloche-init cloche-image cloche-disk cloche-gateway cloche-vm
   cloche-guest cloche-shell cloche-serve cloche-remote cloche-opensandbox cloche-pilot
+  cloche-dynamic
   DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/cloche)
 
 # A profile names one folder, so the installed programs and those built here each have theirs.

@@ -237,6 +237,9 @@ VERB(verb_mock_calls);
 VERB(verb_mock_script);
 VERB(verb_mock_simulate);
 /* system.c */
+VERB(verb_node_list);
+VERB(verb_node_change);
+VERB(verb_store_move);
 VERB(verb_doctor);
 VERB(verb_gc);
 VERB(verb_providers);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "model/result.h"
+#include "provider/native/native.h"
 
 /* Otherwise the store could be opened as stdout, and get a command's output. */
 static void fill_standard_fds(void)
@@ -14,6 +15,22 @@ static void fill_standard_fds(void)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             _exit(EXIT_CLOCHE);
 }
+
+#ifdef CLOCHE_IS_STATIC
+/* A static program cannot load libpq, so its twin that can takes over. */
+static int hand_over(char **argv, struct cloche_error *err)
+{
+    const char *store = getenv("CLOCHE_STORE");
+    const char *url = getenv("CLOCHE_URL");
+    if (!store || !*store || (url && *url && !text_equal(argv[1], "store")))
+        return 0;
+    char path[PATH_MAX];
+    int r = program_find("cloche-dynamic", path);
+    return program_failed(path, r < 0 ? r : or_errno(execv(path, argv)), err);
+}
+#else
+#define hand_over(argv, err) 0
+#endif
 
 /* How many words name starts with. *length is that of those. */
 static int shared_words(const char *name, int count, char **words, size_t *length)
@@ -100,7 +117,9 @@ int main(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL);
     struct cli cli = { .args = json_object(), .local = json_object(), .call.cancel_fd = -1 };
     struct cloche_error error;
-    int status = cli.args && cli.local ? run(&cli, argc - 1, argv + 1, &error) : error_oom(&error);
+    int status = hand_over(argv, &error);
+    if (status == 0)
+        status = cli.args && cli.local ? run(&cli, argc - 1, argv + 1, &error) : error_oom(&error);
     if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
         status = error_errno(&error, "write to stdout");
     if (status < 0)

@@ -21,6 +21,9 @@ MANAGER_TASK(task_computer_remove);
 MANAGER_TASK(task_computer_get);
 MANAGER_TASK(task_computer_list);
 MANAGER_TASK(task_computer_token);
+/* The note of one that the caller may see, by its id or its name. */
+MUST_CHECK int computer_read(const struct call *call, const char *key, json_t **out,
+                             struct cloche_error *err);
 /* Stops those whose time is up. */
 MUST_CHECK int computers_tend(struct manager *manager, struct cloche_error *err);
 

@@ -2,6 +2,7 @@
  * A computer's note is written before its files and deleted after them. */
 #include "base/fd.h"
 #include "computer/internal.h"
+#include "manager/fleet.h"
 
 static bool is_id(const char *text)
 {
@@ -39,7 +40,7 @@ static int find_abandoned(struct manager *manager, json_t *leaks, struct cloche_
     int r = notes_read(manager, KIND_COMPUTER, &all, err);
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *note = json_array_get(all, i);
-        if (!is_abandoned(manager, note))
+        if (!fleet_is_here(manager, note) || !is_abandoned(manager, note))
             continue;
         auto_json json_t *key = json_pack("{s:O}", "computer", get_member(note, "id"));
         auto_json json_t *removed = NULL;

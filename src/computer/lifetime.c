@@ -1,6 +1,7 @@
 /* What a caller can ask of a computer as a whole. */
 #include "base/random.h"
 #include "computer/internal.h"
+#include "manager/fleet.h"
 
 enum { DEFAULT_WIDTH = 1280, DEFAULT_HEIGHT = 800 };
 
@@ -95,11 +96,12 @@ static int enrol(struct computer *self, const struct call *call, const json_t *a
         return error_oom(err);
     computer_adopt(self, call, note);
     struct qualified scope = qualify(call->realm, KIND_COMPUTER);
-    auto_close int lock_fd = note_lock(call, sha256_hex(scope.text, strlen(scope.text)).text, err);
-    if (lock_fd < 0 || grants_check_spec(call, get_member(note, "spec"), false, err) < 0 ||
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
+    if (shared_lock_take(call, sha256_hex(scope.text, strlen(scope.text)).text, &lock, err) < 0 ||
+        grants_check_spec(call, get_member(note, "spec"), false, err) < 0 ||
         check_room(call, policy, get_text(args, "name"), err) < 0)
         return negative(err->code);
-    return computer_change(self, json_object(), err);
+    return computer_change(self, json_pack("{s:s*}", "node", manager_node(call->manager)), err);
 }
 
 MANAGER_TASK(task_computer_create)

@@ -1,5 +1,6 @@
 /* Finding a computer, and keeping what is noted of it true. */
 #include "computer/internal.h"
+#include "manager/fleet.h"
 
 void computer_clear(struct computer *self)
 {
@@ -143,10 +144,22 @@ int computer_take_turn(struct computer *self, struct cloche_error *err)
     return settle(self, err);
 }
 
+/* Only its own node changes it, and will come to the same. */
+static int view_from_afar(struct computer *self, struct cloche_error *err)
+{
+    return computer_is(self, "running paused") && !self->sandbox.fields &&
+                   json_object_update_new(self->note, json_pack("{s:s,s:s,s:n}", "state", "stopped",
+                                                                "reason", "crashed", "runtime")) < 0
+               ? error_oom(err)
+               : 0;
+}
+
 /* Whoever has the turn is seeing to it. */
 static int refresh(struct computer *self, struct cloche_error *err)
 {
     int r = find_sandbox(self, err);
+    if (r == 0 && !fleet_is_here(self->call.manager, self->note))
+        return view_from_afar(self, err);
     if (r < 0 || is_settled(self) ||
         (self->turn_fd = lock_take(self->call.manager, turn_of(self).text)) < 0)
         return r;
@@ -155,10 +168,8 @@ static int refresh(struct computer *self, struct cloche_error *err)
     return r;
 }
 
-int computer_find(struct computer *self, const struct call *call, const json_t *args,
-                  struct cloche_error *err)
+int computer_read(const struct call *call, const char *key, json_t **out, struct cloche_error *err)
 {
-    const char *key = get_text(args, "computer");
     auto_json json_t *note = NULL;
     int r = note_read(call->manager, KIND_COMPUTER, key, &note, err);
     if (r == 0 && !is_visible(call, note)) {
@@ -167,9 +178,18 @@ int computer_find(struct computer *self, const struct call *call, const json_t *
     }
     if (r == -ENOENT)
         r = read_by_name(call, key, &note, err);
-    if (r < 0)
-        return r;
-    computer_adopt(self, call, take_ptr(&note));
+    if (r == 0)
+        *out = take_ptr(&note);
+    return r;
+}
+
+int computer_find(struct computer *self, const struct call *call, const json_t *args,
+                  struct cloche_error *err)
+{
+    json_t *note = NULL;
+    if (computer_read(call, get_text(args, "computer"), &note, err) < 0)
+        return negative(err->code);
+    computer_adopt(self, call, note);
     return refresh(self, err);
 }
 
@@ -339,6 +359,8 @@ int computers_tend(struct manager *manager, struct cloche_error *err)
     auto_json json_t *all = NULL;
     int r = notes_read(manager, KIND_COMPUTER, &all, err);
     for (size_t i = 0; i < json_array_size(all); i++) {
+        if (!fleet_is_here(manager, json_array_get(all, i)))
+            continue;
         COMPUTER(each);
         struct cloche_error error;
         computer_adopt(&each, &(struct call){ manager, "timeout", -1 },

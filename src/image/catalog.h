@@ -80,3 +80,6 @@ MUST_CHECK int shelf_remove(struct shelf shelf, const char *name, struct cloche_
 void shelf_touch(struct shelf shelf, const char *name);
 /* Says that the name is taken. */
 MUST_CHECK int shelf_refuse(const char *name, struct cloche_error *err);
+MUST_CHECK int shelf_say_missing(const char *shelf, const char *name, struct cloche_error *err);
+/* For sorting pointers to entries. */
+int shelf_by_last_use(const void *a, const void *b);

@@ -50,7 +50,7 @@ static json_t *read_entry(int home_fd, const char *shelf, const char *file)
                : NULL;
 }
 
-static int say_missing(const char *shelf, const char *name, struct cloche_error *err)
+int shelf_say_missing(const char *shelf, const char *name, struct cloche_error *err)
 {
     if (text_equal(shelf, HOME_SNAPSHOTS))
         return error_typed(err, -ENOENT, "snapshot_not_found",
@@ -68,12 +68,12 @@ int shelf_read(struct shelf shelf, const char *name, json_t **out, struct cloche
         return error_errno(err, "read %s in CLOCHE_HOME", place.path);
     if (!text_equal(get_text(entry, "name"), name) ||
         !realm_equal(get_text(entry, "owner"), shelf.realm))
-        return say_missing(shelf.folder, name, err);
+        return shelf_say_missing(shelf.folder, name, err);
     *out = take_ptr(&entry);
     return 0;
 }
 
-static int by_last_use(const void *a, const void *b)
+int shelf_by_last_use(const void *a, const void *b)
 {
     return strcmp(get_text(*(json_t *const *)b, "last_used_at"),
                   get_text(*(json_t *const *)a, "last_used_at"));
@@ -101,7 +101,7 @@ int shelf_list(int home_fd, const char *folder, json_t **out, struct cloche_erro
         return error_oom(err);
     json_t **entries = (json_t **)(void *)order.data;
     if (entries)
-        qsort(entries, json_array_size(found), sizeof(*entries), by_last_use);
+        qsort(entries, json_array_size(found), sizeof(*entries), shelf_by_last_use);
     auto_json json_t *sorted = json_array();
     for (size_t i = 0; entries && i < json_array_size(found); i++)
         if (json_array_append(sorted, entries[i]) < 0)
@@ -144,7 +144,7 @@ int shelf_remove(struct shelf shelf, const char *name, struct cloche_error *err)
     int r = unlinkat(shelf.home_fd, place.path, 0) < 0 ? negative(-errno)
                                                        : path_sync(shelf.home_fd, shelf.folder);
     if (r == -ENOENT)
-        return say_missing(shelf.folder, name, err);
+        return shelf_say_missing(shelf.folder, name, err);
     return r < 0 ? error_set(err, r, "remove '%s'", name) : 0;
 }
 

@@ -1,6 +1,6 @@
 /* Whose sandboxes a caller sees. Another's is as if it were not there. */
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/member.h"
 
 bool record_is_visible(const struct call *call, const struct record *record)
 {
@@ -127,7 +127,8 @@ int records_walk(struct manager *manager, struct query query,
 int records_each(struct manager *manager, int (*visit)(const struct record *record, void *context),
                  void *context, struct cloche_error *err)
 {
-    return records_walk(manager, (struct query){ 0 }, visit, context, err);
+    return records_walk(manager, (struct query){ .node = manager_node(manager) }, visit, context,
+                        err);
 }
 
 int records_each_visible(const struct call *call,

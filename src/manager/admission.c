@@ -1,8 +1,9 @@
 /* Quotas and capacity, on a server. What is live is counted once, and from then on kept up from the
- * events, so a start costs the same however many run, and those of other processes count too. */
+ * events, so a start costs the same however many run, and those of other processes count too.
+ * In a fleet the store counts, and placement.c asks it. */
 #include "base/fd.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/member.h"
 #include "model/spec.h"
 #include "model/units.h"
 
@@ -22,16 +23,21 @@ struct admission {
     TAILQ_HEAD(, ticket) queue;
 };
 
+json_t *admission_share(const struct manager *manager, const json_t *owner, const json_t *spec)
+{
+    const struct provider *provider = provider_named(manager, get_text(spec, "provider"));
+    bool elsewhere = provider ? !provider->local
+                              : get_member(spec, "via") || get_member(spec, "opensandbox") ||
+                                    get_member(spec, "mock");
+    return json_pack(
+        "{s:O?,s:I}", "owner", owner, "memory_bytes",
+        (json_int_t)(elsewhere ? 0 : get_integer(spec, "memory_bytes", DEFAULT_MEMORY_BYTES)));
+}
+
 static json_t *share_of(const struct manager *manager, const struct record *record)
 {
-    const struct provider *provider =
-        target_of(&(struct call){ (struct manager *)manager, NULL, -1 }, record).provider;
-    int64_t memory_bytes =
-        provider && !provider->local
-            ? 0
-            : get_integer(get_member(record->fields, "spec"), "memory_bytes", DEFAULT_MEMORY_BYTES);
-    return json_pack("{s:O?,s:I}", "owner", get_member(record->fields, "owner"), "memory_bytes",
-                     (json_int_t)memory_bytes);
+    return admission_share(manager, get_member(record->fields, "owner"),
+                           get_member(record->fields, "spec"));
 }
 
 static int tally(struct admission *self, const json_t *share, int sign)
@@ -102,9 +108,7 @@ static int catch_up(struct manager *manager, struct cloche_error *err)
     return r;
 }
 
-/* {max_sandboxes, max_memory_bytes}, of which 0 is no limit. */
-static int read_quota(struct manager *manager, const char *owner, json_t **out,
-                      struct cloche_error *err)
+int quota_read(struct manager *manager, const char *owner, json_t **out, struct cloche_error *err)
 {
     const struct capacity *usual =
         manager->admission && owner ? &manager->admission->capacity : &(struct capacity){ 0 };
@@ -144,28 +148,35 @@ static struct load load_of_owner(const struct admission *self, const struct tick
     return load;
 }
 
-static int check_quota(struct manager *manager, const struct ticket *ticket, const json_t *leaving,
-                       struct cloche_error *err)
+int quota_check(const json_t *quota, struct load used, int64_t memory_bytes,
+                struct cloche_error *err)
 {
-    const json_t *share = ticket->share;
-    const char *owner = get_text(share, "owner");
-    auto_json json_t *quota = NULL;
-    if (!owner || read_quota(manager, owner, &quota, err) < 0)
-        return owner ? negative(err->code) : 0;
-    struct load used = load_of_owner(manager->admission, ticket, leaving);
+    const char *owner = get_text(quota, "owner");
     int64_t most = get_integer(quota, "max_sandboxes", 0);
     if (exceeds(used.sandboxes + 1, most))
         return error_typed(err, -EAGAIN, "quota_exceeded",
                            "%s may have %lld sandboxes running or paused; stop one first", owner,
                            (long long)most);
     most = get_integer(quota, "max_memory_bytes", 0);
-    if (exceeds(used.memory_bytes + get_integer(share, "memory_bytes", 0), most))
+    if (exceeds(used.memory_bytes + memory_bytes, most))
         return error_typed(err, -EAGAIN, "quota_exceeded",
                            "the memory limits of %s's sandboxes may add up to %s, and are at %s; "
                            "stop one first, or ask for less",
                            owner, size_format((uint64_t)most).text,
                            size_format((uint64_t)used.memory_bytes).text);
     return 0;
+}
+
+static int check_quota(struct manager *manager, const struct ticket *ticket, const json_t *leaving,
+                       struct cloche_error *err)
+{
+    const json_t *share = ticket->share;
+    const char *owner = get_text(share, "owner");
+    auto_json json_t *quota = NULL;
+    if (!owner || quota_read(manager, owner, &quota, err) < 0)
+        return owner ? negative(err->code) : 0;
+    return quota_check(quota, load_of_owner(manager->admission, ticket, leaving),
+                       get_integer(share, "memory_bytes", 0), err);
 }
 
 static int64_t free_memory_bytes(void)
@@ -178,6 +189,11 @@ static int64_t free_memory_bytes(void)
     return line ? strtoll(line + strlen(key), NULL, 10) * 1024 : INT64_MAX;
 }
 
+bool machine_is_short(const struct capacity *capacity)
+{
+    return capacity->min_free_bytes && free_memory_bytes() < capacity->min_free_bytes;
+}
+
 /* What there is too little of, or NULL. */
 static const char *find_shortage(const struct admission *self, const json_t *share)
 {
@@ -187,7 +203,7 @@ static const char *find_shortage(const struct admission *self, const json_t *sha
         return "it runs as many sandboxes as it may";
     if (memory_bytes && exceeds(self->load.memory_bytes + memory_bytes, capacity->memory_bytes))
         return "its sandboxes' memory limits add up to as much as they may";
-    if (memory_bytes && capacity->min_free_bytes && free_memory_bytes() < capacity->min_free_bytes)
+    if (memory_bytes && machine_is_short(capacity))
         return "its machine is short of memory";
     return NULL;
 }
@@ -210,6 +226,8 @@ static int check_limits(struct manager *manager, const struct ticket *ticket, co
 int admission_check_replacement(struct manager *manager, const struct record *record,
                                 const struct record *old, struct cloche_error *err)
 {
+    if (manager->fleet)
+        return seat_check_replacement(manager, record, old, err);
     if (!manager->admission)
         return 0;
     auto_json json_t *share = share_of(manager, record);
@@ -244,6 +262,8 @@ int admission_enter(const struct call *call, const struct record *record, struct
 {
     struct manager *manager = call->manager;
     struct admission *self = manager->admission;
+    if (manager->fleet && !call->uncounted)
+        return seat_take(call, record, err);
     if (!self || call->uncounted)
         return 0;
     AUTO(bell_leave) struct listener listener = { 0 };
@@ -272,7 +292,9 @@ int admission_enter(const struct call *call, const struct record *record, struct
 
 void admission_leave(struct manager *manager, const struct record *record)
 {
-    if (!manager->admission)
+    if (manager->fleet)
+        seat_release(manager, record->id);
+    if (manager->fleet || !manager->admission)
         return;
     pthread_mutex_lock(&manager->admission->mutex);
     discount(manager->admission, record->id);
@@ -282,6 +304,14 @@ void admission_leave(struct manager *manager, const struct record *record)
 
 int manager_load(struct manager *manager, struct load *out, struct cloche_error *err)
 {
+    if (manager->fleet) {
+        auto_json json_t *node = NULL;
+        int r = fleet_ask(manager, NODE_GET, json_pack("{s:s}", "node", manager_node(manager)),
+                          &node, err);
+        *out = (struct load){ get_integer(node, "sandboxes", 0),
+                              get_integer(node, "memory_bytes", 0), manager->fleet->waiting };
+        return r;
+    }
     pthread_mutex_lock(&manager->admission->mutex);
     int r = catch_up(manager, err);
     *out = manager->admission->load;
@@ -299,9 +329,11 @@ int manager_serve(struct manager *manager, const struct capacity *capacity,
                                 .cursor = -1 };
     TAILQ_INIT(&self->queue);
     manager->admission = self;
+    if (manager->fleet)
+        manager->fleet->capacity = *capacity;
     if (store_require_notes(manager, err) < 0 || WITH_STORE(manager, err, keep_events) < 0 ||
         bell_keep_watching(manager, err) < 0 || records_sweep_all(manager, NULL, err) < 0 ||
-        leases_restart(manager, err) < 0)
+        (!manager->fleet && leases_restart(manager, err) < 0))
         return negative(err->code);
     return manager_load(manager, &(struct load){ 0 }, err);
 }
@@ -338,7 +370,7 @@ MANAGER_TASK(task_quota_get)
     auto_json json_t *quota = NULL;
     struct usage usage = { call->manager };
     struct query live = { .states = (1U << STATE_STOPPED) - 1, .owner = owner, .unowned = !owner };
-    if (read_quota(call->manager, owner, &quota, err) < 0 ||
+    if (quota_read(call->manager, owner, &quota, err) < 0 ||
         records_sweep_all(call->manager, NULL, err) < 0 ||
         records_walk(call->manager, live, add_usage, &usage, err) < 0)
         return negative(err->code);

@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "manager/member.h"
 #include "manager/templates.h"
 
 /* Sets id and returns true if name starts with one. */
@@ -33,7 +34,8 @@ static int audit_entry(struct manager *manager, const char *name, bool collect, 
     int r = WITH_STORE(manager, err, find, id, false, &record);
     if (r < 0 && r != -ENOENT)
         return r;
-    if (r == 0 && (record.held || record.state != STATE_REMOVED))
+    if (r == 0 && fleet_is_here(manager, record.fields) &&
+        (record.held || record.state != STATE_REMOVED))
         return 0;
     if (!collect)
         return add_leak(leaks, "folder", name, "no sandbox owns it; 'cloche gc' removes it");
@@ -69,7 +71,8 @@ static void audit_cgroups(struct manager *manager, json_t *leaks)
         auto_record struct record record = { 0 };
         auto_close int lock_fd = lock_take(manager, id);
         if (lock_fd >= 0 && WITH_STORE(manager, &ignored, find, id, false, &record) == 0 &&
-            !record.held && access(entry->fts_path, F_OK) == 0)
+            !record.held && fleet_is_here(manager, record.fields) &&
+            access(entry->fts_path, F_OK) == 0)
             add_leak(leaks, "cgroup", entry->fts_path, "its sandbox has ended; rmdir it");
     }
     if (walk)
@@ -84,7 +87,8 @@ static int audit_home(struct manager *manager, bool collect, json_t *leaks,
         return r;
     audit_cgroups(manager, leaks);
     struct cloche_error error;
-    if ((collect && templates_prune(manager, &error) < 0) ||
+    if ((collect && manager->fleet && catalog_tend(manager, false, &error) < 0) ||
+        (collect && templates_prune(manager, &error) < 0) ||
         storage_collect(&(struct call){ manager, NULL, -1 }, COLLECT_GARBAGE, NULL, NULL, &error) <
             0)
         add_leak(leaks, "layers", HOME_LAYERS, error.message);

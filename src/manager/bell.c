@@ -11,6 +11,8 @@
 
 /* A keeper that is killed says nothing. */
 enum { SWEEP_INTERVAL_MS = 2000 };
+/* Nor does another node. */
+enum { FLEET_INTERVAL_MS = 250 };
 
 /* Closing a file that was only read shows to inotify, and changes nothing on the disk. */
 void bell_ring(const struct manager *manager)
@@ -62,8 +64,14 @@ static void *watch(void *argument)
     struct manager *manager = argument;
     struct bell *bell = &manager->bell;
     int64_t deadline = deadline_after(SWEEP_INTERVAL_MS);
-    while (fd_wait(bell->inotify_fd, POLLIN, bell->stop_fd, deadline) != -ECANCELED) {
+    int64_t ringing = manager->fleet ? deadline_after(FLEET_INTERVAL_MS) : NO_DEADLINE;
+    while (fd_wait(bell->inotify_fd, POLLIN, bell->stop_fd, LESSER(deadline, ringing)) !=
+           -ECANCELED) {
         read_news(manager);
+        if (deadline_left_ms(ringing) == 0) {
+            ringing = deadline_after(FLEET_INTERVAL_MS);
+            wake_all(bell);
+        }
         if (deadline_left_ms(deadline) > 0)
             continue;
         deadline = deadline_after(SWEEP_INTERVAL_MS);

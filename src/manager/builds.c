@@ -2,6 +2,7 @@
 #include "base/fd.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "manager/member.h"
 #include "manager/templates.h"
 #include "model/units.h"
 
@@ -57,10 +58,20 @@ static int set_status(json_t *build, const char *status)
            set_member(build, "updated_at", time_to_json(clock_wall_ms()));
 }
 
-static const char *why_abandoned(const struct manager *manager, const json_t *build)
+static bool is_unattended(struct manager *manager, const json_t *build)
+{
+    const json_t *own = get_member(build, "own");
+    struct cloche_error error;
+    return fleet_is_here(manager, own) ? !lock_is_taken(manager, lock_name(build).text)
+                                       : node_find(manager, get_text(own, "node"),
+                                                   &(struct node_address){ 0 }, &error) < 0 &&
+                                             error_is(&error, NODE_LOST);
+}
+
+static const char *why_abandoned(struct manager *manager, const json_t *build)
 {
     int64_t created_ms = 0;
-    if (build_is(build, "building") && !lock_is_taken(manager, lock_name(build).text))
+    if (build_is(build, "building") && is_unattended(manager, build))
         return "the build was cut short, because the process that ran it has ended; build it again";
     if (build_is(build, "waiting") && time_parse(get_text(build, "created_at"), &created_ms) == 0 &&
         clock_wall_ms() - created_ms > RESERVATION_MS)
@@ -68,7 +79,7 @@ static const char *why_abandoned(const struct manager *manager, const json_t *bu
     return NULL;
 }
 
-void builds_reconcile(const struct manager *manager, json_t *template)
+void builds_reconcile(struct manager *manager, json_t *template)
 {
     size_t i = 0;
     json_t *each = NULL;
@@ -212,6 +223,8 @@ int build_begin(const struct call *call, const json_t *args, struct running_buil
     if (log_fd < 0)
         return error_set(err, log_fd, "begin the build");
     if (copy_members(build, args, chosen) < 0 || set_status(build, "building") < 0 ||
+        (call->manager->fleet &&
+         set_text(get_member(build, "own"), "node", manager_node(call->manager)) < 0) ||
         (json_array_size(get_member(args, "tags")) &&
          json_object_set(build, "tags", get_member(args, "tags")) < 0))
         return error_oom(err);

@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "manager/member.h"
 #include "manager/templates.h"
 #include "model/setting.h"
 
@@ -171,9 +172,11 @@ static int mark_images(struct collector *self, enum collection what, json_t *evi
         const json_t *entry = json_array_get(images, i);
         struct shelf shelf = { self->manager->home_fd, HOME_IMAGES, get_text(entry, "owner") };
         bool own = realm_equal(shelf.realm, self->realm);
-        if (get_flag(entry, "keep") || get_member(self->needed, get_text(entry, "id")) ||
-            (what == COLLECT_UNUSED && !own))
+        bool only_copy = get_member(entry, "node") && !get_member(entry, PARCEL);
+        if (get_flag(entry, "keep") || only_copy ||
+            get_member(self->needed, get_text(entry, "id")) || (what == COLLECT_UNUSED && !own))
             continue;
+        entry_note_held(self->manager, entry, false);
         r = shelf_remove(shelf, get_text(entry, "name"), err);
         if (r == 0)
             r = count_uses(self, get_text(entry, "id"), -1, cached, sized, NULL, err);

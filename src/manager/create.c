@@ -1,6 +1,7 @@
 /* From a request to a running sandbox. The arguments have passed their schema. */
 #include "base/random.h"
 #include "base/text.h"
+#include "manager/member.h"
 #include "manager/secrets.h"
 #include "manager/templates.h"
 #include "model/spec.h"
@@ -26,6 +27,8 @@ static json_t *build_fields(const struct call *call, const struct creation *crea
     if (call->realm && (set_text(identity, "owner", call->realm) < 0 ||
                         set_text(identity, "realm", call->realm) < 0))
         return NULL;
+    if (call->manager->fleet && set_text(fields, "node", manager_node(call->manager)) < 0)
+        return NULL;
     if (creation->computer && set_text(fields, "computer", creation->computer) < 0)
         return NULL;
     auto_json json_t *storage =
@@ -49,7 +52,7 @@ struct attempt {
 /* Under the catalog's lock, what the record names is either there and stays, or is missed now. */
 static int claim_storage(const struct attempt *attempt, int *lock_fd, struct cloche_error *err)
 {
-    const struct manager *manager = attempt->manager;
+    struct manager *manager = attempt->manager;
     const json_t *spec = get_member(attempt->record->fields, "spec");
     const char *id = get_text(attempt->record->fields, "image_id");
     if (!attempt->local || (!id && !spec_has_volumes(spec)))
@@ -152,7 +155,7 @@ bool spec_is_from_machine(const struct call *call, const json_t *spec)
     auto_json json_t *entry = NULL;
     struct cloche_error ignored;
     return image && image_kind_of(image, &name) == IMAGE_SNAPSHOT &&
-           shelf_read(shelf_of(call, HOME_SNAPSHOTS), name, &entry, &ignored) == 0 &&
+           entry_read(call->manager, shelf_of(call, HOME_SNAPSHOTS), name, &entry, &ignored) == 0 &&
            text_equal(get_text(entry, "provider"), "vm");
 }
 
@@ -236,9 +239,10 @@ static int settle(const struct creation *creation, struct work *work, json_t *sp
 static int attempt_first_start(const struct call *call, struct record *record, struct launch plan,
                                json_t *warnings, struct cloche_error *err)
 {
-    int r = !record->fields   ? -ENOMEM
-            : call->chosen_id ? text_format(record->id, sizeof(record->id), "%s", call->chosen_id)
-                              : random_hex(record->id, sizeof(record->id));
+    const char *chosen = call->chosen_id ? call->chosen_id : call->seat;
+    int r = !record->fields ? -ENOMEM
+            : chosen        ? text_format(record->id, sizeof(record->id), "%s", chosen)
+                            : random_hex(record->id, sizeof(record->id));
     auto_close int lock_fd = plan.lock_fd = r < 0 ? r : lock_take(call->manager, record->id);
     if (lock_fd < 0)
         return error_set(err, lock_fd, "prepare a sandbox");

@@ -33,6 +33,7 @@ static int read_event(struct stream *stream, struct event *event, struct cloche_
 {
     struct follower *self = self_of(stream);
     int r = self->begun && self->next == json_array_size(self->page) ? read_page(self, err) : 0;
+    r = r == -ENOTCONN ? 0 : r; /* it goes on when the store is back */
     *event =
         (struct event){ EVENT_ITEM, .json = self->begun ? json_array_get(self->page, self->next)
                                                         : self->ready };

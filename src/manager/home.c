@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "manager/internal.h"
+#include "manager/member.h"
 
 #define SYSTEM_HOME "/var/lib/cloche"
 
@@ -81,21 +81,13 @@ int store_ensure(struct manager *manager, struct cloche_error *err)
     if (manager->store)
         return 0;
     char path[PATH_MAX] = ":memory:";
+    if (manager->site.home && fleet_check_absent(manager, err) < 0)
+        return negative(err->code);
     int r = manager->site.home
                 ? text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home)
                 : 0;
     return r < 0 ? error_set(err, r, "open the store")
                  : store_open_sqlite(path, &manager->store, err);
-}
-
-/* Using SQLite instead would be a silent surprise. */
-static int refuse_elsewhere(struct cloche_error *err)
-{
-    const char *value = getenv("CLOCHE_STORE");
-    return value && *value ? error_say(err, -EOPNOTSUPP,
-                                       "CLOCHE_STORE is set, but this Cloche works only on its own "
-                                       "machine; unset it")
-                           : 0;
 }
 
 static int open_memory(struct manager *manager, struct cloche_error *err)
@@ -108,10 +100,10 @@ static int open_memory(struct manager *manager, struct cloche_error *err)
                : 0;
 }
 
-int manager_open(const struct manager_options *options, struct manager **out,
-                 struct cloche_error *err)
+static int open_place(const struct manager_options *options, struct manager **out,
+                      struct cloche_error *err)
 {
-    AUTO(manager_close_at) struct manager *manager = calloc(1, sizeof(*manager));
+    struct manager *manager = *out = calloc(1, sizeof(*manager));
     if (!manager)
         return error_oom(err);
     manager->home_fd = manager->locks_fd = manager->site.sandboxes_fd = -1;
@@ -120,9 +112,21 @@ int manager_open(const struct manager_options *options, struct manager **out,
     pthread_mutex_init(&manager->store_mutex, NULL);
     pthread_mutex_init(&manager->ledgers.mutex, NULL);
     pthread_mutex_init(&manager->bell.mutex, NULL);
-    int r = options->in_memory ? open_memory(manager, err) : refuse_elsewhere(err);
-    if (r == 0 && !options->in_memory)
-        r = open_home(manager, options->home, err);
+    return options->in_memory ? open_memory(manager, err) : open_home(manager, options->home, err);
+}
+
+int manager_open_bare(struct manager **out, struct cloche_error *err)
+{
+    return open_place(&(struct manager_options){ 0 }, out, err);
+}
+
+int manager_open(const struct manager_options *options, struct manager **out,
+                 struct cloche_error *err)
+{
+    AUTO(manager_close_at) struct manager *manager = NULL;
+    int r = open_place(options, &manager, err);
+    if (r == 0 && !options->in_memory && !options->store)
+        r = fleet_open(manager, err);
     if (r == 0 && options->store)
         r = store_open_custom(options->store, &manager->store, err);
     if (r == 0 && !options->brief)
@@ -146,6 +150,7 @@ void manager_close(struct manager *manager)
     pthread_mutex_destroy(&manager->store_mutex);
     pthread_mutex_destroy(&manager->ledgers.mutex);
     json_decref(manager->ledgers.by_id);
+    free(manager->fleet);
     free(manager->site.home);
     free(manager);
 }

@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "base/sys.h"
 #include "base/text.h"
+#include "manager/member.h"
 #include "manager/templates.h"
 
 enum { MIN_ID_DIGITS = 12 };
@@ -23,6 +24,11 @@ static int list_visible(const struct call *call, const char *shelf, json_t **out
     for (size_t i = r < 0 ? 0 : json_array_size(*out); i-- > 0;)
         if (!sees_realm(call, shelf, get_text(json_array_get(*out, i), "owner")))
             json_array_remove(*out, i);
+    if (r == 0)
+        r = entries_merge(call->manager, shelf_of(call, shelf), *out, err);
+    if (r == 0 && call->realm && sees_realm(call, shelf, NULL))
+        r = entries_merge(call->manager, (struct shelf){ call->manager->home_fd, shelf }, *out,
+                          err);
     return r;
 }
 
@@ -32,17 +38,16 @@ static struct shelf shelf_of_entry(const struct call *call, const char *folder, 
 }
 
 /* By its name; else by the digest that it was pulled under, or the start of its id. */
-static int find_image(const struct call *call, const char *text, json_t **out,
-                      struct cloche_error *err)
+int image_find(const struct call *call, const char *text, json_t **out, struct cloche_error *err)
 {
     struct reference reference;
     bool is_source = image_kind_of(text, NULL) != IMAGE_NAMED;
     if (!is_source && reference_parse(text, &reference, err) < 0)
         return negative(err->code);
     const char *name = is_source ? text : reference.name;
-    int r = shelf_read(shelf_of(call, HOME_IMAGES), name, out, err);
+    int r = entry_read(call->manager, shelf_of(call, HOME_IMAGES), name, out, err);
     if (r == -ENOENT && call->realm && sees_realm(call, HOME_IMAGES, NULL))
-        r = shelf_read(shelf_of_entry(call, HOME_IMAGES, NULL), name, out, err);
+        r = entry_read(call->manager, shelf_of_entry(call, HOME_IMAGES, NULL), name, out, err);
     const char *id = text_after(text, SHA256_PREFIX) ? text + strlen(SHA256_PREFIX) : text;
     bool by_id = strlen(id) >= MIN_ID_DIGITS && !id[strspn(id, "0123456789abcdef")];
     auto_json json_t *all = NULL;
@@ -63,13 +68,10 @@ static int find_image(const struct call *call, const char *text, json_t **out,
 int image_of_entry(const struct work *work, struct shelf shelf, const char *name, json_t **out,
                    struct cloche_error *err)
 {
-    const struct manager *manager = work->call->manager;
     auto_json json_t *entry = NULL;
     auto_json json_t *image = NULL;
-    if (shelf_read(shelf, name, &entry, err) < 0 ||
-        (work->lease.fd >= 0 && lease_want(&work->lease, get_text(entry, "id"), err) < 0) ||
-        image_of_id(manager->site.home, manager->home_fd, get_text(entry, "id"), &image, err) < 0 ||
-        grants_check_stack(work->call, image, err) < 0)
+    if (entry_read(work->call->manager, shelf, name, &entry, err) < 0 ||
+        entry_fetch(work, entry, &image, err) < 0 || grants_check_stack(work->call, image, err) < 0)
         return negative(err->code);
     shelf_touch(shelf, name);
     *out = take_ptr(&image);
@@ -126,21 +128,25 @@ static int clear_up_after(struct work *work, int code)
     return code;
 }
 
-/* An image that was to be kept stays so when its name moves on. */
-static int shelve(struct work *work, const char *name, bool keep, json_t *made, json_t *warnings,
-                  struct cloche_error *err)
+enum { FOR_KEEPS = 1, FOR_THE_FLEET = 2 };
+
+/* An image that was to be kept, or was the fleet's, stays so when its name moves on. */
+static int shelve(struct work *work, const char *name, unsigned purpose, json_t *made,
+                  json_t *warnings, struct cloche_error *err)
 {
     struct manager *manager = work->call->manager;
     struct cloche_error error;
     auto_json json_t *old = NULL;
     auto_json json_t *evicted = json_array();
-    BEST_EFFORT(shelf_read(shelf_of(work->call, HOME_IMAGES), name, &old, &error));
-    int r = entry_add(work, HOME_IMAGES, name, made,
-                      json_pack("{s:b,s:O?}", "keep", keep || get_flag(old, "keep"), "digest",
-                                get_member(made, "digest")),
-                      true, err);
+    BEST_EFFORT(entry_read(manager, shelf_of(work->call, HOME_IMAGES), name, &old, &error));
+    json_t *extra = json_pack("{s:b,s:O?}", "keep", purpose & FOR_KEEPS || get_flag(old, "keep"),
+                              "digest", get_member(made, "digest"));
+    int r = purpose & FOR_THE_FLEET || get_member(old, "node")
+                ? entry_publish(work, HOME_IMAGES, name, made, extra, true, warnings, err)
+                : entry_add(work, HOME_IMAGES, name, made, extra, true, err);
     if (r < 0)
         return clear_up_after(work, r);
+    entry_note_held(manager, made, true);
     /* Its downloads are no longer wanted, and it is itself. */
     struct work narrower = NO_WORK;
     if (work_open(work->call, &narrower, &error) == 0 &&
@@ -160,8 +166,8 @@ static int shelve(struct work *work, const char *name, bool keep, json_t *made, 
     return 0;
 }
 
-static int pull(struct work *work, const char *text, bool keep, json_t *warnings, json_t **out,
-                struct cloche_error *err)
+static int pull(struct work *work, const char *text, unsigned purpose, json_t *warnings,
+                json_t **out, struct cloche_error *err)
 {
     const struct call *call = work->call;
     struct reference reference;
@@ -169,7 +175,8 @@ static int pull(struct work *work, const char *text, bool keep, json_t *warnings
         return error_invalid(err, "image",
                              "'%s' is not in a registry; give a name such as python:3.12", text);
     if (reference_parse(text, &reference, err) < 0 ||
-        grants_check_registry(call, reference.registry, err) < 0 || work_open(call, work, err) < 0)
+        grants_check_registry(call, reference.registry, err) < 0 ||
+        parcels_guard(call, &reference, err) < 0 || work_open(call, work, err) < 0)
         return negative(err->code);
     bool anonymous =
         call->principal && call->realm && !call->principal->service->grants.registry_credentials;
@@ -179,7 +186,7 @@ static int pull(struct work *work, const char *text, bool keep, json_t *warnings
                                                 "anonymous", anonymous, "login", call->login) },
                      out, err);
     return r < 0 ? error_wrap(err, clear_up_after(work, r), "pull '%s'", reference.name)
-                 : shelve(work, reference.name, keep, *out, warnings, err);
+                 : shelve(work, reference.name, purpose, *out, warnings, err);
 }
 
 int source_import(struct work *work, const json_t *source, bool snapshot, json_t **out,
@@ -218,16 +225,16 @@ static int import_source(struct work *work, const char *text, json_t *warnings, 
     text_printable(shown, sizeof(shown), name, strlen(name));
     auto_json json_t *source = text_to_json(text);
     int r = source_import(work, source, false, out, err);
-    return r < 0 ? r : shelve(work, shown, false, *out, warnings, err);
+    return r < 0 ? r : shelve(work, shown, 0, *out, warnings, err);
 }
 
 static int find_or_pull(struct work *work, const char *text, const char *policy, json_t *warnings,
                         json_t **out, struct cloche_error *err)
 {
-    int r = text_equal(policy, "always") ? -ENOENT : find_image(work->call, text, out, err);
+    int r = text_equal(policy, "always") ? -ENOENT : image_find(work->call, text, out, err);
     if (r == -ENOENT && text_equal(policy, "never"))
         return error_advise(err, "pull it, or leave out --pull never");
-    return r == -ENOENT ? pull(work, text, false, warnings, out, err) : r;
+    return r == -ENOENT ? pull(work, text, 0, warnings, out, err) : r;
 }
 
 int image_resolve(json_t *spec, struct work *work, json_t *warnings, json_t **out,
@@ -274,7 +281,10 @@ MANAGER_TASK(task_image_pull)
     auto_work struct work work = { call, NO_LEASE };
     auto_json json_t *warnings = json_array();
     auto_json json_t *entry = NULL;
-    int r = pull(&work, get_text(args, "image"), get_flag(args, "keep"), warnings, &entry, err);
+    /* Without a registry of the fleet's, each node does better to pull it for itself. */
+    unsigned purpose = (get_flag(args, "keep") ? FOR_KEEPS : 0) |
+                       (stack_can_travel(call->manager, NULL) ? FOR_THE_FLEET : 0);
+    int r = pull(&work, get_text(args, "image"), purpose, warnings, &entry, err);
     return r < 0 ? r : answer(entry, warnings, out, err);
 }
 
@@ -306,7 +316,8 @@ MANAGER_TASK(task_image_import)
     int r = name ? 0 : parse_name(get_text(entry, "name"), &reference, err);
     if (r < 0)
         return clear_up_after(&work, r);
-    r = shelve(&work, reference.name, get_flag(args, "keep"), entry, warnings, err);
+    r = shelve(&work, reference.name, FOR_THE_FLEET | (get_flag(args, "keep") ? FOR_KEEPS : 0),
+               entry, warnings, err);
     return r < 0 ? r : answer(entry, warnings, out, err);
 }
 
@@ -329,11 +340,10 @@ static int add_user(const struct record *record, void *entry)
                : 0;
 }
 
-int entry_describe(const struct call *call, json_t *entry, struct cloche_error *err)
+int entry_describe_stack(const struct manager *manager, json_t *entry, struct cloche_error *err)
 {
     static const char *const shown[] = { "base",    "env",        "shell", "user",
                                          "workdir", "entrypoint", "cmd",   NULL };
-    struct manager *manager = call->manager;
     auto_json json_t *stack = NULL;
     if (stack_read(manager->home_fd, get_text(entry, "id"), &stack, err) < 0)
         return negative(err->code);
@@ -355,16 +365,23 @@ int entry_describe(const struct call *call, json_t *entry, struct cloche_error *
                       json_pack("{s:O?,s:O?}", "diff_id", get_member(facts, "diff_id"),
                                 "size_bytes", get_member(facts, "size_bytes")));
     }
-    if (r < 0)
-        return error_oom(err);
-    r = records_sweep_all(manager, NULL, err);
+    return r < 0 ? error_oom(err) : 0;
+}
+
+int entry_describe(const struct call *call, json_t *entry, struct cloche_error *err)
+{
+    struct manager *manager = call->manager;
+    int r = get_member(entry, "node") ? entry_recall(manager, entry, err)
+                                      : entry_describe_stack(manager, entry, err);
+    if (r == 0)
+        r = records_sweep_all(manager, NULL, err);
     return r < 0 ? r : records_each_visible(call, add_user, entry, err);
 }
 
 MANAGER_TASK(task_image_get)
 {
     auto_json json_t *entry = NULL;
-    if (find_image(call, get_text(args, "image"), &entry, err) < 0 ||
+    if (image_find(call, get_text(args, "image"), &entry, err) < 0 ||
         entry_describe(call, entry, err) < 0)
         return negative(err->code);
     return answer(entry, NULL, out, err);
@@ -377,7 +394,9 @@ int entry_remove(const struct call *call, const char *shelf, json_t *entry, json
     if (!realm_equal(get_text(entry, "owner"), call->realm))
         return error_typed(err, -EACCES, "forbidden", "the image '%s' is the operator's",
                            get_text(entry, "name"));
-    if (shelf_remove(shelf_of(call, shelf), get_text(entry, "name"), err) < 0 ||
+    if (text_equal(shelf, HOME_IMAGES))
+        entry_note_held(call->manager, entry, false);
+    if (entry_withdraw(call, shelf_of(call, shelf), get_text(entry, "name"), err) < 0 ||
         records_sweep_all(call->manager, NULL, err) < 0 ||
         storage_collect(call, COLLECT_GARBAGE, NULL, &freed, err) < 0)
         return negative(err->code);
@@ -390,7 +409,7 @@ MANAGER_TASK(task_image_remove)
 {
     auto_json json_t *entry = NULL;
     bool force = get_flag(args, "force");
-    if (find_image(call, get_text(args, "image"), &entry, err) < 0 ||
+    if (image_find(call, get_text(args, "image"), &entry, err) < 0 ||
         (!force && entry_describe(call, entry, err) < 0))
         return negative(err->code);
     const char *user = json_string_value(json_array_get(get_member(entry, "sandboxes"), 0));
@@ -436,6 +455,6 @@ int entry_export(const struct call *call, const char *shelf, const json_t *entry
 MANAGER_TASK(task_image_export)
 {
     auto_json json_t *entry = NULL;
-    int r = find_image(call, get_text(args, "image"), &entry, err);
+    int r = image_find(call, get_text(args, "image"), &entry, err);
     return r < 0 ? r : entry_export(call, HOME_IMAGES, entry, args, out, err);
 }

@@ -36,6 +36,7 @@ struct manager {
     int locks_fd; /* only for looking: a lock is held by a descriptor of its own */
     struct store *store;
     pthread_mutex_t store_mutex;
+    struct fleet *fleet; /* or NULL */
     _Atomic int64_t swept_ms;
     struct ledgers ledgers;
     const struct provider *added[MAX_ADDED_PROVIDERS];
@@ -47,14 +48,16 @@ struct manager {
     int64_t purged_ms;
 };
 
-/* Calls a method of the store, one thread at a time. */
+/* Calls a method of the store; one thread at a time, unless it is a fleet's. */
 #define WITH_STORE(manager, err, method, ...)                                                  \
     ({                                                                                         \
-        pthread_mutex_lock(&(manager)->store_mutex);                                           \
+        if (!(manager)->fleet)                                                                 \
+            pthread_mutex_lock(&(manager)->store_mutex);                                       \
         int result_ = store_ensure(manager, err);                                              \
         if (result_ == 0)                                                                      \
             result_ = (manager)->store->methods->method((manager)->store, ##__VA_ARGS__, err); \
-        pthread_mutex_unlock(&(manager)->store_mutex);                                         \
+        if (!(manager)->fleet)                                                                 \
+            pthread_mutex_unlock(&(manager)->store_mutex);                                     \
         result_;                                                                               \
     })
 
@@ -68,6 +71,8 @@ MUST_CHECK int lock_take(const struct manager *manager, const char *id);
 bool lock_is_taken(const struct manager *manager, const char *id);
 
 /* providers.c */
+/* NULL if there is none. */
+const struct provider *provider_named(const struct manager *manager, const char *name);
 MUST_CHECK int provider_for(const struct manager *manager, const json_t *spec,
                             const struct provider **out, struct cloche_error *err);
 MUST_CHECK int provider_of(const struct manager *manager, const struct record *record,
@@ -112,6 +117,12 @@ struct backoff patience(const struct call *call);
 /* Pauses, and then refreshes the record. */
 MUST_CHECK int record_wait_a_little(const struct call *call, struct record *record,
                                     struct backoff *backoff, struct cloche_error *err);
+bool record_is_at_rest(const struct record *record);
+/* Returns the lock of a sandbox that is at rest and cleared up after, or -EAGAIN. */
+MUST_CHECK int record_claim(const struct call *call, struct record *record,
+                            struct cloche_error *err);
+/* Says that it must be stopped before it is removed. */
+MUST_CHECK int record_refuse_live(const struct record *record, struct cloche_error *err);
 /* Kills the sandbox if it is live, and returns its lock once it is at rest. */
 MUST_CHECK int record_halt(const struct call *call, struct record *record, const char *reason,
                            struct cloche_error *err);
@@ -153,6 +164,7 @@ bool record_is_visible(const struct call *call, const struct record *record);
 MUST_CHECK int records_walk(struct manager *manager, struct query query,
                             int (*visit)(const struct record *record, void *context), void *context,
                             struct cloche_error *err);
+/* Those of this node. */
 MUST_CHECK int records_each(struct manager *manager,
                             int (*visit)(const struct record *record, void *context), void *context,
                             struct cloche_error *err);

@@ -89,10 +89,12 @@ MANAGER_TASK(task_key_remove)
 /* Returns 1 if it has had to make it. */
 static int load_signing_secret(struct manager *manager, struct cloche_error *err)
 {
-    auto_close int lock_fd =
-        note_lock(&(struct call){ manager, NULL, -1 }, sha256_hex("signing", 7).text, err);
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
     auto_json json_t *note = NULL;
-    int r = lock_fd < 0 ? lock_fd : note_read(manager, "secret", "signing", &note, err);
+    int r = shared_lock_take(&(struct call){ manager, NULL, -1 }, sha256_hex("signing", 7).text,
+                             &lock, err);
+    if (r == 0)
+        r = note_read(manager, "secret", "signing", &note, err);
     if (r == 0)
         snprintf(manager->signing_secret, sizeof(manager->signing_secret), "%s",
                  json_string_value(note));
@@ -113,6 +115,13 @@ int manager_first_key(struct manager *manager, json_t **out, struct cloche_error
         return negative(err->code);
     auto_json json_t *args = json_pack("{s:s}", "name", "first");
     return first && json_array_size(keys) == 0 ? make_key(manager, args, out, err) : 0;
+}
+
+/* Its key is not the one that signs tokens, so no token is ever such a proof. */
+struct hash_hex manager_vouch(const struct manager *manager, const char *statement)
+{
+    return hmac_sha256_hex(hmac_sha256_hex(manager->signing_secret, "between nodes").text,
+                           statement);
 }
 
 static json_t *sign(const struct manager *manager, const struct principal *holder)
@@ -227,8 +236,8 @@ int manager_lasting_tokens(struct manager *manager, json_t **out, struct cloche_
     auto_json json_t *keys = NULL;
     auto_json json_t *tokens = json_array();
     if (notes_read(manager, "key", &keys, err) < 0 ||
-        records_each(manager, mint_for_each_key, &(struct minting){ manager, keys, tokens }, err) <
-            0)
+        records_walk(manager, (struct query){ 0 }, mint_for_each_key,
+                     &(struct minting){ manager, keys, tokens }, err) < 0)
         return negative(err->code);
     *out = take_ptr(&tokens);
     return 0;

@@ -2,14 +2,16 @@
  * is kept until its sandboxes have gone, so a server that is killed meanwhile forgets none. */
 #include "base/random.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/member.h"
 
 #define KIND "lease"
 enum { MAX_LEASES_PER_OWNER = 10000, PURGE_INTERVAL_MS = 60000 };
 
-static bool has_lapsed(const json_t *lease)
+static bool has_lapsed(const struct manager *manager, const json_t *lease)
 {
-    return get_flag(lease, "ended") || get_integer(lease, "expires_ms", 0) <= clock_wall_ms();
+    return get_flag(lease, "ended") ||
+           fleet_lease_end_ms(manager, get_integer(lease, "expires_ms", 0),
+                              get_integer(lease, "ttl_ms", 0)) <= clock_wall_ms();
 }
 
 static int describe(const json_t *lease, json_t **out, struct cloche_error *err)
@@ -26,7 +28,8 @@ static int find(const struct call *call, const char *id, json_t **out, struct cl
     int r = note_read(call->manager, KIND, id, &lease, err);
     if (r < 0 && r != -ENOENT)
         return r;
-    if (r == 0 && !has_lapsed(lease) && realm_equal(get_text(lease, "owner"), call->realm)) {
+    if (r == 0 && !has_lapsed(call->manager, lease) &&
+        realm_equal(get_text(lease, "owner"), call->realm)) {
         *out = take_ptr(&lease);
         return 0;
     }
@@ -58,7 +61,8 @@ static int read_own(const struct call *call, json_t **out, struct cloche_error *
     for (size_t i = 0; r == 0 && i < json_array_size(all); i++) {
         const json_t *lease = json_array_get(all, i);
         json_t *shown = NULL;
-        if (!has_lapsed(lease) && realm_equal(get_text(lease, "owner"), call->realm) &&
+        if (!has_lapsed(call->manager, lease) &&
+            realm_equal(get_text(lease, "owner"), call->realm) &&
             (describe(lease, &shown, err) < 0 || add_item(own, shown) < 0))
             return error_oom(err);
     }
@@ -98,19 +102,20 @@ MANAGER_TASK(task_lease_get)
     return r < 0 ? r : describe(lease, out, err);
 }
 
-static int lock_and_find(const struct call *call, const char *id, json_t **out,
-                         struct cloche_error *err)
+static int lock_and_find(const struct call *call, const char *id, struct shared_lock *lock,
+                         json_t **out, struct cloche_error *err)
 {
-    auto_close int lock_fd = lease_check(call, id, err) < 0 ? -1 : note_lock(call, id, err);
-    return lock_fd < 0 || find(call, id, out, err) < 0 ? negative(err->code) : take_fd(&lock_fd);
+    return lease_check(call, id, err) < 0 || shared_lock_take(call, id, lock, err) < 0
+               ? negative(err->code)
+               : find(call, id, out, err);
 }
 
 MANAGER_TASK(task_lease_renew)
 {
     auto_json json_t *lease = NULL;
-    auto_close int lock_fd = lock_and_find(call, get_text(args, "lease"), &lease, err);
-    if (lock_fd < 0)
-        return lock_fd;
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
+    if (lock_and_find(call, get_text(args, "lease"), &lock, &lease, err) < 0)
+        return negative(err->code);
     if (get_member(args, "ttl_ms") &&
         json_object_set(lease, "ttl_ms", get_member(args, "ttl_ms")) < 0)
         return error_oom(err);
@@ -150,25 +155,32 @@ static int end(struct manager *manager, json_t *lease, struct cloche_error *err)
 MANAGER_TASK(task_lease_remove)
 {
     auto_json json_t *lease = NULL;
-    auto_close int lock_fd = lock_and_find(call, get_text(args, "lease"), &lease, err);
-    return lock_fd < 0 || end(call->manager, lease, err) < 0 ? negative(err->code)
-                                                             : describe(lease, out, err);
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
+    return lock_and_find(call, get_text(args, "lease"), &lock, &lease, err) < 0 ||
+                   end(call->manager, lease, err) < 0
+               ? negative(err->code)
+               : describe(lease, out, err);
 }
 
 static int end_if_lapsed(struct manager *manager, const char *id, struct cloche_error *err)
 {
     auto_json json_t *lease = NULL;
-    auto_close int lock_fd = note_lock(&(struct call){ manager, NULL, -1 }, id, err);
-    int r = lock_fd < 0 ? lock_fd : note_read(manager, KIND, id, &lease, err);
-    return r == -ENOENT ? 0 : r == 0 && has_lapsed(lease) ? end(manager, lease, err) : r;
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
+    int r = shared_lock_take(&(struct call){ manager, NULL, -1 }, id, &lock, err);
+    if (r == 0)
+        r = note_read(manager, KIND, id, &lease, err);
+    return r == -ENOENT ? 0 : r == 0 && has_lapsed(manager, lease) ? end(manager, lease, err) : r;
 }
 
 int manager_tend(struct manager *manager, struct cloche_error *err)
 {
+    int leads = manager->fleet ? fleet_tend(manager, err) : 1;
+    if (leads <= 0)
+        return leads;
     auto_json json_t *all = NULL;
     int r = notes_read(manager, KIND, &all, err);
     for (size_t i = 0; i < json_array_size(all); i++)
-        if (has_lapsed(json_array_get(all, i)) &&
+        if (has_lapsed(manager, json_array_get(all, i)) &&
             end_if_lapsed(manager, get_text(json_array_get(all, i), "id"), err) < 0)
             r = negative(err->code);
     if (r < 0 || clock_now_ms() - manager->purged_ms < PURGE_INTERVAL_MS)

@@ -1,7 +1,7 @@
 /* Changing a sandbox's state. The provider is told first and the record follows, so racing callers
  * are put in order by the sandbox itself, and a caller that dies leaves no promise unkept. */
 #include "base/fd.h"
-#include "manager/storage.h"
+#include "manager/member.h"
 
 enum { SETTLE_TIMEOUT_MS = 120000, READERS_TIMEOUT_MS = 2000 };
 
@@ -143,13 +143,12 @@ MANAGER_CHANGE(manager_detach)
     return tell_or_refuse(call, record, LIVE, "detach", order, err);
 }
 
-static bool is_at_rest(const struct record *record)
+bool record_is_at_rest(const struct record *record)
 {
     return record->state >= STATE_STOPPED && record->state <= STATE_FAILED;
 }
 
-/* Returns the lock of a sandbox that is at rest and cleared up after, or -EAGAIN. */
-static int claim(const struct call *call, struct record *record, struct cloche_error *err)
+int record_claim(const struct call *call, struct record *record, struct cloche_error *err)
 {
     const struct provider *provider = NULL;
     struct target target = target_of(call, record);
@@ -159,7 +158,7 @@ static int claim(const struct call *call, struct record *record, struct cloche_e
     if (record_reload(call->manager, record, err) < 0 ||
         provider_of(call->manager, record, &provider, err) < 0)
         return negative(err->code);
-    if (!is_at_rest(record))
+    if (!record_is_at_rest(record))
         return error_say(err, -EAGAIN, "sandbox %s has just changed", record->id);
     int r = provider->release(&target, RELEASE_RUNTIME, lock_fd, err);
     return r < 0 ? r : take_fd(&lock_fd);
@@ -172,6 +171,8 @@ int record_start(const struct call *call, struct record *record, const struct or
     auto_json json_t *afresh =
         json_pack("{s:n,s:n,s:n,s:n,s:n,s:n,s:b}", "reason", "message", "stopped_at", "stopped_by",
                   "exit_code", "signal", "detached", detached);
+    if (get_member(record->fields, STRAY) && set_member(afresh, STRAY, json_null()) < 0)
+        return error_oom(err);
     int r = grants_check_record(call, record, err);
     if (r == 0)
         r = admission_enter(call, record, err);
@@ -187,7 +188,7 @@ int record_start(const struct call *call, struct record *record, const struct or
 static int try_start(const struct call *call, struct record *record, const struct order *order,
                      struct cloche_error *err)
 {
-    auto_close int lock_fd = claim(call, record, err);
+    auto_close int lock_fd = record_claim(call, record, err);
     return lock_fd >= 0         ? record_start(call, record, order, lock_fd, err)
            : lock_fd == -EAGAIN ? 0
                                 : lock_fd;
@@ -215,7 +216,7 @@ MANAGER_CHANGE(manager_start)
             return 0;
         if (state == STATE_DRAINING || state >= STATE_REMOVING)
             return record_refuse(record, err);
-        int r = is_at_rest(record)      ? try_start(call, record, order, err)
+        int r = record_is_at_rest(record) ? try_start(call, record, order, err)
                 : state == STATE_PAUSED ? tell_if_in(call, record, IN(PAUSED), "resume", order, err)
                                         : 0;
         if (r == 0)
@@ -234,7 +235,7 @@ int record_halt(const struct call *call, struct record *record, const char *reas
         if (r == 0 && record->state >= STATE_REMOVING)
             return record_refuse(record, err);
         if (r == 0)
-            r = claim(call, record, err);
+            r = record_claim(call, record, err);
         if (r != -EAGAIN)
             return r;
         if (deadline_left_ms(readers_deadline) == 0)
@@ -249,7 +250,7 @@ int record_open_dormant(const struct call *call, struct record *record, struct c
 {
     if (grants_check_record(call, record, err) < 0)
         return negative(err->code);
-    auto_close int lock_fd = claim(call, record, err);
+    auto_close int lock_fd = record_claim(call, record, err);
     if (lock_fd < 0)
         return lock_fd == -EAGAIN ? 0 : lock_fd;
     record->held = true;
@@ -272,17 +273,23 @@ static int remove_in_background(const struct call *call, const struct record *re
                : provider->release(&target, RELEASE_ALL_IN_BACKGROUND, lock_fd, err);
 }
 
+int record_refuse_live(const struct record *record, struct cloche_error *err)
+{
+    return error_say(err, -EBUSY, "sandbox '%s' is %s; stop it first, or remove it by force (-f)",
+                     shown_name(record), state_names[record->state]);
+}
+
 /* Returns 1 if the removal is under way. */
 static int begin_removal(const struct call *call, struct record *record, const struct order *order,
                          struct cloche_error *err)
 {
     if (state_is_live(record->state) && !order->force)
-        return error_say(err, -EBUSY,
-                         "sandbox '%s' is %s; stop it first, or remove it by force (-f)",
-                         shown_name(record), state_names[record->state]);
+        return record_refuse_live(record, err);
     if (state_is_live(record->state))
         return tell_if_in(call, record, LIVE, "stop", order, err);
-    int r = is_at_rest(record) ? record_move(call->manager, record, STATE_REMOVING, NULL, err) : 0;
+    int r = record_is_at_rest(record)
+                ? record_move(call->manager, record, STATE_REMOVING, NULL, err)
+                : 0;
     if (r < 0)
         return r == -ESTALE ? 0 : r;
     dismiss_readers(call, record);
@@ -294,6 +301,11 @@ MANAGER_CHANGE(manager_remove)
 {
     struct backoff backoff = { .deadline = call->deadline ? call->deadline : NO_DEADLINE };
     while (record->state != STATE_REMOVED || record->held) {
+        if (!fleet_is_here(call->manager, record->fields)) {
+            int r = manager_remove_elsewhere(call, record, order, err);
+            if (r < 0 || !fleet_is_here(call->manager, record->fields))
+                return r;
+        }
         int r = begin_removal(call, record, order, err);
         if (r < 0 || (r > 0 && order->no_wait))
             return LESSER(r, 0);

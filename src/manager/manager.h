@@ -29,6 +29,9 @@ struct call {
     int64_t if_version;          /* unless 0, what its sandbox must be at */
     bool uncounted;              /* its sandbox is Cloche's own, and lives for a moment */
     const json_t *login;         /* {username, password} for a pull, or NULL */
+    /* In a fleet. Without a detour, it is done on this node or not at all. */
+    struct detour *detour;
+    const char *seat; /* reserved for the sandbox that it makes, and so that one's id; or NULL */
 };
 
 /* Fails once the call is cancelled. */
@@ -39,7 +42,8 @@ static inline struct call call_of_our_own(const struct call *call)
 {
     struct call own = *call;
     own.principal = NULL;
-    own.chosen_id = NULL;
+    own.chosen_id = own.seat = NULL;
+    own.detour = NULL;
     own.uncounted = true;
     return own;
 }

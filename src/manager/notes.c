@@ -1,5 +1,5 @@
 /* What the store keeps besides records. */
-#include "manager/internal.h"
+#include "manager/member.h"
 
 int store_require_notes(struct manager *manager, struct cloche_error *err)
 {
@@ -35,6 +35,16 @@ int note_write(struct manager *manager, struct note note, struct cloche_error *e
     return r < 0 ? r : WITH_STORE(manager, err, put_note, &note);
 }
 
+static int await_turn(const struct call *call, struct backoff *backoff, struct cloche_error *err)
+{
+    if (call_check(call, err) < 0)
+        return negative(err->code);
+    return backoff_pause(backoff)
+               ? 0
+               : error_say(err, -EBUSY,
+                           "another request is still at work on that; ask again later");
+}
+
 int note_lock(const struct call *call, const char *key, struct cloche_error *err)
 {
     char id[SANDBOX_ID_LENGTH + 1];
@@ -43,10 +53,29 @@ int note_lock(const struct call *call, const char *key, struct cloche_error *err
         int fd = lock_take(call->manager, id);
         if (fd != -EAGAIN)
             return fd < 0 ? error_set(err, fd, "take a lock") : fd;
-        if (call_check(call, err) < 0)
+        if (await_turn(call, &backoff, err) < 0)
             return negative(err->code);
-        if (!backoff_pause(&backoff))
-            return error_say(err, -EBUSY,
-                             "another request is still at work on that; ask again later");
     }
+}
+
+int shared_lock_take(const struct call *call, const char *key, struct shared_lock *out,
+                     struct cloche_error *err)
+{
+    *out = (struct shared_lock){ note_lock(call, key, err) };
+    if (out->fd < 0 || !call->manager->fleet)
+        return LESSER(out->fd, 0);
+    snprintf(out->key, sizeof(out->key), "%.*s", SANDBOX_ID_LENGTH, key);
+    int r = 0;
+    for (struct backoff backoff = patience(call); (r = fleet_take_lock(call, out->key, err)) == 0 &&
+                                                  (r = await_turn(call, &backoff, err)) == 0;)
+        continue;
+    out->manager = r > 0 ? call->manager : NULL;
+    return LESSER(r, 0);
+}
+
+void shared_lock_release(struct shared_lock *lock)
+{
+    if (lock->manager)
+        fleet_drop_lock(take_ptr(&lock->manager), lock->key);
+    close_fd(&lock->fd);
 }

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/member.h"
 
 static const struct provider *provider_at(const struct manager *manager, size_t index)
 {
@@ -14,7 +14,7 @@ static const struct provider *provider_at(const struct manager *manager, size_t 
                                           : NULL;
 }
 
-static const struct provider *provider_named(const struct manager *manager, const char *name)
+const struct provider *provider_named(const struct manager *manager, const char *name)
 {
     const struct provider *provider = NULL;
     for (size_t i = 0; (provider = provider_at(manager, i)); i++)
@@ -63,6 +63,8 @@ int provider_of(const struct manager *manager, const struct record *record,
                 const struct provider **out, struct cloche_error *err)
 {
     const char *name = get_text(record->fields, "provider");
+    if (!fleet_is_here(manager, record->fields))
+        return negative(record_refuse_elsewhere(record, err));
     *out = provider_named(manager, name);
     return *out ? check_usable(manager, *out, err)
                 : error_say(err, -EOPNOTSUPP,

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/member.h"
 
 bool record_is_ephemeral(const struct record *record)
 {
@@ -19,6 +19,8 @@ json_t *record_to_json(const struct record *record)
                   state_names[record->state], "version", (json_int_t)record->version);
     if (json_object_update(sandbox, record->fields) < 0)
         return NULL;
+    json_object_del(sandbox, STRAY);
+    json_object_del(sandbox, PARCEL);
     /* The proxy of a computer's location is the operator's business. */
     if (get_member(sandbox, "computer")) {
         json_t *spec = json_deep_copy(get_member(sandbox, "spec"));
@@ -132,7 +134,7 @@ static int clear_up(struct manager *manager, const struct provider *provider,
                     struct cloche_error *err)
 {
     int r = record_reload(manager, record, err);
-    if (r < 0 || !record->held)
+    if (r < 0 || !record->held || !fleet_is_here(manager, record->fields))
         return r;
     auto_json json_t *status =
         state_is_live(record->state) ? provider->observe(target, true) : NULL;
@@ -146,6 +148,10 @@ static int clear_up(struct manager *manager, const struct provider *provider,
     record->held = false;
     if (record->state >= STATE_REMOVING)
         storage_release_record(manager, record);
+    if (record->state < STATE_REMOVING && get_member(record->fields, STRAY)) {
+        auto_json json_t *settled = json_pack("{s:n}", STRAY);
+        return settled ? record_move(manager, record, record->state, settled, err) : error_oom(err);
+    }
     return record->state == STATE_REMOVING ? record_move(manager, record, STATE_REMOVED, NULL, err)
                                            : WITH_STORE(manager, err, store_held, record);
 }
@@ -165,6 +171,11 @@ static int reconcile_once(struct manager *manager, struct record *record, const 
         return clear_up(manager, provider, &target, lock_fd, record, err);
     if (lock_fd != -EAGAIN)
         return error_set(err, lock_fd, "lock sandbox %s", record->id);
+    /* Read afresh, since one that is started again is a stray no more. */
+    if (get_member(record->fields, STRAY) && record_reload(manager, record, err) < 0)
+        return negative(err->code);
+    if (get_member(record->fields, STRAY))
+        record_fence(provider, &target);
     auto_json json_t *status =
         state_is_live(record->state) ? provider->observe(&target, false) : NULL;
     return apply_status(manager, record, status ? status : heard, err);
@@ -194,7 +205,8 @@ int record_refresh(struct manager *manager, struct record *record, struct cloche
 int record_probe(const struct call *call, struct record *record, struct cloche_error *err)
 {
     struct target target = target_of(call, record);
-    if (target.provider && target.provider->probe && state_is_live(record->state))
+    if (target.provider && target.provider->probe && state_is_live(record->state) &&
+        fleet_is_here(call->manager, record->fields))
         target.provider->probe(&target, get_member(record->fields, "spec"));
     return record_reconcile(call->manager, record, NULL, err);
 }

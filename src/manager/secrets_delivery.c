@@ -1,6 +1,7 @@
 /* Getting changed values to a sandbox. Each teller reads the record and the stored secrets afresh
  * under the sandbox's own lock, so the last to speak has the newest of both. */
 #include "base/text.h"
+#include "manager/member.h"
 #include "manager/secrets.h"
 #include "model/secrets.h"
 
@@ -96,8 +97,20 @@ static int tell_one(const struct call *call, const char *id, struct cloche_error
 {
     auto_record struct record record = { 0 };
     int r = manager_find(call, id, true, &record, err);
+    if (r == 0 && !fleet_is_here(call->manager, record.fields))
+        return state_is_live(record.state)
+                   ? node_ask(call, get_text(record.fields, "node"), "secrets",
+                              json_pack("{s:s}", "sandbox", id), NULL, err)
+                   : 0;
     auto_close int lock_fd = r < 0 ? r : secrets_lock(call, &record, err);
     return lock_fd == -ENOENT ? 0 : lock_fd < 0 ? lock_fd : secrets_tell(call, &record, false, err);
+}
+
+MANAGER_TASK(task_tell_secrets)
+{
+    const char *id = get_text(args, "sandbox");
+    int r = id ? tell_one(call, id, err) : error_say(err, -EINVAL, "sandbox: is required");
+    return r == 0 && !(*out = json_object()) ? error_oom(err) : r;
 }
 
 /* A caller who leaves must not leave some with the old value. */

@@ -70,6 +70,19 @@ MUST_CHECK int note_write(struct manager *manager, struct note note, struct cloc
  * that holds the lock. */
 MUST_CHECK int note_lock(const struct call *call, const char *key, struct cloche_error *err);
 
+/* The same lock, for every node of a fleet. */
+struct shared_lock {
+    int fd;
+    struct manager *manager; /* NULL unless the fleet's store has it too */
+    char key[SANDBOX_ID_LENGTH + 1];
+};
+
+#define NO_SHARED_LOCK ((struct shared_lock){ .fd = -1 })
+MUST_CHECK int shared_lock_take(const struct call *call, const char *key, struct shared_lock *out,
+                                struct cloche_error *err);
+void shared_lock_release(struct shared_lock *lock);
+#define auto_shared_lock AUTO(shared_lock_release)
+
 /* hashes.c */
 
 enum { HASH_HEX_SIZE = 65 };
@@ -83,6 +96,9 @@ struct hash_hex sha256_hex(const void *data, size_t size);
 struct hash_hex hmac_sha256_hex(const char *key, const char *message);
 /* In a time that does not depend on where they differ. */
 bool secrets_equal(const char *a, const char *b);
+
+/* keys.c: what proves that a node of this fleet has made statement. Needs manager_first_key(). */
+struct hash_hex manager_vouch(const struct manager *manager, const char *statement);
 
 /* passes.c */
 

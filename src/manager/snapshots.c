@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "manager/member.h"
 #include "manager/secrets.h"
 #include "model/spec.h"
 
@@ -99,7 +100,8 @@ static int capture_whole(const struct work *work, struct record *record, const j
 static int check_free(const struct call *call, const json_t *args, json_t **old,
                       struct cloche_error *err)
 {
-    int r = shelf_read(shelf_of(call, HOME_SNAPSHOTS), get_text(args, "name"), old, err);
+    int r =
+        entry_read(call->manager, shelf_of(call, HOME_SNAPSHOTS), get_text(args, "name"), old, err);
     return r == -ENOENT || get_flag(args, "replace") ? 0
            : r == 0                                  ? shelf_refuse(get_text(args, "name"), err)
                                                      : r;
@@ -107,20 +109,23 @@ static int check_free(const struct call *call, const json_t *args, json_t **old,
 
 /* r is how making the stack went. */
 static int name_snapshot(struct work *work, int r, const json_t *args, const struct record *sandbox,
-                         bool replaces, json_t *made, json_t **out, struct cloche_error *err)
+                         bool replaces, json_t *made, json_t *warnings, json_t **out,
+                         struct cloche_error *err)
 {
     struct cloche_error ignored;
     json_object_del(made, "digest");
     if (r == 0)
-        r = entry_add(work, HOME_SNAPSHOTS, get_text(args, "name"), made,
-                      json_pack("{s:O*,s:s?,s:O?,s:b}", "labels", get_member(args, "labels"),
-                                "sandbox", sandbox ? sandbox->id : NULL, "provider",
-                                sandbox ? get_member(sandbox->fields, "provider") : NULL, "memory",
-                                get_flag(made, "memory")),
-                      get_flag(args, "replace"), err);
+        r = entry_publish(work, HOME_SNAPSHOTS, get_text(args, "name"), made,
+                          json_pack("{s:O*,s:s?,s:O?,s:b}", "labels", get_member(args, "labels"),
+                                    "sandbox", sandbox ? sandbox->id : NULL, "provider",
+                                    sandbox ? get_member(sandbox->fields, "provider") : NULL,
+                                    "memory", get_flag(made, "memory")),
+                          get_flag(args, "replace"), warnings, err);
     work_close(work);
     if (r < 0 || replaces)
         BEST_EFFORT(storage_collect(work->call, COLLECT_GARBAGE, NULL, NULL, &ignored));
+    if (r == 0 && json_array_size(warnings))
+        json_object_set(made, "warnings", warnings);
     if (r == 0)
         *out = json_incref(made);
     return r;
@@ -150,10 +155,7 @@ MANAGER_TASK(task_snapshot_create)
         return negative(err->code);
     auto_json json_t *warnings = json_array();
     int r = capture_whole(&work, record, args, warnings, &made, err);
-    r = name_snapshot(&work, r, args, record, old != NULL, made, out, err);
-    if (r == 0 && json_array_size(warnings))
-        json_object_set(made, "warnings", warnings);
-    return r;
+    return name_snapshot(&work, r, args, record, old != NULL, made, warnings, out, err);
 }
 
 MANAGER_TASK(task_snapshot_import)
@@ -164,7 +166,8 @@ MANAGER_TASK(task_snapshot_import)
     if (check_free(call, args, &old, err) < 0 ||
         source_import(&work, get_member(args, "source"), true, &made, err) < 0)
         return negative(err->code);
-    return name_snapshot(&work, 0, args, NULL, true, made, out, err);
+    auto_json json_t *warnings = json_array();
+    return name_snapshot(&work, 0, args, NULL, true, made, warnings, out, err);
 }
 
 MANAGER_TASK(task_snapshot_list)
@@ -175,7 +178,8 @@ MANAGER_TASK(task_snapshot_list)
 MANAGER_TASK(task_snapshot_get)
 {
     auto_json json_t *entry = NULL;
-    if (shelf_read(shelf_of(call, HOME_SNAPSHOTS), get_text(args, "snapshot"), &entry, err) < 0 ||
+    if (entry_read(call->manager, shelf_of(call, HOME_SNAPSHOTS), get_text(args, "snapshot"),
+                   &entry, err) < 0 ||
         entry_describe(call, entry, err) < 0)
         return negative(err->code);
     *out = take_ptr(&entry);
@@ -185,7 +189,8 @@ MANAGER_TASK(task_snapshot_get)
 MANAGER_TASK(task_snapshot_remove)
 {
     auto_json json_t *entry = NULL;
-    int r = shelf_read(shelf_of(call, HOME_SNAPSHOTS), get_text(args, "snapshot"), &entry, err);
+    int r = entry_read(call->manager, shelf_of(call, HOME_SNAPSHOTS), get_text(args, "snapshot"),
+                       &entry, err);
     return r < 0 ? r : entry_remove(call, HOME_SNAPSHOTS, entry, out, err);
 }
 
@@ -193,7 +198,7 @@ MANAGER_TASK(task_snapshot_export)
 {
     const char *name = get_text(args, "snapshot");
     auto_json json_t *entry = NULL;
-    if (shelf_read(shelf_of(call, HOME_SNAPSHOTS), name, &entry, err) < 0 ||
+    if (entry_read(call->manager, shelf_of(call, HOME_SNAPSHOTS), name, &entry, err) < 0 ||
         entry_export(call, HOME_SNAPSHOTS, entry, args, out, err) < 0)
         return negative(err->code);
     if (get_flag(entry, "memory"))
@@ -299,9 +304,10 @@ static json_t *child_arguments(const struct record *parent, const json_t *args, 
     return r < 0 ? NULL : take_ptr(&child);
 }
 
-static int make_children(const struct call *call, struct record *parent, const json_t *args,
+static int make_children(const struct work *work, struct record *parent, const json_t *args,
                          const json_t *image, json_t *result, struct cloche_error *err)
 {
+    const struct call *call = work->call;
     /* The children's volumes must be the parent's. */
     struct call in_realm = *call;
     /* A reference of its own, since a call may read the record afresh. */
@@ -316,19 +322,20 @@ static int make_children(const struct call *call, struct record *parent, const j
     auto_json json_t *secrets = NULL;
     auto_json json_t *wanted = json_pack("{s:b}", "authority", get_member(image, "memory") != NULL);
     int r = manager_call(call, parent, NEED_NOTHING, "secrets", wanted, &secrets, err);
+    AUTO(brood_clear)
+    struct brood brood = { work, .can_travel = stack_can_travel(call->manager, image) &&
+                                               record_can_travel(call, parent) };
     for (int64_t number = 1; r == 0 && number <= get_integer(args, "count", 1); number++) {
         auto_json json_t *arguments = child_arguments(parent, args, number);
-        auto_record struct record child = { 0 };
         struct creation creation = {
             arguments, .warnings = number == 1 ? get_member(result, "warnings") : NULL,
             .image = image, .secrets = json_is_null(secrets) ? NULL : secrets,
             .forked_from = parent->id
         };
-        r = !arguments                  ? error_oom(err)
-            : call_check(call, err) < 0 ? negative(err->code)
-                                        : manager_create(&in_realm, &creation, &child, err);
-        if (r == 0 && add_item(get_member(result, "items"), record_to_json(&child)) < 0)
-            r = error_oom(err);
+        r = !arguments ? error_oom(err)
+            : call_check(call, err) < 0
+                ? negative(err->code)
+                : brood_add(&in_realm, &brood, &creation, get_member(result, "items"), err);
     }
     return r;
 }
@@ -350,7 +357,7 @@ MANAGER_TASK(task_fork)
     if (r == 0)
         r = image_of_id(manager->site.home, manager->home_fd, get_text(made, "id"), &image, err);
     if (r == 0)
-        r = make_children(call, record, args, image, result, err);
+        r = make_children(&work, record, args, image, result, err);
     if (r == 0) {
         *out = take_ptr(&result);
         return 0;

@@ -138,7 +138,7 @@ MUST_CHECK int entry_remove(const struct call *call, const char *shelf, json_t *
 MUST_CHECK int entry_describe(const struct call *call, json_t *entry, struct cloche_error *err);
 
 /* volumes.c: makes those that its spec names and that are missing. Needs the catalog's lock. */
-MUST_CHECK int volumes_ensure(const struct manager *manager, const struct record *record,
+MUST_CHECK int volumes_ensure(struct manager *manager, const struct record *record,
                               json_t *warnings, struct cloche_error *err);
 /* Describes the volume with that name or id, if the caller may reach it, but for its sandboxes. */
 MUST_CHECK int volume_look_up(const struct call *call, const char *key, json_t **out,

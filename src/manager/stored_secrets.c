@@ -20,14 +20,14 @@ int stored_secret_read(struct manager *manager, const char *realm, const char *n
                : r;
 }
 
-static int lock_realm(const struct call *call, struct cloche_error *err)
+static int lock_realm(const struct call *call, struct shared_lock *lock, struct cloche_error *err)
 {
     struct qualified kind = kind_of(call->realm);
-    return note_lock(call, sha256_hex(kind.text, strlen(kind.text)).text, err);
+    return shared_lock_take(call, sha256_hex(kind.text, strlen(kind.text)).text, lock, err);
 }
 
 /* Stores secret, or with removed deletes it, and gives it without its value. */
-static int publish(const struct call *call, json_t *secret, bool removed, int *lock_fd,
+static int publish(const struct call *call, json_t *secret, bool removed, struct shared_lock *lock,
                    json_t **out, struct cloche_error *err)
 {
     const char *name = get_text(secret, "name");
@@ -35,7 +35,7 @@ static int publish(const struct call *call, json_t *secret, bool removed, int *l
     int r =
         note_write(call->manager,
                    (struct note){ kind.text, name, removed ? NULL : secret, .durable = true }, err);
-    close_fd(lock_fd);
+    shared_lock_release(lock);
     if (r < 0 || secrets_spread(call, name, err) < 0)
         return negative(err->code);
     json_object_del(secret, "value");
@@ -47,8 +47,9 @@ MANAGER_TASK(task_secret_create)
 {
     const char *name = get_text(args, "name");
     auto_json json_t *all = NULL;
-    auto_close int lock_fd = lock_realm(call, err);
-    if (lock_fd < 0 || notes_read(call->manager, kind_of(call->realm).text, &all, err) < 0)
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
+    if (lock_realm(call, &lock, err) < 0 ||
+        notes_read(call->manager, kind_of(call->realm).text, &all, err) < 0)
         return negative(err->code);
     for (size_t i = 0; i < json_array_size(all); i++)
         if (text_equal(get_text(json_array_get(all, i), "name"), name))
@@ -70,14 +71,14 @@ MANAGER_TASK(task_secret_create)
         copy_members(secret, args,
                      (const char *const[]){ "value", "metadata", "placeholder", NULL }) < 0)
         return error_oom(err);
-    return publish(call, secret, false, &lock_fd, out, err);
+    return publish(call, secret, false, &lock, out, err);
 }
 
 MANAGER_TASK(task_secret_update)
 {
     auto_json json_t *secret = NULL;
-    auto_close int lock_fd = lock_realm(call, err);
-    if (lock_fd < 0 ||
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
+    if (lock_realm(call, &lock, err) < 0 ||
         stored_secret_read(call->manager, call->realm, get_text(args, "name"), &secret, err) < 0)
         return negative(err->code);
     int64_t version = get_integer(secret, "version", 0) + (get_member(args, "value") != NULL);
@@ -85,17 +86,17 @@ MANAGER_TASK(task_secret_update)
         set_integer(secret, "version", version) < 0 ||
         set_member(secret, "updated_at", time_to_json(clock_wall_ms())) < 0)
         return error_oom(err);
-    return publish(call, secret, false, &lock_fd, out, err);
+    return publish(call, secret, false, &lock, out, err);
 }
 
 MANAGER_TASK(task_secret_remove)
 {
     auto_json json_t *secret = NULL;
-    auto_close int lock_fd = lock_realm(call, err);
-    if (lock_fd < 0 ||
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
+    if (lock_realm(call, &lock, err) < 0 ||
         stored_secret_read(call->manager, call->realm, get_text(args, "name"), &secret, err) < 0)
         return negative(err->code);
-    return publish(call, secret, true, &lock_fd, out, err);
+    return publish(call, secret, true, &lock, out, err);
 }
 
 MANAGER_TASK(task_secret_get)

@@ -1,6 +1,6 @@
 /* Looking over the records that may still hold something. */
 #include "base/random.h"
-#include "manager/internal.h"
+#include "manager/member.h"
 
 enum { SWEEP_PAGE = 32, FULL_SWEEP_PAGE = 256, SWEEP_INTERVAL_MS = 1000 };
 
@@ -9,7 +9,9 @@ static int sweep_page(struct manager *manager, int64_t *before, size_t limit, bo
                       json_t *failures, struct cloche_error *err)
 {
     AUTO(record_list_clear) struct record_list held = { 0 };
-    struct query query = { .only_held = true, .before = *before, .limit = limit };
+    struct query query = {
+        .only_held = true, .before = *before, .limit = limit, .node = manager_node(manager)
+    };
     int r = WITH_STORE(manager, err, list, &query, &held);
     if (r < 0)
         return r;

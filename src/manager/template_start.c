@@ -2,18 +2,44 @@
  * each, as the main process. */
 #include "base/fd.h"
 #include "base/text.h"
+#include "manager/member.h"
 #include "manager/templates.h"
 
 enum { FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 250, SAID_BYTES = 200 };
+
+json_t *build_as_entry(const struct call *call, const json_t *build)
+{
+    const json_t *own = get_member(build, "own");
+    return json_pack("{s:s++,s:s?,s:O?,s:b,s:O*,s:O*}", "name", get_text(build, "template"), ":",
+                     get_text(build, "id"), "owner", call->realm, "id",
+                     get_member(build, "image_id"), "template", true, "node",
+                     get_member(own, "node"), PARCEL, get_member(own, PARCEL));
+}
+
+int build_share(const struct work *work, const json_t *image, json_t *outcome,
+                struct cloche_error *err)
+{
+    json_t *parcel = NULL;
+    if (!stack_can_travel(work->call->manager, image))
+        return 0;
+    if (parcel_send(work, image, &parcel, err) < 0)
+        return negative(err->code);
+    return set_member(get_member(outcome, "own"), PARCEL, parcel) < 0 ? error_oom(err) : 0;
+}
 
 int template_resolve(const struct work *work, const char *reference, json_t **out,
                      struct cloche_error *err)
 {
     auto_json json_t *build = NULL;
     auto_json json_t *image = NULL;
-    if (template_find_build(work->call, reference, &build, err) < 0 ||
-        image_of_entry(work, shelf_of(work->call, HOME_STEPS), get_text(build, "id"), &image, err) <
-            0)
+    if (template_find_build(work->call, reference, &build, err) < 0)
+        return negative(err->code);
+    auto_json json_t *entry = build_as_entry(work->call, build);
+    if (fleet_is_here(work->call->manager, entry)
+            ? image_of_entry(work, shelf_of(work->call, HOME_STEPS), get_text(build, "id"), &image,
+                             err) < 0
+            : entry_fetch(work, entry, &image, err) < 0 ||
+                  grants_check_stack(work->call, image, err) < 0)
         return negative(err->code);
     if (copy_members(image, build, (const char *const[]){ "user", "workdir", NULL }) < 0 ||
         json_object_set(image, "template", build) < 0)

@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "manager/member.h"
 
 #define KIND "template"
 
@@ -163,7 +164,10 @@ MANAGER_TASK(task_template_remove)
     if (template_hold(call, get_text(args, "template"), false, &held, err) < 0 ||
         write_note(&held, NULL, err) < 0)
         return negative(err->code);
+    auto_json json_t *builds = json_incref(get_member(held.json, "builds"));
     template_release(&held);
+    for (size_t i = 0; i < json_array_size(builds); i++)
+        parcel_drop(call->manager, get_text(get_member(json_array_get(builds, i), "own"), PARCEL));
     *out = json_pack("{s:O,s:I}", "name", get_member(args, "template"), "freed_bytes",
                      (json_int_t)templates_collect(call));
     return *out ? 0 : error_oom(err);

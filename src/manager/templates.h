@@ -4,6 +4,7 @@
  *     a build     what the type Build has, and under "own" what is never shown:
  *                 keeps     the steps and the archives that it has used
  *                 settings  {sudo, main, ready, ready_timeout_ms}, for its sandboxes
+ *                 node, parcel   in a fleet: where it is built, and how it travels
  *                 env, workdir   as its steps left them, for a template that starts from it
  *
  * The disk after each step, and each build's result, is an entry on the shelf HOME_STEPS. Logs and
@@ -54,7 +55,7 @@ bool build_is(const json_t *build, const char *status);
 bool build_has_ended(const json_t *build);
 bool build_is_tagged(const json_t *template, const json_t *build);
 /* Ends, as errors, those that nobody is at work on. Needs the lock. */
-void builds_reconcile(const struct manager *manager, json_t *template);
+void builds_reconcile(struct manager *manager, json_t *template);
 json_t *build_describe(const json_t *build);
 
 /* A build, for the one who runs it. */
@@ -104,6 +105,11 @@ int64_t templates_collect(const struct call *call);
 
 /* template_start.c */
 
+/* A build that is ready, as entry_fetch() takes one. */
+json_t *build_as_entry(const struct call *call, const json_t *build);
+/* In a fleet, sends a build's result to the registry, and notes that in its outcome. */
+MUST_CHECK int build_share(const struct work *work, const json_t *image, json_t *outcome,
+                           struct cloche_error *err);
 /* The stack of a template, with the build as its member "template". */
 MUST_CHECK int template_resolve(const struct work *work, const char *reference, json_t **out,
                                 struct cloche_error *err);

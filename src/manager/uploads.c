@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "files/files.h"
-#include "manager/storage.h"
+#include "manager/member.h"
 #include "model/setting.h"
 #include "model/spec.h"
 #include "provider/entry.h"
@@ -17,6 +17,9 @@
 #define FACTS "upload.json"
 #define AWAITED "awaited" /* a file that is there until a sandbox has it */
 enum { AWAITED_SECONDS = 3600, ENTRY_COST_BYTES = 4096 };
+
+/* How long a fleet knows which node has one. */
+enum { FOUND_FOR_MS = 7 * 86400000 };
 
 struct upload {
     struct stream stream;
@@ -109,6 +112,12 @@ static int publish(struct stream *stream, struct cloche_error *err)
         (r = sync_disk(self->fd)) < 0 ||
         (r = lease_publish(&self->work.lease, DRAFT, HOME_UPLOADS, id)) < 0)
         return error_set(err, r, "write to CLOCHE_HOME");
+    const char *node = manager_node(self->call.manager);
+    auto_json json_t *where = json_string(node);
+    if (node && note_write(self->call.manager,
+                           (struct note){ HOME_UPLOADS, id, where, clock_wall_ms() + FOUND_FOR_MS },
+                           err) < 0)
+        return negative(err->code);
     self->result = json_pack("{s:s+,s:I}", "workspace", UPLOAD_PREFIX, id, "bytes_written",
                              (json_int_t)self->unpacker.totals.bytes);
     return self->result ? 0 : error_oom(err);
@@ -197,4 +206,14 @@ bool upload_is_awaited(int uploads_fd, const char *id)
     return text_format(path, sizeof(path), "%s/" AWAITED, id) == 0 &&
            fstatat(uploads_fd, path, &status, 0) == 0 &&
            clock_wall_ms() / 1000 - status.st_mtime < AWAITED_SECONDS;
+}
+
+void upload_find_node(struct manager *manager, const char *workspace, struct node_name *out)
+{
+    const char *id = workspace ? text_after(workspace, UPLOAD_PREFIX) : NULL;
+    auto_json json_t *node = NULL;
+    struct cloche_error ignored;
+    if (id)
+        BEST_EFFORT(note_read(manager, HOME_UPLOADS, id, &node, &ignored));
+    *out = node_named(json_string_value(node));
 }

@@ -5,7 +5,7 @@
 #include "base/fd.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "manager/storage.h"
+#include "manager/member.h"
 #include "model/mounts.h"
 #include "model/spec.h"
 
@@ -15,8 +15,8 @@
 enum { ID_DIGITS = SANDBOX_ID_LENGTH - (sizeof(ID_PREFIX) - 1) };
 
 /* Returns 1 if it has made it. */
-static int make(const struct manager *manager, const char *name, json_t *labels,
-                struct cloche_error *err)
+static int make_folder(const struct manager *manager, const char *name, json_t *labels,
+                       struct cloche_error *err)
 {
     auto_close int volumes_fd = dir_open(manager->home_fd, HOME_VOLUMES);
     int r = volumes_fd < 0 ? volumes_fd : or_errno(mkdirat(volumes_fd, name, 0700));
@@ -35,6 +35,50 @@ static int make(const struct manager *manager, const char *name, json_t *labels,
     if (r == 0 && made && (r = facts_write(fd, VOLUME_FACTS, facts)) == 0)
         r = LESSER(path_sync(fd, VOLUME_FACTS), path_sync(volumes_fd, "."));
     return r < 0 ? error_set(err, r, "make the volume '%s'", name) : made;
+}
+
+static int describe_folder(const struct call *call, const char *name, json_t *all,
+                           struct cloche_error *err);
+
+/* The same, and a fleet is told of it. */
+static int make(const struct call *call, const char *name, json_t *labels, struct cloche_error *err)
+{
+    struct qualified folder = qualify(call->realm, name);
+    if (!call->manager->fleet)
+        return make_folder(call->manager, folder.text, labels, err);
+    auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
+    auto_json json_t *all = json_object();
+    int made = volume_claim(call, name, &lock, err);
+    if (made == 0)
+        made = make_folder(call->manager, folder.text, labels, err);
+    return made < 0 || describe_folder(call, name, all, err) < 0 ||
+                   volume_note(call, name, get_member(all, folder.text), err) < 0
+               ? negative(err->code)
+               : made;
+}
+
+/* For a volume that is called as its folder is, as a porter's is. */
+static int make_by_folder(struct manager *manager, const char *folder, struct cloche_error *err)
+{
+    const char *mark = strstr(folder, REALM_MARK);
+    auto_free char *realm = mark ? strndup(folder, (size_t)(mark - folder)) : NULL;
+    return mark && !realm ? error_oom(err)
+                          : make(&(struct call){ manager, NULL, -1, .realm = realm },
+                                 mark ? mark + 1 : folder, NULL, err);
+}
+
+int volumes_publish(struct manager *manager, json_t *warnings, struct cloche_error *err)
+{
+    auto_dir DIR *dir = dir_list(manager->home_fd, HOME_VOLUMES);
+    for (struct dirent *entry = NULL; dir && (entry = dir_next(dir));) {
+        int r = make_by_folder(manager, entry->d_name, err);
+        if (r == -EBUSY)
+            add_item(warnings, json_sprintf("%s; this home's is left in " HOME_VOLUMES "/%s",
+                                            err->message, entry->d_name));
+        else if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 bool spec_has_volumes(const json_t *spec)
@@ -62,15 +106,15 @@ json_t *volumes_qualify(const struct record *record)
     return take_ptr(&spec);
 }
 
-int volumes_ensure(const struct manager *manager, const struct record *record, json_t *warnings,
+int volumes_ensure(struct manager *manager, const struct record *record, json_t *warnings,
                    struct cloche_error *err)
 {
     const json_t *mounts = get_member(get_member(record->fields, "spec"), "mounts");
     for (size_t i = 0; i < json_array_size(mounts); i++) {
         const char *name = mount_volume_name(json_array_get(mounts, i));
-        int r =
-            name ? make(manager, qualify(get_text(record->fields, "realm"), name).text, NULL, err)
-                 : 0;
+        int r = name ? make_by_folder(manager,
+                                      qualify(get_text(record->fields, "realm"), name).text, err)
+                     : 0;
         if (r < 0)
             return r;
         if (r > 0 && !manager->admission && access(name, F_OK) == 0)
@@ -98,8 +142,8 @@ static int refuse_absent(const char *key, struct cloche_error *err)
 }
 
 /* Adds the volume to all, an object by the name of its folder. */
-static int describe(const struct call *call, const char *name, json_t *all,
-                    struct cloche_error *err)
+static int describe_folder(const struct call *call, const char *name, json_t *all,
+                           struct cloche_error *err)
 {
     const struct manager *manager = call->manager;
     struct qualified folder = qualify(call->realm, name);
@@ -115,6 +159,13 @@ static int describe(const struct call *call, const char *name, json_t *all,
         call->realm, "created_at", get_member(facts, "created_at"), "labels",
         labels ? json_incref(labels) : json_object(), "path", text_to_json(path), "sandboxes");
     return set_member(all, folder.text, volume) < 0 ? error_oom(err) : 0;
+}
+
+static int describe(const struct call *call, const char *name, json_t *all,
+                    struct cloche_error *err)
+{
+    return call->manager->fleet ? volumes_recall(call, name, all, err)
+                                : describe_folder(call, name, all, err);
 }
 
 static int add_user(const struct record *record, void *all)
@@ -140,6 +191,8 @@ static int is_named(const struct dirent *entry)
 
 static int describe_all(const struct call *call, json_t *all, struct cloche_error *err)
 {
+    if (call->manager->fleet)
+        return volumes_recall(call, NULL, all, err);
     auto_free struct dirent **entries = NULL;
     int count = scandirat(call->manager->home_fd, HOME_VOLUMES, &entries, is_named, versionsort);
     int r = count < 0 && errno != ENOENT ? error_errno(err, "list the volumes") : 0;
@@ -182,7 +235,8 @@ static int find(const struct call *call, const char *key, json_t **out, struct c
         return negative(err->code);
     auto_json json_t *all =
         json_pack("{s:O}", qualify(call->realm, get_text(volume, "name")).text, volume);
-    int r = all ? records_each(call->manager, add_user, all, err) : error_oom(err);
+    struct query beside = { .node = get_text(volume, "node") };
+    int r = all ? records_walk(call->manager, beside, add_user, all, err) : error_oom(err);
     if (r == 0)
         *out = take_ptr(&volume);
     return r;
@@ -198,9 +252,7 @@ MANAGER_TASK(task_volume_create)
 {
     const char *name = get_text(args, "name");
     auto_close int lock_fd = catalog_lock(call->manager->home_fd, LOCK_SH, err);
-    int r = lock_fd < 0 ? lock_fd
-                        : make(call->manager, qualify(call->realm, name).text,
-                               get_member(args, "labels"), err);
+    int r = lock_fd < 0 ? lock_fd : make(call, name, get_member(args, "labels"), err);
     if (r == 0 && get_flag(args, "exclusive"))
         return error_say(err, -EEXIST, "the volume '%s' already exists", name);
     return r < 0 ? r : find(call, name, out, err);
@@ -212,7 +264,8 @@ MANAGER_TASK(task_volume_list)
     auto_json json_t *all = json_object();
     int r = describe_all(call, all, err);
     if (r < 0 || records_sweep_all(manager, NULL, err) < 0 ||
-        records_each(manager, add_user, all, err) < 0)
+        records_walk(manager, (struct query){ .owner = manager->fleet ? call->realm : NULL },
+                     add_user, all, err) < 0)
         return negative(err->code);
     auto_json json_t *items = json_array();
     const char *name = NULL;
@@ -235,7 +288,13 @@ static int remove_unused(const struct call *call, const char *key, json_t **out,
     if (user)
         return error_say(err, -EBUSY, "the volume '%s' is in use by sandbox %s; remove that first",
                          name, user);
+    if (!fleet_is_here(manager, volume))
+        return error_say(err, -EBUSY, "the volume '%s' is on the node '%s'", name,
+                         get_text(volume, "node"));
     int r = storage_trash(manager, HOME_VOLUMES, qualify(call->realm, name).text);
+    /* A removal that was cut short has left only the note. */
+    if (manager->fleet && (r == 0 || r == -ENOENT) && (r = volume_note(call, name, NULL, err)) < 0)
+        return r;
     close_fd(&lock_fd);
     r = r < 0 ? error_set(err, r, "remove the volume '%s'", name) : storage_empty_trash(call, err);
     if (r == 0)

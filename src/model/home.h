@@ -4,6 +4,7 @@
 enum { SANDBOX_ID_LENGTH = 16, COMMAND_ID_LENGTH = 12 };
 
 #define HOME_STORE "cloche.db"
+#define HOME_NODE "node.json"
 #define HOME_LOCKS "locks"
 #define HOME_SANDBOXES "sandboxes"
 #define HOME_IMAGES "images"

@@ -17,7 +17,8 @@ struct exporter {
     json_t *layers; /* their descriptors */
     json_t *paths;  /* in the archive */
     json_t *diff_ids;
-    json_t *written; /* the set of paths */
+    json_t *written;     /* the set of paths */
+    struct depot *depot; /* unless there is a tar */
 };
 
 static void exporter_clear(struct exporter *self)
@@ -99,6 +100,8 @@ static int write_layer(struct exporter *self, int fd, const struct blob *blob, b
     if (json_object_get(self->written, json_string_value(path)))
         return 0;
     set_member(self->written, json_string_value(path), json_true());
+    if (self->depot)
+        return self->depot->put(self->depot, fd, NULL, blob, err);
     int r = begin_member(self, json_string_value(path), blob->size, err);
     for (off_t at = 0, got = 0; r == 0 && at < blob->size; at += got) {
         got = pread(fd, chunk, CHUNK_BYTES, at);
@@ -170,7 +173,10 @@ static int write_layers(struct exporter *self, const json_t *stack, struct buffe
 {
     const json_t *layers = get_member(stack, "layers");
     size_t left = json_array_size(layers);
-    int r = 0;
+    int r = stack_read_config(self->job->lease.home_fd, get_text(stack, "id"), config);
+    if (r < 0 && r != -ENOENT)
+        return error_set(err, r, "read its config");
+    r = 0;
     while (left > 0 &&
            (r = write_imported(self, json_string_value(json_array_get(layers, left - 1)), err)) > 0)
         left--;
@@ -185,15 +191,35 @@ static int write_layers(struct exporter *self, const json_t *stack, struct buffe
     return rewrite_config(self, stack, config, err);
 }
 
+/* Takes over config, a descriptor. */
+static json_t *manifest_of(const struct exporter *self, json_t *config)
+{
+    return json_pack("{s:i,s:s,s:o,s:O}", "schemaVersion", 2, "mediaType", OCI_MANIFEST, "config",
+                     config, "layers", self->layers);
+}
+
+int export_to_depot(struct job *job, const json_t *stack, struct depot *depot, json_t **out,
+                    struct cloche_error *err)
+{
+    AUTO(exporter_clear)
+    struct exporter self = { job,          NULL,          json_array(), json_array(),
+                             json_array(), json_object(), depot };
+    auto_buffer struct buffer config = { 0 };
+    if (write_layers(&self, stack, &config, err) < 0 || config.failed)
+        return config.failed ? error_oom(err) : negative(err->code);
+    struct blob blob = { digest_of(config.data, config.size), (int64_t)config.size };
+    if (depot->put(depot, -1, &config, &blob, err) < 0)
+        return negative(err->code);
+    *out = manifest_of(&self, describe(OCI_CONFIG, &blob.digest, blob.size));
+    return *out ? 0 : error_oom(err);
+}
+
 static int write_archive(struct exporter *self, const json_t *stack, json_t **out,
                          struct cloche_error *err)
 {
     auto_buffer struct buffer config = { 0 };
     auto_buffer struct buffer text = { 0 };
     auto_json json_t *path = NULL;
-    int r = stack_read_config(self->job->lease.home_fd, get_text(stack, "id"), &config);
-    if (r < 0 && r != -ENOENT)
-        return error_set(err, r, "read its config");
     if (write_json(self, "oci-layout", json_pack("{s:s}", "imageLayoutVersion", "1.0.0"), err) <
             0 ||
         begin_member(self, "blobs", -1, err) < 0 ||
@@ -201,8 +227,7 @@ static int write_archive(struct exporter *self, const json_t *stack, json_t **ou
         write_layers(self, stack, &config, err) < 0)
         return negative(err->code);
     auto_json json_t *manifest =
-        json_pack("{s:i,s:s,s:o,s:O}", "schemaVersion", 2, "mediaType", OCI_MANIFEST, "config",
-                  write_document(self, OCI_CONFIG, &config, &path, err), "layers", self->layers);
+        manifest_of(self, write_document(self, OCI_CONFIG, &config, &path, err));
     const char *name = get_text(self->job->args, "name");
     if (!manifest || write_json(self, "manifest.json",
                                 json_pack("[{s:O,s:[s*],s:O}]", "Config", path, "RepoTags", name,

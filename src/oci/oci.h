@@ -137,5 +137,16 @@ MUST_CHECK int pack_changes(struct job *job, const json_t *stack, size_t first_b
                             struct blob *out, struct cloche_error *err);
 MUST_CHECK int pack_again(int from_fd, int to_fd, struct blob *out, struct cloche_error *err);
 
+/* export.c: what takes an image's blobs, in place of an archive. */
+struct depot {
+    /* text is NULL for one that is in fd. */
+    int (*put)(struct depot *depot, int fd, const struct buffer *text, const struct blob *blob,
+               struct cloche_error *err);
+};
+
+/* Gives the manifest. */
+MUST_CHECK int export_to_depot(struct job *job, const json_t *stack, struct depot *depot,
+                               json_t **out, struct cloche_error *err);
+
 JOB(job_import);
 JOB(job_export);

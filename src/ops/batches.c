@@ -26,6 +26,8 @@ CALL_HANDLER(op_create_batch)
     auto_json json_t *args = schema_select(create_fields, request->args);
     const char *name = get_text(request->args, "name");
     int r = 0;
+    if (request->call->detour) /* each is placed by itself */
+        request->call->detour->committed = true;
     for (int64_t number = 1; r == 0 && number <= get_integer(request->args, "count", 0); number++) {
         json_t *sandbox = NULL;
         r = name && set_member(args, "name", json_sprintf("%s-%lld", name, (long long)number)) < 0

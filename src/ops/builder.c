@@ -283,7 +283,7 @@ static int run_all(struct builder *self, json_t *outcome, struct cloche_error *e
     auto_json json_t *made = json_pack("{s:O}", "id", get_member(self->image, "id"));
     if (settle(self, parent, outcome, err) < 0 ||
         try_start(self, get_member(get_member(outcome, "own"), "settings"), err) < 0 ||
-        keep(self, id, err) < 0 ||
+        keep(self, id, err) < 0 || build_share(&self->work, self->image, outcome, err) < 0 ||
         entry_add(&self->work, HOME_STEPS, id, made, json_object(), true, err) < 0)
         return negative(err->code);
     return json_object_set(outcome, "image_id", get_member(made, "id")) < 0 ? error_oom(err) : 0;
@@ -362,6 +362,7 @@ CALL_HANDLER(op_template_build)
                               .reason = json_object() };
     self->call.idempotency_key = self->call.chosen_id = NULL;
     self->call.if_version = 0;
+    self->call.detour = NULL;
     if (!waits)
         detach(self);
     if (!self->args || !self->reason)

@@ -69,7 +69,7 @@ static int check_unsealed(const struct record *record, struct cloche_error *err)
                     : 0;
 }
 
-static int find_sandbox(const struct request *request, struct cloche_error *err)
+int request_find_sandbox(const struct request *request, struct cloche_error *err)
 {
     int64_t version = request->call->if_version;
     int r = manager_find(request->call, get_text(request->args, "sandbox"),
@@ -130,21 +130,28 @@ int request_gather(const struct request *request, struct stream *stream, json_t 
 
 int request_perform(const struct request *request, struct answer answer, struct cloche_error *err)
 {
+    const struct call *call = request->call;
+    if (!call->remote && manager_node(call->manager))
+        return fleet_perform(request, answer, err);
+    int r = call->remote || request->operation->scope != SCOPE_SANDBOX || request_volume(request)
+                ? 0
+                : request_find_sandbox(request, err);
+    return r < 0 ? r : request_perform_here(request, answer, err);
+}
+
+int request_perform_here(const struct request *request, struct answer answer,
+                         struct cloche_error *err)
+{
     const struct operation *operation = request->operation;
     const struct call *call = request->call;
-    int r = call->remote || operation->scope != SCOPE_SANDBOX || request_volume(request)
-                ? 0
-                : find_sandbox(request, err);
-    if (r < 0)
-        return r;
     if (answer.result && (operation->task || operation->call))
         return call->remote ? remote_call(request, answer.result, err)
                : operation->task
                    ? operation->task(call, request->record, request->args, answer.result, err)
                    : operation->call(request, answer.result, err);
     auto_stream struct stream *stream = NULL;
-    r = (call->remote ? remote_open
-                      : operation->open)(request, answer.stream ? answer.stream : &stream, err);
+    int r = (call->remote ? remote_open
+                          : operation->open)(request, answer.stream ? answer.stream : &stream, err);
     return r < 0 || answer.stream ? r : request_gather(request, stream, answer.result, err);
 }
 
@@ -212,7 +219,7 @@ int ops_dial(const struct call *call, const char *sandbox, uint16_t port, struct
     if (call->principal && call->principal->pass.kind)
         return forbid("with a computer's token", "a port", err);
     int r = manager_find(call, sandbox, false, &record, err);
-    if (r < 0 || check_unsealed(&record, err) < 0 ||
+    if (r < 0 || check_unsealed(&record, err) < 0 || fleet_reach(call, &record, err) < 0 ||
         manager_dial(call, &record, port, out, err) < 0)
         return negative(err->code);
     const char *mask = get_text(get_member(get_member(record.fields, "spec"), "ingress"), "host");

@@ -3,6 +3,7 @@
 
 #include "code/code.h"
 #include "computer/computer.h"
+#include "manager/fleet.h"
 #include "manager/serving.h"
 #include "model/spec.h"
 #include "ops/ops.h"
@@ -28,9 +29,25 @@ struct answer {
 /* Does a request that has been allowed. Its record is found here. */
 MUST_CHECK int request_perform(const struct request *request, struct answer answer,
                                struct cloche_error *err);
+/* Its two halves. */
+MUST_CHECK int request_find_sandbox(const struct request *request, struct cloche_error *err);
+MUST_CHECK int request_perform_here(const struct request *request, struct answer answer,
+                                    struct cloche_error *err);
 /* Reads a stream to its end. */
 MUST_CHECK int request_gather(const struct request *request, struct stream *stream, json_t **out,
                               struct cloche_error *err);
+
+/* fleet.c: each gives -EREMOTE once the call's detour leads to another node. */
+
+extern const struct field node_fields[];
+/* As request_perform(), on the node that it is for. */
+MUST_CHECK int fleet_perform(const struct request *request, struct answer answer,
+                             struct cloche_error *err);
+/* Only takes the detour, if it is sure to be taken later. */
+MUST_CHECK int fleet_send_ahead(const struct request *request, struct cloche_error *err);
+/* Returns 0 if the record's sandbox is here. */
+MUST_CHECK int fleet_reach(const struct call *call, struct record *record,
+                           struct cloche_error *err);
 
 /* once.c: the same, unless a request with its idempotency key has been done already. */
 MUST_CHECK int request_perform_once(const struct request *request, struct answer answer,

@@ -12,14 +12,14 @@ struct attempt {
     struct request request;
     struct call call; /* without the key */
     struct hash_hex slot;
-    json_t *note; /* {fingerprint, id, begun, sandbox, result} */
-    int lock_fd;
+    json_t *note; /* {fingerprint, id, begun, placed, sandbox, result} */
+    struct shared_lock lock;
 };
 
 static void attempt_clear(struct attempt *self)
 {
     json_decref(self->note);
-    close_fd(&self->lock_fd);
+    shared_lock_release(&self->lock);
 }
 
 static int hash_json(json_t *taken, struct hash_hex *out, struct cloche_error *err)
@@ -98,6 +98,8 @@ static int replay_result(const struct attempt *self, json_t **out, struct cloche
 {
     json_t *result = get_member(self->note, "result");
     json_t *items = get_member(result, "items");
+    if (self->call.detour)
+        self->call.detour->committed = true;
     for (size_t i = 0; i < json_array_size(items); i++) {
         auto_json json_t *args = json_pack("{s:O}", "sandbox", json_array_get(items, i));
         json_t *sandbox = NULL;
@@ -131,19 +133,25 @@ static int begin(struct attempt *self, const char *fingerprint, struct answer an
     if (once == ONCE_COMMAND && manager_find(&self->call, get_text(self->request.args, "sandbox"),
                                              false, &sandbox, err) < 0)
         return negative(err->code);
+    int r = get_flag(self->note, "placed")
+                ? text_format(id, sizeof(id), "%s", get_text(self->note, "id"))
+                : random_hex(id, sizeof(id));
     json_decref(self->note);
-    self->note = random_hex(id, sizeof(id)) < 0
-                     ? NULL
-                     : json_pack("{s:s,s:s,s:s}", "fingerprint", fingerprint, "id", id, "sandbox",
-                                 once == ONCE_COMMAND ? sandbox.id : id);
-    int r = self->note ? save(self, self->note, err) : error_oom(err);
+    self->note = r < 0 ? NULL
+                       : json_pack("{s:s,s:s,s:s}", "fingerprint", fingerprint, "id", id, "sandbox",
+                                   once == ONCE_COMMAND ? sandbox.id : id);
+    r = self->note ? save(self, self->note, err) : error_oom(err);
     if (r < 0)
         return r;
     self->call.chosen_id = once == ONCE_RESULT ? NULL : get_text(self->note, "id");
     r = request_perform(&self->request, answer, err);
-    /* A failure has made nothing, and leaves the key free. One that was cut short may have. */
     struct cloche_error ignored;
-    if (r < 0 && (r != -ECANCELED || once == ONCE_RESULT))
+    /* Whichever node the next request comes to, it then follows this one to the same seat. */
+    if (r == -EREMOTE && self->request.operation->starts &&
+        set_member(self->note, "placed", json_true()) == 0)
+        return save(self, self->note, err) < 0 ? negative(err->code) : r;
+    /* A failure has made nothing, and leaves the key free. One that was cut short may have. */
+    if (r < 0 && ((r != -ECANCELED && r != -ENOTCONN) || once == ONCE_RESULT))
         BEST_EFFORT(save(self, NULL, &ignored));
     else if (r == 0 && once == ONCE_RESULT)
         keep_result(self, *answer.result);
@@ -164,16 +172,17 @@ static int replay(const struct attempt *self, struct answer answer, struct cloch
 int request_perform_once(const struct request *request, struct answer answer,
                          struct cloche_error *err)
 {
-    AUTO(attempt_clear) struct attempt self = { *request, *request->call, .lock_fd = -1 };
+    AUTO(attempt_clear) struct attempt self = { *request, *request->call, .lock = NO_SHARED_LOCK };
     const struct principal *principal = self.call.principal;
     const struct operation *operation = request->operation;
     const char *key = take_ptr(&self.call.idempotency_key);
     struct hash_hex fingerprint;
     self.request.call = &self.call;
-    if (hash_json(json_pack("[s?,s,s]", self.call.realm, principal ? principal->sandbox : "", key),
+    if ((self.call.detour && fleet_send_ahead(&self.request, err) < 0) ||
+        hash_json(json_pack("[s?,s,s]", self.call.realm, principal ? principal->sandbox : "", key),
                   &self.slot, err) < 0 ||
         hash_json(json_pack("[s,O]", operation->name, request->args), &fingerprint, err) < 0 ||
-        (self.lock_fd = note_lock(&self.call, self.slot.text, err)) < 0)
+        shared_lock_take(&self.call, self.slot.text, &self.lock, err) < 0)
         return negative(err->code);
     int r = note_read(self.call.manager, KIND, self.slot.text, &self.note, err);
     if (r < 0 && r != -ENOENT)
@@ -192,7 +201,7 @@ int request_perform_once(const struct request *request, struct answer answer,
     if (r < 0 || !stream)
         return r;
     /* The command is under way, and others may wait for it too. */
-    close_fd(&self.lock_fd);
+    shared_lock_release(&self.lock);
     self.call.chosen_id = get_text(self.note, "id");
     r = request_gather(&self.request, stream, answer.result, err);
     if (r == 0 && operation->once == ONCE_RUN)

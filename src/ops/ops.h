@@ -93,6 +93,11 @@ MUST_CHECK int ops_control(struct stream *stream, const char *name, const json_t
 MUST_CHECK int ops_dial(const struct call *call, const char *sandbox, uint16_t port,
                         struct tunnel *out, struct cloche_error *err);
 
+/* Does what another node asks by node_ask(). Only for a message that is proved to be a node's. */
+MUST_CHECK int ops_answer_node(struct manager *manager, const struct service *service,
+                               const json_t *message, int cancel_fd, json_t **out,
+                               struct cloche_error *err);
+
 /* {type, message, field}, as a batch reports a failure. */
 json_t *ops_error_to_json(const struct cloche_error *error);
 

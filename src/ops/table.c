@@ -267,6 +267,15 @@ const struct operation operations[] = {
     { "quota.set", "PUT /quota", "Give an owner a quota. What is left out is the server's default.",
       quota_fields, "Quota", SCOPE_MACHINE, .replayable = true, .task = task_quota_set },
 
+    { "node.list", "GET /nodes", "List the nodes of the fleet, by name.",
+      no_fields, "Node[]", SCOPE_MACHINE, .replayable = true, .task = task_node_list },
+    { "node.drain", "POST /nodes/{node}/drain", "Place nothing more on a node, and move its stopped sandboxes off.",
+      node_fields, "Node", SCOPE_MACHINE, .replayable = true, .task = task_node_drain },
+    { "node.resume", "POST /nodes/{node}/resume", "End a node's drain.",
+      node_fields, "Node", SCOPE_MACHINE, .replayable = true, .task = task_node_resume },
+    { "node.remove", "DELETE /nodes/{node}", "Give a node up for good, with all that is on it.",
+      node_fields, "Node", SCOPE_MACHINE, .task = task_node_remove },
+
     { "computer.capabilities", "GET /computers/capabilities", "Say what computers can do here.",
       no_fields, "Capabilities", SCOPE_OWNER, .replayable = true, .task = task_computer_capabilities },
     { "computer.policy", "GET /computers/policy", "Give the bounds on an owner's computers.",

@@ -128,7 +128,8 @@ static int fetch_token(struct registry *registry, const char *challenge, struct 
     buffer_add_format(&url, "%s%s", value, strchr(value, '?') || fields == &form ? "" : "?");
     challenge_parameter(challenge, "service", value, sizeof(value));
     add_field(fields, "service", value);
-    snprintf(value, sizeof(value), "repository:%s:pull", registry->reference.repository);
+    snprintf(value, sizeof(value), "repository:%s:%s", registry->reference.repository,
+             registry->actions ? registry->actions : "pull");
     add_field(fields, "scope", value);
     if (credentials->refresh_token) {
         buffer_add_text(&form, "&grant_type=refresh_token&client_id=cloche");
@@ -180,16 +181,25 @@ int registry_get(struct registry *registry, const char *kind, const char *what,
 {
     char url[sizeof(registry->base) + 200];
     snprintf(url, sizeof(url), "%s/%s/%s", registry->base, kind, what);
+    return registry_request(registry, url, exchange, err);
+}
+
+int registry_request(struct registry *registry, const char *url, struct exchange *exchange,
+                     struct cloche_error *err)
+{
+    size_t origin = (size_t)(strstr(registry->base, "/v2/") - registry->base) + 1;
+    bool own = strncmp(url, registry->base, origin) == 0;
     bool signed_in = false;
     for (int tries = 0, resumes = 0;;) {
         int64_t offset = exchange->offset;
         exchange->url = url;
         exchange->authorization =
-            registry->authorization.size ? buffer_text(&registry->authorization) : NULL;
+            own && registry->authorization.size ? buffer_text(&registry->authorization) : NULL;
         int r = http_exchange(&registry->http, exchange, err);
         exchange->url = NULL;
         registry->reached |= exchange->status > 0;
-        if (r == 0 && (exchange->status == 200 || exchange->status == 206))
+        if (r == 0 && (exchange->status == 200 || exchange->status == 206 ||
+                       (exchange->method && exchange->status / 100 == 2)))
             return 0;
         if (r == 0 && exchange->status == 401 && !exchange->redirected && !signed_in) {
             signed_in = true;

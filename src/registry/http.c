@@ -77,7 +77,35 @@ static int read_site(const char *url, struct site *out)
 struct transfer {
     CURL *curl;
     struct exchange *exchange;
+    int64_t uploaded;
 };
+
+static size_t on_upload(char *data, size_t unit, size_t size, void *context)
+{
+    (void)unit;
+    struct transfer *transfer = context;
+    const struct exchange *exchange = transfer->exchange;
+    ssize_t got = (ssize_t)LESSER((int64_t)size, exchange->upload.size - transfer->uploaded);
+    if (exchange->upload.text)
+        memcpy(data, exchange->upload.text->data + transfer->uploaded, (size_t)got);
+    else if (got > 0)
+        got = pread(exchange->upload.fd, data, (size_t)got, transfer->uploaded);
+    transfer->uploaded += GREATER(got, 0);
+    return got < 0 ? CURL_READFUNC_ABORT : (size_t)got;
+}
+
+static void set_method(CURL *curl, struct transfer *transfer)
+{
+    const struct exchange *exchange = transfer->exchange;
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, exchange->method);
+    curl_easy_setopt(curl, CURLOPT_NOBODY, (long)text_equal(exchange->method, "HEAD"));
+    if (!text_has_word("PUT POST", " ", exchange->method))
+        return;
+    curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)exchange->upload.size);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_upload);
+    curl_easy_setopt(curl, CURLOPT_READDATA, transfer);
+}
 
 static size_t on_body(char *data, size_t unit, size_t size, void *context)
 {
@@ -108,6 +136,9 @@ static void read_headers(CURL *curl, struct exchange *exchange)
          curl_easy_header(curl, "WWW-Authenticate", i, CURLH_HEADER, -1, &header) == CURLHE_OK; i++)
         if (i == 0 || strncasecmp(header->value, "Bearer", strlen("Bearer")) == 0)
             snprintf(exchange->challenge, sizeof(exchange->challenge), "%s", header->value);
+    if (curl_easy_header(curl, "Location", 0, CURLH_HEADER, -1, &header) != CURLHE_OK ||
+        text_format(exchange->location, sizeof(exchange->location), "%s", header->value) < 0)
+        *exchange->location = '\0';
     if (curl_easy_header(curl, "Docker-Content-Digest", 0, CURLH_HEADER, -1, &header) ==
             CURLHE_OK &&
         digest_hex(header->value))
@@ -190,7 +221,10 @@ static int perform(struct http *http, const char *url, const struct site *site,
     struct curl_slist *headers =
         add_header(add_header(NULL, "Accept", exchange->accept), "Authorization",
                    exchange->redirected ? NULL : exchange->authorization);
+    headers = add_header(headers, "Content-Type", exchange->upload.type);
     set_options(http, exchange, site);
+    if (exchange->method)
+        set_method(http->curl, &transfer);
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
     curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(http->curl, CURLOPT_ERRORBUFFER, detail);

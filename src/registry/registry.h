@@ -19,9 +19,16 @@ struct exchange {
     const char *url;
     const char *authorization; /* goes to url's own origin only */
     const char *accept;
-    const char *form; /* makes it a POST */
-    int64_t offset;   /* asks for a range */
-    bool quick;       /* gives up soon */
+    const char *form;   /* makes it a POST */
+    const char *method; /* if it is neither that nor a GET */
+    struct {
+        const char *type;
+        const struct buffer *text; /* or NULL, for the start of fd */
+        int fd;
+        int64_t size;
+    } upload;
+    int64_t offset; /* asks for a range */
+    bool quick;     /* gives up soon */
     /* Takes a successful answer's body, which is otherwise kept in body. Sets failure to stop. */
     void (*sink)(struct exchange *exchange, const void *data, size_t size);
     int failure;
@@ -33,6 +40,7 @@ struct exchange {
     int64_t received;
     int64_t retry_after_ms;
     char challenge[2048];
+    char location[4096];
     struct digest digest; /* as the registry states it */
     struct buffer body;
 };
@@ -66,7 +74,8 @@ bool challenge_parameter(const char *challenge, const char *name, char *out, siz
 struct registry {
     struct reference reference;
     struct http http;
-    char base[600]; /* the repository's URL */
+    char base[600];      /* the repository's URL */
+    const char *actions; /* that a token is asked for; NULL is pull */
     struct credentials credentials;
     bool asked_for_credentials;
     bool reached;
@@ -74,7 +83,10 @@ struct registry {
 };
 
 MUST_CHECK int registry_open(struct registry *registry, const char *name, struct cloche_error *err);
-/* Gets KIND/WHAT of the repository, signing in and trying again as need be. */
+/* Signs in and tries again as need be. Only the registry's own host is sent the credentials. */
+MUST_CHECK int registry_request(struct registry *registry, const char *url,
+                                struct exchange *exchange, struct cloche_error *err);
+/* The same for KIND/WHAT of the repository. */
 MUST_CHECK int registry_get(struct registry *registry, const char *kind, const char *what,
                             struct exchange *exchange, struct cloche_error *err);
 
@@ -83,3 +95,5 @@ MUST_CHECK int download_blob(struct registry *registry, int downloads_fd, const 
                              _Atomic int64_t *done, struct cloche_error *err);
 
 JOB(job_pull);
+JOB(job_push);
+JOB(job_delete);

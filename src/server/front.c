@@ -2,6 +2,7 @@
  * an origin with another door. */
 #include "base/text.h"
 #include "server/e2b/e2b.h"
+#include "server/fleet/fleet.h"
 #include "server/mcp/endpoint.h"
 #include "server/opensandbox/opensandbox.h"
 #include "server/proxy/proxy.h"
@@ -75,12 +76,16 @@ static int route(struct visit *visit, struct cloche_error *err)
     struct port_name name;
     if (exchange->fault)
         return error_say(err, -EINVAL, "%s", exchange->fault);
+    if (node_admit(visit, err) < 0)
+        return negative(err->code);
     if (e2b_names_sandbox(visit, &name))
         return e2b_enter_sandbox(visit, &name, err);
     if (proxy_read_name(visit, &name))
         return proxy_by_name(visit, &name, err);
     if (path && *path == '/')
         return enter_api(visit, path, err);
+    if (visit->server->node && text_equal(exchange->path, NODE_CALL_PATH))
+        return node_take_call(visit, err);
     if (web_claims(visit))
         return only_get(visit, "dashboard", err) < 0 ? negative(err->code) : web_handle(visit, err);
     if (opensandbox_claims(visit))
@@ -99,4 +104,6 @@ void front_handle(struct exchange *exchange)
         http_reply(exchange, 503, NULL, NULL);
     else if (route(visit, &error) < 0)
         visit_refuse(visit, &error);
+    if (visit && *visit->detour.to.name.text)
+        node_forward(visit, NULL);
 }

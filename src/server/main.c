@@ -10,6 +10,7 @@
 #include "mcp/mcp.h"
 #include "model/result.h"
 #include "server/e2b/e2b.h"
+#include "server/fleet/fleet.h"
 #include "server/rest/rest.h"
 #include "server/server.h"
 
@@ -22,7 +23,7 @@ static void *tend(void *argument)
     for (bool failing = false; !server->service.stopping; usleep(TENDING_MS * 1000)) {
         parking_tend(server->parking);
         e2b_tend(server->e2b);
-        bool failed = manager_tend(server->manager, &error) < 0;
+        bool failed = manager_tend(server->manager, &error) < 0 && error.code != -ENOTCONN;
         if (failed && !failing)
             server_log(server, "error", "a lease cannot be ended",
                        json_pack("{s:s}", "detail", error.message));
@@ -38,7 +39,8 @@ static void *tend_computers(void *argument)
     struct cloche_error error;
     for (bool failing = false; !server->service.stopping; usleep(COMPUTERS_MS * 1000)) {
         bool failed = (computers_remove_abandoned(server->manager, &error) |
-                       computers_tend(server->manager, &error)) < 0;
+                       computers_tend(server->manager, &error)) < 0 &&
+                      error.code != -ENOTCONN;
         if (failed && !failing)
             server_log(server, "error", "a computer cannot be stopped",
                        json_pack("{s:s}", "detail", error.message));
@@ -81,6 +83,7 @@ static int serve(json_t *args, struct server *server, struct setup *setup, struc
         agent_open(args, &server->service.resident, err) < 0 ||
         manager_open(&(struct manager_options){ 0 }, &server->manager, err) < 0 ||
         manager_serve(server->manager, &setup->capacity, err) < 0 ||
+        node_start(server, args, setup->addresses, setup->address_count, &setup->http, err) < 0 ||
         manager_first_key(server->manager, &key, err) < 0 ||
         http_start(&setup->http, setup->addresses, setup->address_count, &server->http, err) < 0)
         return negative(err->code);
@@ -94,6 +97,8 @@ static int serve(json_t *args, struct server *server, struct setup *setup, struc
         continue;
     notify_supervisor("STOPPING=1");
     server->service.stopping = true;
+    if (server->node)
+        fleet_leave(server->manager);
     size_t left = http_stop(server->http, get_integer(args, "grace_ms", 10000));
     if (!server->quiet)
         server_log(server, "info", "stopped",

@@ -64,7 +64,7 @@ static int bind_all(json_t *args, struct setup *setup, struct cloche_error *err)
 /* A public URL means that something passes other machines' calls on. */
 static bool is_local(const json_t *args, const struct setup *setup)
 {
-    bool local = !get_member(args, "public_url");
+    bool local = !get_member(args, "public_url") && !get_member(args, "node_url");
     for (size_t i = 0; i < setup->address_count; i++)
         local &= setup->addresses[i].local;
     return local;

@@ -4,12 +4,7 @@
 #include <sqlite3.h>
 
 #include "base/error.h"
-
-/* Entry n takes the schema from version n to n + 1. Released entries never change. */
-struct migrations {
-    const char *const *steps;
-    int count;
-};
+#include "store/migrations.h"
 
 /* Makes or migrates the database. One of a newer version is refused and left as it is. */
 MUST_CHECK int database_open(const char *path, struct migrations migrations, sqlite3 **out,

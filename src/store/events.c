@@ -83,13 +83,8 @@ int events_get(sqlite3 *db, struct event_query *query, json_t **out, struct cloc
     int r = events ? read_bounds(db, &oldest, &newest, err) : error_oom(err);
     if (r < 0)
         return r;
-    if (query->after > newest)
-        return error_invalid(err, "cursor", "cursor: no event has had it");
-    if (query->after > 0 && query->after < oldest - 1)
-        return error_say(err, -ERANGE,
-                         "the events after that cursor are no longer kept; list the sandboxes "
-                         "afresh, and go on without one");
-    query->after = query->after < 0 ? newest : query->after;
+    if (event_query_start(query, oldest, newest, err) < 0)
+        return negative(err->code);
     r = query->after < newest ? read_events(db, query, newest, events, err) : 0;
     if (r == 0)
         *out = take_ptr(&events);

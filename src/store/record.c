@@ -41,3 +41,16 @@ struct qualified record_name(const struct record *record)
     const char *name = get_text(record->fields, "name");
     return qualify(name ? get_text(record->fields, "realm") : NULL, name ? name : "");
 }
+
+int event_query_start(struct event_query *query, int64_t oldest, int64_t newest,
+                      struct cloche_error *err)
+{
+    if (query->after > newest)
+        return error_invalid(err, "cursor", "cursor: no event has had it");
+    if (query->after > 0 && query->after < oldest - 1)
+        return error_say(err, -ERANGE,
+                         "the events after that cursor are no longer kept; list the sandboxes "
+                         "afresh, and go on without one");
+    query->after = query->after < 0 ? newest : query->after;
+    return 0;
+}

@@ -7,26 +7,6 @@
 /* Every process that opens the database alone reads the whole log, so it is kept short. */
 enum { TIDY_AT_PAGES = 150, CHECKPOINT_AT_PAGES = 400 };
 
-/* Every process parses this as it starts, and each index is one more page for a commit to write. */
-static const char *const schema[] = {
-    "CREATE TABLE sandboxes(sequence INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
-    " name TEXT, state TEXT NOT NULL, provider TEXT, owner TEXT, version INTEGER NOT NULL,"
-    " held INTEGER NOT NULL, fields TEXT NOT NULL);"
-    "CREATE UNIQUE INDEX by_name ON sandboxes(name) WHERE name NOT NULL AND state != 'removed';"
-    "CREATE INDEX by_old_name ON sandboxes(name) WHERE name NOT NULL AND state = 'removed';"
-    "CREATE INDEX by_held ON sandboxes(sequence) WHERE held;"
-    "CREATE INDEX by_state ON sandboxes(state);"
-    "CREATE INDEX by_owner ON sandboxes(owner, state) WHERE owner NOT NULL;"
-    "CREATE INDEX by_provider ON sandboxes(provider, state) WHERE provider != 'native';"
-    "CREATE TABLE labels(sequence INTEGER, key TEXT, value TEXT, state TEXT,"
-    " PRIMARY KEY(sequence, key)) WITHOUT ROWID;"
-    "CREATE INDEX by_label ON labels(key, value, state, sequence);",
-
-    "CREATE TABLE notes(kind TEXT, key TEXT, value TEXT NOT NULL, expires_ms INTEGER,"
-    " PRIMARY KEY(kind, key));"
-    "CREATE INDEX by_expiry ON notes(expires_ms) WHERE expires_ms NOT NULL;",
-};
-
 enum statement {
     INSERT,
     UPDATE,
@@ -206,7 +186,7 @@ static int store_held(struct store *store, const struct record *record, struct c
     return sqlite3_step(statement) == SQLITE_DONE ? 0 : database_error(self->db, err);
 }
 
-static int read_row(sqlite3_stmt *row, struct record *out, struct cloche_error *err)
+int record_from_row(sqlite3_stmt *row, struct record *out, struct cloche_error *err)
 {
     const char *id = (const char *)sqlite3_column_text(row, 1);
     int state = text_index(state_names, (const char *)sqlite3_column_text(row, 2));
@@ -231,7 +211,7 @@ static int read_rows(sqlite3_stmt *statement, size_t limit, struct record_list *
         return error_oom(err);
     int step = SQLITE_DONE;
     while (list.count < limit && (step = sqlite3_step(statement)) == SQLITE_ROW) {
-        int r = read_row(statement, &list.items[list.count], err);
+        int r = record_from_row(statement, &list.items[list.count], err);
         if (r < 0)
             return r;
         list.count++;
@@ -366,7 +346,7 @@ int store_open_sqlite(const char *path, struct store **out, struct cloche_error 
     auto_free struct sqlite_store *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);
-    int r = database_open(path, (struct migrations){ schema, ARRAY_SIZE(schema) }, &self->db, err);
+    int r = database_open(path, sqlite_migrations, &self->db, err);
     if (r < 0)
         return r;
     self->store.methods = &methods;

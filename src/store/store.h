@@ -42,6 +42,7 @@ struct query {
     const json_t *labels;
     int64_t before; /* only sequences below this, unless it is 0 */
     size_t limit;
+    const char *node; /* only for the store of a fleet */
 };
 
 /* What is kept of keys, leases, quotas and requests. */
@@ -61,7 +62,24 @@ struct event_query {
     size_t limit;
 };
 
-/* Not thread-safe: the manager serialises its calls. A durable change survives a power cut. */
+/* Each is a function of format_2.sql, which says what it takes and gives. */
+enum fleet_question {
+    NODE_JOIN,
+    NODE_GET,
+    NODE_LIST,
+    NODE_SET,
+    NODE_REMOVE,
+    NODE_BEAT,
+    FLEET_WATCH,
+    FLEET_TIDY,
+    SEAT_RESERVE,
+    SEAT_RELEASE,
+    LOCK_TAKE,
+    LOCK_RELEASE,
+};
+
+/* Only a fleet's is thread-safe; the manager serialises its calls to any other. A durable change
+ * survives a power cut. */
 struct store {
     const struct store_methods *methods;
 };
@@ -99,12 +117,36 @@ struct store_methods {
     /* Oldest first. Moves query's cursor on; -ERANGE if events after it are no longer kept. */
     int (*get_events)(struct store *store, struct event_query *query, json_t **out,
                       struct cloche_error *err);
+
+    /* Only a fleet's has these. Any of its methods gives -ENOTCONN while its database is away. */
+    int (*ask_fleet)(struct store *store, enum fleet_question question, const json_t *args,
+                     json_t **out, struct cloche_error *err);
+    /* After how long without an answer it counts as away. */
+    void (*set_timeout)(struct store *store, int64_t timeout_ms);
 };
 
 MUST_CHECK int store_open_sqlite(const char *path, struct store **out, struct cloche_error *err);
+MUST_CHECK int store_open_postgres(const char *url, struct store **out, struct cloche_error *err);
 struct cloche_store;
 /* Copies theirs. */
 MUST_CHECK int store_open_custom(const struct cloche_store *theirs, struct store **out,
+                                 struct cloche_error *err);
+
+struct store_move {
+    const char *node; /* whose the records become */
+    /* May change a note. Returns 1 if another of its kind and key in the fleet is to win. */
+    int (*adapt)(const struct store_move *plan, const char *kind, json_t *value);
+    int64_t records; /* these two are set */
+    int64_t notes;
+};
+
+/* Copies the SQLite store at path, which nobody else may have open, into one on PostgreSQL: all of
+ * it but its events, or nothing. */
+MUST_CHECK int store_move(const char *path, struct store *to, struct store_move *plan,
+                          struct cloche_error *err);
+
+/* Checks its cursor against the events that are kept, and makes one of -1. */
+MUST_CHECK int event_query_start(struct event_query *query, int64_t oldest, int64_t newest,
                                  struct cloche_error *err);
 
 /* The refusals that every store words alike. */

@@ -18,6 +18,8 @@ static const struct {
     { "transport_failed", 0, 502 },
     { "guest_command_failed", 0, 502 },
     { "not_set_up", 0, 409 },
+    { "node_lost", 0, 409 },
+    { "unavailable", 0, 503 },
     { NULL, EINVAL, 400 },
     { NULL, ENAMETOOLONG, 400 },
     { NULL, ELOOP, 400 },
@@ -123,6 +125,11 @@ void visit_refuse(struct visit *visit, const struct cloche_error *error)
     if (error->code == -ECANCELED && visit->server->service.stopping)
         error_typed(&visit->error, -ECANCELED, "unavailable",
                     "the server is stopping, which ends no sandbox and no command; ask again");
+    /* Where the database is, and what is wrong with it, is for the log. */
+    if (error->code == -ENOTCONN && error_is(error, "unavailable"))
+        error_typed(
+            &visit->error, -ENOTCONN, "unavailable",
+            "the fleet's store cannot be reached, which ends no sandbox and no command; ask again");
     visit->refuse(visit, &visit->error);
     unsigned status = visit->exchange->status;
     if (status == 429 || status == 503)

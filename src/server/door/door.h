@@ -1,9 +1,12 @@
 /* What every door of the server shares: who is calling, and how it is answered and noted. */
 #pragma once
 
+#include "manager/fleet.h"
 #include "manager/serving.h"
 #include "ops/ops.h"
 #include "server/http/http.h"
+
+struct visit;
 
 struct server {
     struct manager *manager;
@@ -17,6 +20,9 @@ struct server {
     struct parking *parking;
     struct mcp_calls *mcp_calls;
     struct e2b_memory *e2b;
+    /* In a fleet; else NULL. */
+    struct node *node;
+    void (*forward)(struct visit *visit, const struct buffer *body);
     pthread_mutex_t mutex; /* for the two below, and the log */
     json_t *tallies;
     uint64_t dropped_lines;
@@ -31,6 +37,7 @@ struct visit {
     char caller[32];
     struct principal principal;
     struct call call;
+    struct detour detour;
     int64_t checked_ms;        /* when its key was last known to be good */
     struct cloche_error error; /* its code is 0 unless it was refused */
     /* How its door words a refusal. */
@@ -52,6 +59,8 @@ static inline struct visit *visit_of(const struct exchange *exchange)
 /* NULL if there is no memory. */
 struct visit *visit_begin(struct exchange *exchange);
 void visit_finish(struct exchange *exchange);
+/* Undoes what its door has made of it so far, but for who is calling. */
+void visit_start_over(struct visit *visit);
 /* What follows "Bearer" in its Authorization, or NULL. */
 const char *visit_bearer(const struct visit *visit);
 /* credential may be NULL. */

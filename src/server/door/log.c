@@ -40,11 +40,12 @@ void visit_log(const struct visit *visit)
         return;
     server_log(
         visit->server, ours ? "error" : "info", "request",
-        json_pack("{s:s,s:o,s:o,s:s,s:i,s:I,s:s,s:s*,s:s*,s:s*,s:s*}", "request_id", exchange->id,
-                  "method", shown(exchange->method), "path", shown(exchange->path), "operation",
-                  visit->label, "status", (int)exchange->status, "duration_us",
+        json_pack("{s:s,s:o,s:o,s:s,s:i,s:I,s:s,s:s*,s:s*,s:s*,s:s*,s:s*}", "request_id",
+                  exchange->id, "method", shown(exchange->method), "path", shown(exchange->path),
+                  "operation", visit->label, "status", (int)exchange->status, "duration_us",
                   (json_int_t)(clock_wall_us() - exchange->started_us), "peer", exchange->peer,
                   "key", *principal->key_id ? principal->key_id : NULL, "owner",
                   principal_realm(principal), "error", visit->error.code ? visit->error.type : NULL,
-                  "detail", ours ? visit->error.message : NULL));
+                  "detail", ours ? visit->error.message : NULL, "sent_to",
+                  *visit->detour.to.name.text ? visit->detour.to.name.text : NULL));
 }

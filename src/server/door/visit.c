@@ -29,15 +29,28 @@ struct visit *visit_begin(struct exchange *exchange)
     return visit;
 }
 
+static void release_work(struct visit *visit)
+{
+    if (visit->release)
+        visit->release(visit->work);
+    visit->release = NULL;
+    free(take_ptr(&visit->work));
+    download_free(take_ptr(&visit->download));
+}
+
+void visit_start_over(struct visit *visit)
+{
+    release_work(visit);
+    http_withdraw_reply(visit->exchange);
+    visit->error = (struct cloche_error){ 0 };
+}
+
 void visit_finish(struct exchange *exchange)
 {
     auto_free struct visit *visit = take_ptr(&exchange->state);
     if (!visit)
         return;
-    if (visit->release)
-        visit->release(visit->work);
-    free(visit->work);
-    download_free(visit->download);
+    release_work(visit);
     buffer_clear(&visit->body);
     visit_count(visit);
     visit_log(visit);
@@ -69,9 +82,12 @@ int visit_authenticate(struct visit *visit, const char *credential, struct cloch
 void visit_admit(struct visit *visit)
 {
     snprintf(visit->caller, sizeof(visit->caller), "key:%s", visit->principal.key_id);
-    visit->call =
-        (struct call){ visit->server->manager, visit->caller, -1, .principal = &visit->principal,
-                       .realm = principal_realm(&visit->principal) };
+    visit->call = (struct call){ visit->server->manager,
+                                 visit->caller,
+                                 -1,
+                                 .principal = &visit->principal,
+                                 .realm = principal_realm(&visit->principal),
+                                 .detour = visit->server->node ? &visit->detour : NULL };
     visit->checked_ms = clock_now_ms();
 }
 
@@ -87,7 +103,9 @@ int visit_recheck(struct visit *visit, struct cloche_error *err)
     if (deadline_left_ms(visit_next_beat(visit)) > 0)
         return 0;
     visit->checked_ms = clock_now_ms();
-    return manager_reauthenticate(visit->server->manager, &visit->principal, err);
+    /* No key can be revoked while a fleet's store is away. */
+    int r = manager_reauthenticate(visit->server->manager, &visit->principal, err);
+    return r == -ENOTCONN ? 0 : r;
 }
 
 int visit_watch_client(struct visit *visit, bool resumable, struct cloche_error *err)
@@ -142,10 +160,16 @@ static void end_body(struct exchange *exchange)
 {
     struct visit *visit = visit_of(exchange);
     struct cloche_error error;
-    if (visit->body.failed && error_oom(&error))
+    /* The door uses the body up before it is known which node the request is for. */
+    auto_buffer struct buffer copy = { 0 };
+    if (visit->server->node)
+        buffer_add(&copy, visit->body.data, visit->body.size);
+    if ((visit->body.failed || copy.failed) && error_oom(&error))
         visit_refuse(visit, &error);
     else
         visit->on_body(visit);
+    if (*visit->detour.to.name.text)
+        visit->server->forward(visit, &copy);
 }
 
 void visit_collect(struct visit *visit, void (*then)(struct visit *visit))

@@ -17,6 +17,7 @@ enum { ENVD_PORT = 49983, CODE_PORT = 49999, DEFAULT_TIMEOUT_S = 300 };
 struct e2b_memory {
     pthread_mutex_t signers_mutex;
     json_t *signers; /* the tokens that may have signed a URL; NULL if there may be new ones */
+    int64_t listed_ms;
     pthread_mutex_t watchers_mutex;
     LIST_HEAD(, watcher) watchers;
 };

@@ -54,6 +54,7 @@ static const struct rpc_code {
 } rpc_codes[] = {
     { "unauthenticated", 0, "unauthenticated", 401 },
     { "route_not_found", 0, "unimplemented", 501 },
+    { "unavailable", 0, "unavailable", 503 },
     { "stdin_closed", 0, "internal", 500 },
     { NULL, EINVAL, "invalid_argument", 400 },
     { NULL, ENOTDIR, "invalid_argument", 400 },

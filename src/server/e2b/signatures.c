@@ -6,7 +6,7 @@
 #include "server/e2b/internal.h"
 
 #define VERSION_MARK "v1_"
-enum { MAX_SIGNED_BYTES = 8192 };
+enum { MAX_SIGNED_BYTES = 8192, RELISTING_MS = 500 };
 
 void signers_forget(struct e2b_memory *memory)
 {
@@ -15,13 +15,20 @@ void signers_forget(struct e2b_memory *memory)
     pthread_mutex_unlock(&memory->signers_mutex);
 }
 
-/* Only a caller with a key can have these listed again. */
-static json_t *signers_get(struct server *server, struct cloche_error *err)
+/* On one machine, only a caller with a key can have these listed again. In a fleet another node may
+ * have given a token out, so a list from before since_ms is made afresh, a few times a second. */
+static json_t *signers_get(struct server *server, int64_t since_ms, struct cloche_error *err)
 {
     struct e2b_memory *memory = server->e2b;
     pthread_mutex_lock(&memory->signers_mutex);
-    if (!memory->signers)
+    if (memory->signers && memory->listed_ms < since_ms) {
+        usleep((useconds_t)deadline_left_ms(memory->listed_ms + RELISTING_MS) * 1000);
+        json_decref(take_ptr(&memory->signers));
+    }
+    if (!memory->signers) {
+        memory->listed_ms = clock_now_ms();
         BEST_EFFORT(manager_lasting_tokens(server->manager, &memory->signers, err));
+    }
     json_t *signers = json_incref(memory->signers);
     pthread_mutex_unlock(&memory->signers_mutex);
     return signers;
@@ -65,16 +72,21 @@ int signature_admit(struct parley *self, struct cloche_error *err)
                     text_equal(visit->exchange->method, "POST") ? "write" : "read",
                     user ? user : "") < 0)
         return refuse("invalid signature", err);
-    auto_json json_t *signers = signers_get(visit->server, err);
     SHA2_CTX hash;
     SHA256Init(&hash);
     SHA256Update(&hash, (uint8_t *)start, strlen(start));
-    size_t i = 0;
-    json_t *token = NULL;
-    json_array_foreach(signers, i, token)
-        if (has_signed(hash, json_string_value(token), expiry, signature))
-            return expiry && (int64_t)expires_s < clock_wall_ms() / 1000
-                       ? refuse("signature is already expired", err)
-                       : visit_authenticate(visit, json_string_value(token), err);
-    return signers ? refuse("invalid signature", err) : negative(err->code);
+    int64_t asked_ms = clock_now_ms();
+    for (int afresh = 0; afresh <= (visit->server->node != NULL); afresh++) {
+        auto_json json_t *signers = signers_get(visit->server, afresh ? asked_ms : 0, err);
+        if (!signers)
+            return negative(err->code);
+        size_t i = 0;
+        json_t *token = NULL;
+        json_array_foreach(signers, i, token)
+            if (has_signed(hash, json_string_value(token), expiry, signature))
+                return expiry && (int64_t)expires_s < clock_wall_ms() / 1000
+                           ? refuse("signature is already expired", err)
+                           : visit_authenticate(visit, json_string_value(token), err);
+    }
+    return refuse("invalid signature", err);
 }

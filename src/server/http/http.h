@@ -108,6 +108,8 @@ void http_reply_stream(struct exchange *exchange, unsigned status, const char *t
  * head. */
 typedef void http_takeover(struct exchange *exchange, int fd, struct buffer *early);
 void http_reply_upgrade(struct exchange *exchange, const char *protocol, http_takeover *run);
+/* As if there had been none. */
+void http_withdraw_reply(struct exchange *exchange);
 /* To the reply that there is. One that could split it is left out. */
 void http_add_header(struct exchange *exchange, const char *name, const char *format, ...)
     PRINTF_LIKE(3, 4);

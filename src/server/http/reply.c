@@ -24,6 +24,11 @@ static void set_reply(struct exchange *exchange, unsigned status, const char *ty
         http_add_header(exchange, "Content-Type", "%s", type);
 }
 
+void http_withdraw_reply(struct exchange *exchange)
+{
+    set_reply(exchange, 0, NULL, NULL, 0);
+}
+
 void http_add_header(struct exchange *exchange, const char *name, const char *format, ...)
 {
     struct transaction *self = transaction_of(exchange);

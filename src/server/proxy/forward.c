@@ -1,197 +1,50 @@
-/* One request's way into a sandbox and back, on a connection of its own. */
-#include <sys/socket.h>
-
-#include "base/clock.h"
-#include "base/fd.h"
+/* One request's way into a sandbox, on a connection of its own. */
 #include "base/text.h"
 #include "server/proxy/internal.h"
 
-/* The reply cannot start before the request has ended, so this much of an early one is held. */
-enum { READ_BYTES = 64 << 10, MAX_HELD_BYTES = 1 << 20 };
-
-struct forwarding {
+struct way_in {
+    struct upstream upstream;
     struct visit *visit;
     struct passage passage;
     struct tunnel tunnel;
-    struct ssl_st *ssl; /* or NULL */
-    struct response response;
-    int failure; /* of reading the response */
-    bool deaf;   /* the program takes no more of the request */
-    int64_t sent_bytes;
 };
 
-static struct forwarding *self_of(const struct exchange *exchange)
+static struct way_in *self_of(const struct upstream *upstream)
 {
-    return visit_of(exchange)->work;
+    return CONTAINER_OF(upstream, struct way_in, upstream);
 }
 
-static void release(void *work)
+static void pass_fields(struct upstream *upstream, const struct buffer *fields)
 {
-    struct forwarding *self = work;
-    tls_free(self->ssl);
-    tunnel_close(&self->tunnel);
-    response_clear(&self->response);
-}
-
-/* Returns what is ready of events. It looks up now and then to see that the key is still good. */
-static int await(struct forwarding *self, short events, int64_t deadline, struct cloche_error *err)
-{
-    struct visit *visit = self->visit;
-    struct pollfd fds[] = { { self->tunnel.fd, events }, { visit->call.cancel_fd, POLLIN } };
-    while (!fds[0].revents) {
-        if (visit_recheck(visit, err) < 0)
-            return negative(err->code);
-        if (deadline_left_ms(deadline) == 0)
-            return error_typed(err, -ETIMEDOUT, "unreachable",
-                               "the program on port %u has stopped reading", self->passage.port);
-        if (poll(fds, 2, deadline_left_ms(LESSER(deadline, visit_next_beat(visit)))) > 0 &&
-            fds[1].revents)
-            return error_say(err, -ECANCELED, "the call was cancelled");
-    }
-    return fds[0].revents;
-}
-
-static void receive(struct forwarding *self)
-{
-    uint8_t data[READ_BYTES];
-    ssize_t got = tls_receive(self->ssl, self->tunnel.fd, data, sizeof(data));
-    if (got >= 0 || errno != EAGAIN)
-        self->failure = got < 0 ? -EPIPE : response_feed(&self->response, data, (size_t)got);
-}
-
-static int transmit(struct forwarding *self, const void *data, size_t size,
-                    struct cloche_error *err)
-{
-    for (size_t done = 0; done < size && !self->deaf;) {
-        ssize_t sent = tls_send(self->ssl, self->tunnel.fd, (const char *)data + done, size - done);
-        done += (size_t)GREATER(sent, 0);
-        self->deaf = sent < 0 && errno != EAGAIN;
-        if (sent >= 0 || self->deaf)
-            continue;
-        int ready =
-            await(self, self->response.body.size < MAX_HELD_BYTES ? POLLOUT | POLLIN : POLLOUT,
-                  deadline_after(self->visit->exchange->settings->patience_ms), err);
-        if (ready < 0)
-            return ready;
-        if (ready & POLLIN)
-            receive(self);
-        self->deaf = self->failure || self->response.ended;
-    }
-    return 0;
-}
-
-static int fill(struct exchange *exchange, struct buffer *out)
-{
-    struct forwarding *self = self_of(exchange);
-    struct response *response = &self->response;
-    struct cloche_error error;
-    while (response->body.size == 0 && !response->ended && !self->failure) {
-        if (await(self, POLLIN, NO_DEADLINE, &error) < 0)
-            return negative(error.code);
-        receive(self);
-    }
-    buffer_add(out, response->body.data, response->body.size);
-    response->body.size = 0;
-    return response->ended ? 0 : self->failure ? self->failure : 1;
-}
-
-/* Moves what it can one way. Returns false once that way has ended. */
-static bool pump(struct pollfd *from, struct ssl_st *from_ssl, struct pollfd *to,
-                 struct ssl_st *to_ssl, struct buffer *held)
-{
-    if (held->size == 0 && from->revents) {
-        uint8_t *room = buffer_reserve(held, READ_BYTES);
-        ssize_t got = room ? tls_receive(from_ssl, from->fd, room, READ_BYTES) : 0;
-        if (got == 0 || (got < 0 && errno != EAGAIN))
-            return false;
-        held->size = (size_t)GREATER(got, 0);
-    }
-    ssize_t sent = held->size ? tls_send(to_ssl, to->fd, held->data, held->size) : 0;
-    buffer_drop_front(held, (size_t)GREATER(sent, 0));
-    return sent >= 0 || errno == EAGAIN;
-}
-
-static void relay(struct exchange *exchange, int fd, struct buffer *inward)
-{
-    struct forwarding *self = self_of(exchange);
-    struct buffer *outward = &self->response.body;
-    struct cloche_error error;
-    for (bool open = true; open && visit_recheck(self->visit, &error) == 0;) {
-        short client = (short)((inward->size ? 0 : POLLIN) | (outward->size ? POLLOUT : 0));
-        short program = (short)((outward->size ? 0 : POLLIN) | (inward->size ? POLLOUT : 0));
-        struct pollfd fds[] = { { client ? fd : -1, client },
-                                { program ? self->tunnel.fd : -1, program },
-                                { self->visit->call.cancel_fd, POLLIN } };
-        poll(fds, ARRAY_SIZE(fds), deadline_left_ms(visit_next_beat(self->visit)));
-        fds[0].fd = fd;
-        fds[1].fd = self->tunnel.fd;
-        open = pump(&fds[0], NULL, &fds[1], self->ssl, inward) &&
-               pump(&fds[1], self->ssl, &fds[0], NULL, outward) && !fds[2].revents;
-    }
-}
-
-static int refuse_reply(const struct forwarding *self, struct cloche_error *err)
-{
-    return error_typed(err, -EBADMSG, "unreachable", "the program on port %u %s",
-                       self->passage.port,
-                       self->failure == -EPIPE      ? "closed the connection without an answer"
-                       : self->failure == -EMSGSIZE ? "answered with more than 32 KiB of headers"
-                                                    : "did not answer in HTTP");
-}
-
-static int answer(struct forwarding *self, struct cloche_error *err)
-{
-    struct exchange *exchange = self->visit->exchange;
-    const struct response *response = &self->response;
-    if (exchange->length < 0 && transmit(self, "0\r\n\r\n", strlen("0\r\n\r\n"), err) < 0)
-        return negative(err->code);
-    while (!response->status && !self->failure) {
-        if (await(self, POLLIN, NO_DEADLINE, err) < 0)
-            return negative(err->code);
-        receive(self);
-    }
-    if (!response->status || self->failure == -EMSGSIZE ||
-        (response->status == 101 && !http_wants_websocket(exchange)))
-        return refuse_reply(self, err);
-    if (response->status == 101)
-        http_reply_upgrade(exchange, "websocket", relay);
-    else
-        http_reply_stream(exchange, response->status, NULL,
-                          response->ended && !response->bodiless ? (int64_t)response->body.size
-                                                                 : response->length,
-                          fill);
-    head_pass_fields(self->visit, &self->passage, &response->fields);
+    struct way_in *self = self_of(upstream);
+    head_pass_fields(self->visit, &self->passage, fields);
     if (self->passage.on_reply)
         self->passage.on_reply(self->visit);
-    return 0;
 }
 
-static void end(struct exchange *exchange)
+static int explain(struct upstream *upstream, int code, struct cloche_error *err)
 {
-    struct cloche_error error;
-    if (answer(self_of(exchange), &error) < 0)
-        visit_refuse(visit_of(exchange), &error);
+    return error_typed(err, code == -ETIMEDOUT ? code : -EBADMSG, "unreachable",
+                       "the program on port %u %s", self_of(upstream)->passage.port,
+                       code == -ETIMEDOUT  ? "has stopped reading"
+                       : code == -EPIPE    ? "closed the connection without an answer"
+                       : code == -EMSGSIZE ? "answered with more than 32 KiB of headers"
+                                           : "did not answer in HTTP");
 }
 
-static void take(struct exchange *exchange, const uint8_t *data, size_t size)
+static void release(struct upstream *upstream, bool reusable)
 {
-    struct forwarding *self = self_of(exchange);
-    struct cloche_error error;
-    char head[24];
-    bool chunked = exchange->length < 0;
-    int length = snprintf(head, sizeof(head), "%zx\r\n", size);
-    self->sent_bytes += (int64_t)size;
-    if (visit_check_upload(self->visit, self->sent_bytes, &error) < 0 ||
-        transmit(self, head, chunked ? (size_t)length : 0, &error) < 0 ||
-        transmit(self, data, size, &error) < 0 ||
-        transmit(self, "\r\n", chunked ? 2 : 0, &error) < 0)
-        visit_refuse(self->visit, &error);
+    (void)reusable;
+    auto_free struct way_in *self = self_of(upstream);
+    tls_free(upstream->ssl);
+    tunnel_close(&self->tunnel);
 }
 
-static int secure(struct forwarding *self, struct cloche_error *err)
+static int secure(struct way_in *self, struct cloche_error *err)
 {
-    int r = self->tunnel.https ? tls_begin(self->tunnel.fd, self->visit->call.cancel_fd, &self->ssl)
-                               : 0;
+    int r = self->tunnel.https
+                ? tls_begin(self->tunnel.fd, self->visit->call.cancel_fd, &self->upstream.ssl)
+                : 0;
     return r < 0 ? error_typed(
                        err, r, "unreachable",
                        "the program on port %u does not speak TLS, as https_ports says it does",
@@ -202,25 +55,25 @@ static int secure(struct forwarding *self, struct cloche_error *err)
 int proxy_forward(struct visit *visit, const struct passage *passage, struct cloche_error *err)
 {
     struct exchange *exchange = visit->exchange;
-    struct forwarding *self = visit_new_work(visit, sizeof(*self), release);
-    if (!self)
-        return error_oom(err);
-    *self = (struct forwarding){ visit, *passage, NO_TUNNEL };
-    response_init(&self->response, text_equal(exchange->method, "HEAD"));
     if (exchange->method[strspn(exchange->method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")] ||
         text_equal(exchange->method, "CONNECT") || text_has_credential(passage->path))
         return error_say(err, -EINVAL, "that method, or a path with a key in it, is not passed on");
-    if (visit_check_upload(visit, exchange->length, err) < 0 ||
-        visit_watch_client(visit, http_wants_websocket(exchange), err) < 0 ||
+    struct way_in *self = malloc(sizeof(*self));
+    if (!self)
+        return error_oom(err);
+    *self =
+        (struct way_in){ { -1, .pass_fields = pass_fields, .explain = explain, .release = release },
+                         visit,
+                         *passage,
+                         NO_TUNNEL };
+    if (relay_prepare(visit, &self->upstream, err) < 0 ||
         ops_dial(&visit->call, passage->sandbox, passage->port, &self->tunnel, err) < 0 ||
         secure(self, err) < 0)
         return negative(err->code);
+    self->upstream.fd = self->tunnel.fd;
     if (*self->tunnel.host)
         self->passage.host = self->tunnel.host;
     auto_buffer struct buffer head = { 0 };
     head_write_request(visit, &self->passage, &head);
-    if (head.failed || transmit(self, head.data, head.size, err) < 0)
-        return head.failed ? error_oom(err) : negative(err->code);
-    http_take_body(exchange, (struct http_body){ take, end, .streams = true });
-    return 0;
+    return relay_begin(visit, &head, false, err);
 }

@@ -3,11 +3,9 @@
 #include "base/text.h"
 #include "server/proxy/internal.h"
 
-#define OF_ONE_HOP                                                                            \
-    "connection, keep-alive, proxy-authenticate, proxy-authorization, proxy-connection, te, " \
-    "trailer, transfer-encoding, upgrade, content-length"
-#define SAID_BY_US \
-    "host, expect, forwarded, x-forwarded-for, x-forwarded-host, x-forwarded-proto, x-request-id"
+#define SAID_BY_US                                                                    \
+    "host, expect, forwarded, x-forwarded-for, x-forwarded-host, x-forwarded-proto, " \
+    "x-request-id, " NODE_HEADER
 /* A server in front of us would obey these, or they speak for the whole host. */
 #define NEVER_OUT                                                                          \
     "x-request-id, x-sendfile, x-lighttpd-send-file, alt-svc, strict-transport-security, " \
@@ -130,16 +128,25 @@ static void pass_location(struct exchange *exchange, const struct passage *passa
                     rest ? rest : location);
 }
 
+bool field_next(const struct buffer *fields, size_t *at, const char **name, const char **value)
+{
+    if (*at >= fields->size)
+        return false;
+    *name = (const char *)fields->data + *at;
+    *value = *name + strlen(*name) + 1;
+    *at += strlen(*name) + strlen(*value) + 2;
+    return true;
+}
+
 void head_pass_fields(struct visit *visit, const struct passage *passage,
                       const struct buffer *fields)
 {
     struct exchange *exchange = visit->exchange;
     bool shared = !passage->own_origin;
     bool says_origins = false;
-    for (size_t at = 0; at < fields->size;) {
-        const char *name = (const char *)fields->data + at;
-        const char *value = name + strlen(name) + 1;
-        at += strlen(name) + strlen(value) + 2;
+    const char *name = NULL;
+    const char *value = NULL;
+    for (size_t at = 0; field_next(fields, &at, &name, &value);) {
         says_origins |= strcasecmp(name, "Access-Control-Allow-Origin") == 0;
         if (http_list_has(OF_ONE_HOP ", " NEVER_OUT, name) ||
             (shared && http_list_has(OF_THE_ORIGIN, name)) ||

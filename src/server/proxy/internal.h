@@ -16,6 +16,7 @@ struct response {
     int64_t length;     /* or -1 */
     bool bodiless;      /* whatever its head says */
     bool ended;
+    bool keeps_alive; /* it has ended, and the connection can take another request */
 };
 
 /* response.c */
@@ -34,7 +35,37 @@ ssize_t tls_receive(struct ssl_st *ssl, int fd, void *data, size_t size);
 ssize_t tls_send(struct ssl_st *ssl, int fd, const void *data, size_t size);
 void tls_free(struct ssl_st *ssl);
 
+/* relay.c */
+
+/* What a request is passed on to. */
+struct upstream {
+    int fd;             /* does not block */
+    struct ssl_st *ssl; /* or NULL */
+    /* Adds those of a response's fields that may pass to the visit's reply. */
+    void (*pass_fields)(struct upstream *upstream, const struct buffer *fields);
+    /* Words -ETIMEDOUT, -EPIPE, -EMSGSIZE or any other failure to get a response. */
+    int (*explain)(struct upstream *upstream, int code, struct cloche_error *err);
+    void (*release)(struct upstream *upstream, bool reusable);
+    bool checks_caller; /* it ends a long reply itself once the caller's key is revoked */
+};
+
+/* Makes upstream the visit's work, to be released even after a failure. It needs no fd yet. */
+MUST_CHECK int relay_prepare(struct visit *visit, struct upstream *upstream,
+                             struct cloche_error *err);
+/* start is the request's head, or with whole all of it. */
+MUST_CHECK int relay_begin(struct visit *visit, const struct buffer *start, bool whole,
+                           struct cloche_error *err);
+
 /* heads.c */
+
+#define OF_ONE_HOP                                                                            \
+    "connection, keep-alive, proxy-authenticate, proxy-authorization, proxy-connection, te, " \
+    "trailer, transfer-encoding, upgrade, content-length"
+/* Has one node's proof to another, which no sandbox is to see. */
+#define NODE_HEADER "Cloche-Node"
+
+/* Reads the field of a response at *at, and moves that on. Returns false at the end. */
+bool field_next(const struct buffer *fields, size_t *at, const char **name, const char **value);
 void head_write_request(const struct visit *visit, const struct passage *passage,
                         struct buffer *out);
 /* Adds the fields that may pass to the visit's reply. */

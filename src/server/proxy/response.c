@@ -64,6 +64,7 @@ static int on_end(llhttp_t *parser)
 {
     struct response *self = parser->data;
     self->ended = self->status != 0;
+    self->keeps_alive = self->status >= 200 && llhttp_should_keep_alive(parser);
     return self->ended && self->status != 101 ? HPE_PAUSED : 0;
 }
 

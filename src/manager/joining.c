@@ -1,0 +1,208 @@
+/* Making a home a node. HOME_NODE then has {name, home, fleet}, so that it is never taken for
+ * another node, for one of another fleet, or for a home on its own. */
+#include <ctype.h>
+#include <sys/utsname.h>
+
+#include "base/fd.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "manager/member.h"
+
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define DRAFT HOME_NODE ".draft"
+#define MOVED_STORE HOME_STORE ".moved"
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static bool has(const struct manager *manager, const char *name)
+{
+    return faccessat(manager->home_fd, name, F_OK, 0) == 0;
+}
+
+int fleet_check_absent(const struct manager *manager, struct cloche_error *err)
+{
+    return has(manager, HOME_NODE)
+               ? error_say(err, -EINVAL,
+                           "%s is a node of a fleet; set CLOCHE_STORE to that fleet's URL, or "
+                           "CLOCHE_HOME to another folder",
+                           manager->site.home)
+               : 0;
+}
+
+static int read_registry(struct fleet *fleet, struct cloche_error *err)
+{
+    const char *given = variable("CLOCHE_FLEET_REGISTRY");
+    const char *slash = given ? strrchr(given, '/') : NULL;
+    struct reference reference;
+    if (given && (!slash || strpbrk(slash, ":@") || reference_parse(given, &reference, err) < 0))
+        return error_say(err, -EINVAL,
+                         "CLOCHE_FLEET_REGISTRY: give a repository with no tag, such as "
+                         "registry.example.com/cloche");
+    snprintf(fleet->registry, sizeof(fleet->registry), "%s", given ? given : "");
+    return 0;
+}
+
+/* Machines that were made from one image often have one host name. */
+static int choose_name(struct fleet *fleet, struct cloche_error *err)
+{
+    const char *given = variable("CLOCHE_NODE");
+    struct utsname machine = { 0 };
+    int r = random_hex(fleet->home, sizeof(fleet->home));
+    if (r < 0 || (r = or_errno(uname(&machine))) < 0)
+        return error_set(err, r, "name this node");
+    if (given && (!isalnum((uint8_t)*given) || given[strspn(given, NAME_LETTERS)] ||
+                  strlen(given) > MAX_NODE_BYTES))
+        return error_say(err, -EINVAL,
+                         "CLOCHE_NODE: give up to %d letters, digits and any of . _ -",
+                         MAX_NODE_BYTES);
+    fleet->node = node_named(given);
+    if (!given)
+        snprintf(fleet->node.text, sizeof(fleet->node.text), "%.*s-%.4s",
+                 (int)LESSER(strspn(machine.nodename, NAME_LETTERS), 50), machine.nodename,
+                 fleet->home);
+    return 0;
+}
+
+static int write_facts(const struct manager *manager, const json_t *said, struct cloche_error *err)
+{
+    const struct fleet *fleet = manager->fleet;
+    auto_json json_t *facts = json_pack("{s:s,s:s,s:O*}", "name", fleet->node.text, "home",
+                                        fleet->home, "fleet", get_member(said, "fleet"));
+    int r = facts_write(manager->home_fd, DRAFT, facts);
+    if (r == 0)
+        r = path_sync(manager->home_fd, DRAFT);
+    if (r == 0)
+        r = or_errno(renameat(manager->home_fd, DRAFT, manager->home_fd, HOME_NODE));
+    if (r == 0)
+        r = path_sync(manager->home_fd, ".");
+    return r < 0 ? error_set(err, r, "write " HOME_NODE " in CLOCHE_HOME") : 0;
+}
+
+static int read_facts(const struct manager *manager, json_t **out, struct cloche_error *err)
+{
+    struct fleet *fleet = manager->fleet;
+    const char *given = variable("CLOCHE_NODE");
+    *out = facts_read(manager->home_fd, ".", HOME_NODE, NULL);
+    if (!*out && errno == ENOENT)
+        return choose_name(fleet, err) < 0 ? negative(err->code) : write_facts(manager, NULL, err);
+    if (!get_text(*out, "name") || !get_text(*out, "home"))
+        return error_say(err, -EIO, HOME_NODE " in CLOCHE_HOME is damaged; restore it");
+    fleet->node = node_named(get_text(*out, "name"));
+    snprintf(fleet->home, sizeof(fleet->home), "%s", get_text(*out, "home"));
+    return given && !text_equal(given, fleet->node.text)
+               ? error_say(err, -EINVAL, "CLOCHE_NODE is '%s', but this home is the node '%s'",
+                           given, fleet->node.text)
+               : 0;
+}
+
+/* The facts are written before the store is told, and get the fleet's id after. Returns 1 if the
+ * home was no node before. */
+static int join(struct manager *manager, struct cloche_error *err)
+{
+    const struct fleet *fleet = manager->fleet;
+    auto_json json_t *facts = NULL;
+    auto_json json_t *said = NULL;
+    auto_close int lock_fd = dir_lock(manager->home_fd, ".", LOCK_EX);
+    if (lock_fd < 0 || read_facts(manager, &facts, err) < 0)
+        return lock_fd < 0 ? error_set(err, lock_fd, "lock CLOCHE_HOME") : negative(err->code);
+    bool fresh = !get_text(facts, "fleet");
+    if (fleet_ask(manager, NODE_JOIN,
+                  json_pack("{s:s,s:s,s:b}", "node", fleet->node.text, "home", fleet->home, "fresh",
+                            fresh),
+                  &said, err) < 0)
+        return negative(err->code);
+    if (!fresh && !text_equal(get_text(facts, "fleet"), get_text(said, "fleet")))
+        return error_say(err, -EINVAL,
+                         "this home is a node of another fleet than the one at CLOCHE_STORE; check "
+                         "the URL, or set CLOCHE_HOME to a new folder");
+    if (text_equal(get_text(said, "home"), fleet->home))
+        return !fresh ? 0 : write_facts(manager, said, err) < 0 ? negative(err->code) : 1;
+    if (!fresh)
+        return error_say(err, -EINVAL,
+                         "the node '%s' has been removed from its fleet; reboot, so that none of "
+                         "its sandboxes runs on, and start with a new CLOCHE_HOME",
+                         fleet->node.text);
+    unlinkat(manager->home_fd, HOME_NODE, 0);
+    return error_say(err, -EEXIST,
+                     "the fleet has another node called '%s'; choose another CLOCHE_NODE, or if "
+                     "that is gone for good, 'cloche node rm' it",
+                     fleet->node.text);
+}
+
+static int connect_and_join(struct manager *manager, const char *url, struct cloche_error *err)
+{
+    if (!(manager->fleet = calloc(1, sizeof(*manager->fleet))))
+        return error_oom(err);
+    pthread_mutex_init(&manager->fleet->beat_mutex, NULL);
+    if (read_registry(manager->fleet, err) < 0 ||
+        store_open_postgres(url, &manager->store, err) < 0)
+        return negative(err->code);
+    return join(manager, err);
+}
+
+int fleet_open(struct manager *manager, struct cloche_error *err)
+{
+    const char *url = variable("CLOCHE_STORE");
+    if (url && has(manager, HOME_STORE))
+        return error_say(err, -EINVAL,
+                         "CLOCHE_STORE is set, but %s has a store of its own; 'cloche store move' "
+                         "takes its records there",
+                         manager->site.home);
+    int r = url ? connect_and_join(manager, url, err) : 0;
+    return LESSER(r, 0);
+}
+
+/* Tokens that this home has signed are given up for the fleet's. */
+static int adapt_note(const struct store_move *plan, const char *kind, json_t *value)
+{
+    size_t i = 0;
+    json_t *build = NULL;
+    int r = text_equal(kind, "computer") ? set_text(value, "node", plan->node) : 0;
+    json_array_foreach(text_equal(kind, "template") ? get_member(value, "builds") : NULL, i, build)
+        r |= set_text(member_or_new(build, "own", json_object), "node", plan->node);
+    return r < 0 ? r : text_has_word("secret request", " ", kind);
+}
+
+/* A home that was no node before is none again. */
+static void undo_joining(struct manager *manager)
+{
+    struct cloche_error ignored;
+    if (fleet_ask(manager, NODE_REMOVE, json_pack("{s:s}", "node", manager_node(manager)), NULL,
+                  &ignored) == 0)
+        unlinkat(manager->home_fd, HOME_NODE, 0);
+}
+
+int manager_move_store(json_t **out, struct cloche_error *err)
+{
+    AUTO(manager_close_at) struct manager *manager = NULL;
+    const char *url = variable("CLOCHE_STORE");
+    char path[PATH_MAX];
+    if (!url)
+        return error_say(err, -EINVAL, "set CLOCHE_STORE to the URL of the PostgreSQL to move to");
+    if (manager_open_bare(&manager, err) < 0)
+        return negative(err->code);
+    if (!has(manager, HOME_STORE) ||
+        text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home) < 0)
+        return error_say(err, -ENOENT, "%s has no store of its own to move", manager->site.home);
+    int fresh = connect_and_join(manager, url, err);
+    if (fresh < 0)
+        return fresh;
+    struct store_move plan = { manager_node(manager), adapt_note };
+    int r = store_move(path, manager->store, &plan, err);
+    if (r < 0 && fresh && r != -ENOTCONN)
+        undo_joining(manager);
+    auto_json json_t *warnings = json_array();
+    if (r < 0 || volumes_publish(manager, warnings, err) < 0 ||
+        catalog_tend(manager, true, err) < 0)
+        return negative(err->code);
+    if (renameat(manager->home_fd, HOME_STORE, manager->home_fd, MOVED_STORE) < 0 ||
+        fsync(manager->home_fd) < 0)
+        return error_errno(err, "set %s aside", path);
+    *out = json_pack("{s:s,s:I,s:I,s:O}", "node", plan.node, "records", (json_int_t)plan.records,
+                     "notes", (json_int_t)plan.notes, "warnings", warnings);
+    return *out ? 0 : error_oom(err);
+}
