@@ -74,8 +74,8 @@ static struct text_key key_of(const struct skill *self, const char *version)
 }
 
 /* NULL deletes it. */
-static int put_text(const struct skill *self, const char *version, const char *content,
-                    struct cloche_error *err)
+static int put_content(const struct skill *self, const char *version, const char *content,
+                       struct cloche_error *err)
 {
     struct text_key key = key_of(self, version);
     auto_json json_t *note = json_pack("{s:s,s:s}", "key", key.text, "content", content);
@@ -185,7 +185,8 @@ int skill_add_draft(const struct computer *computer, const json_t *skill, const 
                            "session", get_member(turn, "session"), "turn", get_member(turn, "id"),
                            "created_at", time_to_json(clock_wall_ms()), "activated_at")) < 0)
         return error_oom(err);
-    if (put_text(&self, version.text, get_text(skill, "content"), err) < 0 || store(&self, err) < 0)
+    if (put_content(&self, version.text, get_text(skill, "content"), err) < 0 ||
+        store(&self, err) < 0)
         return negative(err->code);
     *out = json_pack("{s:s,s:s}", "skill", self.name, "version", version.text);
     return *out ? 0 : error_oom(err);
@@ -364,7 +365,7 @@ SKILL_TASK(task_skill_remove_version)
     if (!removed)
         return error_oom(err);
     json_array_remove(versions_of(self->note), (size_t)at);
-    if (store(self, err) < 0 || put_text(self, version, NULL, err) < 0)
+    if (store(self, err) < 0 || put_content(self, version, NULL, err) < 0)
         return negative(err->code);
     *out = take_ptr(&removed);
     return 0;
