@@ -53,6 +53,9 @@ node_modules/.package-lock.json: package-lock.json
 	@scripts/install-packages node
 	npm ci --silent
 
+build/nomad/bin/nomad:
+	scripts/fetch-nomad
+
 # What pip needs to build the Python package, since the tests have no network.
 build/wheels: pyproject.toml build/tools/bin/schemathesis
 	build/tools/bin/pip download --quiet --dest $@ $$($(PYTHON) -c '$(BUILD_REQUIRES)' <$<)
@@ -63,7 +66,7 @@ BUILD_REQUIRES = import sys, tomllib; \
 # One more than there are CPUs, as the tests often wait. 0 is for none.
 WORKERS ?= $(shell expr $(JOBS) + 1)
 IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-worker-restart 0)
-e2e: build/tools/bin/schemathesis build/wheels node_modules/.package-lock.json all
+e2e: build/tools/bin/schemathesis build/wheels build/nomad/bin/nomad node_modules/.package-lock.json all
 	@scripts/install-packages test
 	$(AS_ROOT) build/tools/bin/python -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
 

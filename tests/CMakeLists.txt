@@ -12,6 +12,9 @@ foreach(source IN LISTS unit_tests)
   add_dependencies(unit-tests ${name})
 endforeach()
 
+add_test(NAME stores_on_postgres WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/tests
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/with-postgres sh -c "./test_store && ./test_notes")
+
 if(CLOCHE_FUZZ)
   add_custom_target(fuzzers)
   file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)

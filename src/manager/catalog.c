@@ -222,7 +222,7 @@ static int fetch_copy(const struct work *work, const json_t *entry, json_t **out
     return use_stack(work, get_text(image, "id"), out, err);
 }
 
-int entry_fetch(const struct work *work, const json_t *entry, json_t **out,
+int entry_stack(const struct work *work, const json_t *entry, json_t **out,
                 struct cloche_error *err)
 {
     const char *parcel = get_text(entry, PARCEL);

@@ -71,7 +71,7 @@ int image_of_entry(const struct work *work, struct shelf shelf, const char *name
     auto_json json_t *entry = NULL;
     auto_json json_t *image = NULL;
     if (entry_read(work->call->manager, shelf, name, &entry, err) < 0 ||
-        entry_fetch(work, entry, &image, err) < 0 || grants_check_stack(work->call, image, err) < 0)
+        entry_stack(work, entry, &image, err) < 0 || grants_check_stack(work->call, image, err) < 0)
         return negative(err->code);
     shelf_touch(shelf, name);
     *out = take_ptr(&image);

@@ -147,7 +147,7 @@ MUST_CHECK int entry_withdraw(const struct call *call, struct shelf shelf, const
 /* Adds what entry_describe() found on the node that made it. */
 MUST_CHECK int entry_recall(struct manager *manager, json_t *entry, struct cloche_error *err);
 /* The stack of an entry, fetched if need be, and kept by work if that is open. */
-MUST_CHECK int entry_fetch(const struct work *work, const json_t *entry, json_t **out,
+MUST_CHECK int entry_stack(const struct work *work, const json_t *entry, json_t **out,
                            struct cloche_error *err);
 /* Notes that this node has an entry of its own shelf of images, or no longer has. */
 void entry_note_held(struct manager *manager, const json_t *entry, bool held);

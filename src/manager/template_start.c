@@ -38,7 +38,7 @@ int template_resolve(const struct work *work, const char *reference, json_t **ou
     if (fleet_is_here(work->call->manager, entry)
             ? image_of_entry(work, shelf_of(work->call, HOME_STEPS), get_text(build, "id"), &image,
                              err) < 0
-            : entry_fetch(work, entry, &image, err) < 0 ||
+            : entry_stack(work, entry, &image, err) < 0 ||
                   grants_check_stack(work->call, image, err) < 0)
         return negative(err->code);
     if (copy_members(image, build, (const char *const[]){ "user", "workdir", NULL }) < 0 ||

@@ -105,7 +105,7 @@ int64_t templates_collect(const struct call *call);
 
 /* template_start.c */
 
-/* A build that is ready, as entry_fetch() takes one. */
+/* A build that is ready, as entry_stack() takes one. */
 json_t *build_as_entry(const struct call *call, const json_t *build);
 /* In a fleet, sends a build's result to the registry, and notes that in its outcome. */
 MUST_CHECK int build_share(const struct work *work, const json_t *image, json_t *outcome,

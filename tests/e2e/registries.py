@@ -17,17 +17,18 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def is_listening(port):
+def is_listening(port, host="127.0.0.1"):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 @contextlib.contextmanager
-def docker_registry(folder, *, tls=None, auth=None):
+def docker_registry(folder, *, tls=None, auth=None, host="127.0.0.1"):
     """Yields HOST:PORT. Its requests are logged to the file `log`."""
     port = free_port()
-    http = {"addr": f"127.0.0.1:{port}"}
+    http = {"addr": f"{host}:{port}"}
     config = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": f"{folder}/data"}}}
+    config["storage"]["delete"] = {"enabled": True}
     if tls:
         http["tls"] = {"certificate": str(tls.certificate), "key": str(tls.key)}
     folder.mkdir()
@@ -37,8 +38,8 @@ def docker_registry(folder, *, tls=None, auth=None):
     argv = ["docker-registry", "serve", folder / "config"]
     with open(folder / "log", "w") as log, subprocess.Popen(argv, stdout=log, stderr=log) as server:
         try:
-            until(lambda: is_listening(port))
-            yield f"127.0.0.1:{port}"
+            until(lambda: is_listening(port, host))
+            yield f"{host}:{port}"
         finally:
             server.kill()
 

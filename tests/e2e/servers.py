@@ -58,6 +58,8 @@ class Reply:
 class Caller:
     """Somebody with a key or a token, or with None for neither."""
 
+    host = "127.0.0.1"
+
     def __init__(self, server, key):
         self.server, self.key = server, key
 
@@ -69,7 +71,7 @@ class Caller:
         sent = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         if isinstance(body, dict | list):
             body, sent["Content-Type"] = json.dumps(body).encode(), "application/json"
-        connection = http.client.HTTPConnection("127.0.0.1", self.server.port, 4 * PATIENCE)
+        connection = http.client.HTTPConnection(self.host, self.server.port, 4 * PATIENCE)
         connection.request(method, target, body, sent | (headers or {}))
         return Reply(connection)
 

@@ -1,22 +1,7 @@
 #include "base/clock.h"
-#include "store/database.h"
-#include "store/store.h"
-#include "unit.h"
+#include "stores.h"
 
 enum { HOUR_MS = 3600000 };
-
-static void close_store(struct store **store)
-{
-    (*store)->methods->close(*store);
-}
-
-static struct store *open_store(void)
-{
-    struct store *store = NULL;
-    struct cloche_error error;
-    assert_ok(store_open_sqlite("db", &store, &error));
-    return store;
-}
 
 static void put(struct store *store, const char *kind, const char *key, const char *value,
                 int64_t expires_ms)
@@ -39,10 +24,8 @@ static void expect(struct store *store, const char *kind, const char *key, const
 
 static void run_sql(const char *sql)
 {
-    sqlite3 *db = NULL;
-    assert_ok(sqlite3_open("db", &db));
-    assert_ok(sqlite3_exec(db, sql, NULL, NULL, NULL));
-    sqlite3_close(db);
+    struct cloche_error error;
+    assert_ok(run_at(real_migrations(), sql, &error));
 }
 
 static void a_note_is_found_by_its_kind_and_key(void **state)
@@ -100,7 +83,7 @@ static void a_damaged_note_is_an_error(void **state)
     assert_null(found);
 }
 
-RUN_TESTS(in_scratch(a_note_is_found_by_its_kind_and_key),
-          in_scratch(a_note_is_replaced_or_deleted_alone),
-          in_scratch(an_expired_note_is_hidden_and_then_purged),
-          in_scratch(a_damaged_note_is_an_error))
+RUN_TESTS(in_store(a_note_is_found_by_its_kind_and_key),
+          in_store(a_note_is_replaced_or_deleted_alone),
+          in_store(an_expired_note_is_hidden_and_then_purged),
+          in_store(a_damaged_note_is_an_error))
