@@ -13,6 +13,7 @@ install(FILES ${PROJECT_BINARY_DIR}/installed/cloche
   DESTINATION ${CMAKE_INSTALL_DATADIR}/cloche/apparmor)
 configure_file(deploy/systemd/cloche.service.in cloche.service @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/cloche.service DESTINATION lib/systemd/system)
+install(FILES deploy/nomad/cloche.nomad.hcl DESTINATION ${CMAKE_INSTALL_DATADIR}/cloche/nomad)
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs)
 

@@ -85,6 +85,10 @@ class LeaseNotFound(NotFound, type="lease_not_found"):
     """There is no such lease; it may have lapsed."""
 
 
+class NodeNotFound(NotFound, type="node_not_found"):
+    """The fleet has no such node."""
+
+
 class KeyNotFound(NotFound, type="key_not_found"):
     """There is no such key."""
 
@@ -206,7 +210,11 @@ class Unreachable(ClocheError, type="unreachable"):
 
 
 class Unavailable(ClocheError, type="unavailable"):
-    """The server is stopping; ask again."""
+    """The server is stopping, or cannot reach its fleet's store or another node; ask again."""
+
+
+class NodeLost(ClocheError, type="node_lost"):
+    """What was asked for is on a node that its fleet has lost."""
 
 
 class OutcomeUnknown(ClocheError, type="outcome_unknown"):

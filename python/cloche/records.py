@@ -223,6 +223,7 @@ class SandboxInfo(Record):
     detached: bool
     image_id: str | None
     forked_from: str | None
+    node: str | None
     warnings: list[str]
 
 
@@ -451,6 +452,20 @@ class Quota(Record):
     max_memory_bytes: int
     sandboxes: int
     memory_bytes: int
+
+
+class Node(Record):
+    name: str
+    state: Literal["ready", "draining", "silent", "stopped", "lost"]
+    draining: bool
+    url: str | None
+    version: str | None
+    seen_at: datetime | None
+    sandboxes: int
+    stopped: int | None
+    memory_bytes: int
+    max_sandboxes: int
+    max_memory_bytes: int
 
 
 class MockCall(Record):

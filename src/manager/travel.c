@@ -92,34 +92,49 @@ int record_park(const struct call *call, struct record *record, struct cloche_er
     return r;
 }
 
+static int adopt(const struct call *call, struct record *record, const json_t *image,
+                 struct cloche_error *err)
+{
+    struct target target = target_of(call, record);
+    auto_close int lock_fd = lock_take(call->manager, record->id);
+    auto_json json_t *changes =
+        json_pack("{s:s,s:n,s:O,s:I}", "node", manager_node(call->manager), PARCEL, "image_id",
+                  get_member(image, "id"), "rollbacks",
+                  (json_int_t)get_integer(record->fields, "rollbacks", 0) + 1);
+    int64_t version = record->version;
+    if (lock_fd < 0 || !changes)
+        return error_set(err, lock_fd < 0 ? lock_fd : -ENOMEM, "lock sandbox %s", record->id);
+    /* Only if it is parked still is a folder here one that an earlier stay has left. */
+    int r = record_reload(call->manager, record, err);
+    if (r == 0 && record->version != version)
+        return store_refuse_stale(record, err);
+    if (r == 0)
+        r = target.provider->release(&target, RELEASE_ALL, lock_fd, err);
+    return r < 0 ? r : record_move(call->manager, record, record->state, changes, err);
+}
+
 int record_unpark(const struct call *call, struct record *record, struct cloche_error *err)
 {
-    struct manager *manager = call->manager;
-    struct target target = target_of(call, record);
     auto_work struct work work = { call, NO_LEASE };
     auto_json json_t *parcel = json_incref(get_member(record->fields, PARCEL));
     auto_json json_t *image = NULL;
-    if (!target.provider || !json_is_string(parcel) || !record_is_at_rest(record))
+    if (!target_of(call, record).provider || !json_is_string(parcel) || !record_is_at_rest(record))
         return record_refuse(record, err);
-    int r = parcel_fetch(&work, json_string_value(parcel), &image, err);
-    auto_close int lock_fd = r < 0 ? -1 : note_lock(call, record->id, err);
-    /* Whoever was quicker has deleted the parcel, and has the lock while it runs. */
-    struct cloche_error error;
-    if (record_reload(manager, record, &error) < 0)
-        return negative((*err = error).code);
-    if (!json_equal(parcel, get_member(record->fields, PARCEL)))
-        return 0;
-    auto_json json_t *changes =
-        json_pack("{s:s,s:n,s:O?,s:I}", "node", manager_node(manager), PARCEL, "image_id",
-                  get_member(image, "id"), "rollbacks",
-                  (json_int_t)get_integer(record->fields, "rollbacks", 0) + 1);
-    if (lock_fd < 0 || target.provider->release(&target, RELEASE_ALL, lock_fd, err) < 0)
-        return negative(err->code);
-    r = changes ? record_move(manager, record, record->state, changes, err) : error_oom(err);
-    close_fd(&lock_fd);
-    if (r == 0)
-        parcel_drop(manager, json_string_value(parcel));
-    return r == -ESTALE ? record_reload(manager, record, err) : r;
+    struct cloche_error failure;
+    int fetched = parcel_fetch(&work, json_string_value(parcel), &image, &failure);
+    /* Another may be quicker, and then also deletes the parcel. */
+    for (struct backoff backoff = patience(call);;) {
+        int r = record_wait_a_little(call, record, &backoff, err);
+        if (r < 0 || !json_equal(parcel, get_member(record->fields, PARCEL)))
+            return r;
+        if (!record_is_at_rest(record))
+            return record_refuse(record, err);
+        r = fetched < 0 ? negative((*err = failure).code) : adopt(call, record, image, err);
+        if (r == 0)
+            parcel_drop(call->manager, json_string_value(parcel));
+        if (fetched < 0 || (r != -EAGAIN && r != -ESTALE))
+            return r;
+    }
 }
 
 static int make_here(const struct call *call, const struct creation *creation, json_t **out,

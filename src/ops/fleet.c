@@ -125,7 +125,7 @@ static bool is_here(const struct call *call, const struct placement *placement)
 
 static int say_sent(const struct detour *detour, struct cloche_error *err)
 {
-    return error_typed(err, -EREMOTE, "elsewhere", "that is for the node '%s'",
+    return error_say(err, -EREMOTE, "that is for the node '%s'",
                        detour->to.name.text);
 }
 

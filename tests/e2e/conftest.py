@@ -28,6 +28,8 @@ MODES = ["root", "user", "single-id user"]
 LONG_FILES = [
     "cgroup_v2",
     "vm",
+    "nomad",
+    "nodes",
     "conformance",
     "remote",
     "computers",

@@ -402,6 +402,11 @@ ROWS = {
     "operation.list": (OWN, lambda t: {}),
     # The operator gets as far as learning that it is no kernel.
     "vm.setup": ([400, *MACHINE[1:]], lambda t: {"kernel": f"{t.folder}/open/junk"}),
+    "node.list": (MACHINE, lambda t: {}),
+    **{
+        f"node.{verb}": ([404, *MACHINE[1:]], lambda t: {"node": "absent"})
+        for verb in ("drain", "resume", "remove")
+    },
     "system.doctor": (MACHINE, lambda t: {}),
     "system.gc": (MACHINE, lambda t: {}),
 }

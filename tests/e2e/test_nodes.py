@@ -378,18 +378,15 @@ def test_a_sandbox_goes_where_its_volume_and_its_workspace_are(fleet):
     assert one.cli.out("run", "--workspace", "project", "host", "cat", "f") == "sent"
 
 
-def test_a_stored_secret_changes_on_every_node(fleet):
+def test_a_stored_secret_changes_on_every_node(fleet, internet):
     one = fleet["n1"]
     one.ok("POST", "/secrets", {"name": "key", "value": "old"})
-    for name in ("n2", "n3"):
-        fleet.create_on(name, secrets={"T": {"stored": "key", "hosts": ["a.test"]}})
-
-    def told():
-        return [sum(x.get("operation") == "node" for x in each.logged()) for each in fleet.nodes]
-
-    before = told()
-    one.ok("PATCH", "/secrets/key", {"value": "new"})
-    until(lambda: told() == [before[0], before[1] + 1, before[2] + 1])
+    secrets = {"T": {"stored": "key", "hosts": ["a.test"]}}
+    boxes = [fleet.create_on(name, secrets=secrets) for name in ("n2", "n3")]
+    one.ok("PATCH", "/secrets/key", {"value": "newer"})
+    for box in boxes:
+        one.sh(box, 'curl -fsS -m20 -H "Authorization: $T" https://a.test/')
+    assert internet.web.tokens() == ["newer", "newer"]
     fleet.remove_all()
     fleet["n3"].ok("DELETE", "/secrets/key")
 

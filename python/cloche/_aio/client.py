@@ -11,7 +11,7 @@ from cloche._aio.sandboxes import AsyncEvents, AsyncSandboxes
 from cloche._aio.storage import AsyncImages, AsyncSecrets, AsyncSnapshots, AsyncVolumes
 from cloche._aio.streams import AsyncStream
 from cloche._aio.templates import AsyncTemplates
-from cloche._aio.tenancy import AsyncKeys, AsyncLeases, AsyncQuotas, AsyncTokens
+from cloche._aio.tenancy import AsyncKeys, AsyncLeases, AsyncNodes, AsyncQuotas, AsyncTokens
 from cloche._aio.waiting import opening, run
 from cloche._connection import Connection, Piece
 from cloche._lifetimes import Claims
@@ -53,6 +53,7 @@ class AsyncClient:
         self.tokens = AsyncTokens(self._caller)
         self.keys = AsyncKeys(self._caller)
         self.quotas = AsyncQuotas(self._caller)
+        self.nodes = AsyncNodes(self._caller)
 
     async def __aenter__(self) -> Self:
         return self

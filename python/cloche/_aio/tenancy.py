@@ -1,4 +1,4 @@
-"""Leases, tokens, keys and quotas. The first two need a server."""
+"""Leases, tokens, keys, quotas and nodes. The first two need a server."""
 
 import builtins
 from typing import Any, Self
@@ -8,7 +8,7 @@ from cloche._aio.waiting import opening
 from cloche._lifetimes import Renewer
 from cloche.errors import LeaseNotFound
 from cloche.options import Duration, Size
-from cloche.records import Key, LeaseInfo, Quota, Token
+from cloche.records import Key, LeaseInfo, Node, Quota, Token
 
 
 class AsyncLease:
@@ -119,3 +119,22 @@ class AsyncQuotas(AsyncGroup):
             max_sandboxes=max_sandboxes,
             max_memory=max_memory,
         )
+
+
+class AsyncNodes(AsyncGroup):
+    """The nodes of a fleet. They are the operator's business."""
+
+    async def list(self) -> builtins.list[Node]:
+        return await self._caller.fetch("node.list", Node.from_items)
+
+    async def drain(self, node: str) -> Node:
+        """Places nothing more on it, and moves its stopped sandboxes off."""
+        return await self._caller.fetch("node.drain", Node.from_json, node=node)
+
+    async def resume(self, node: str) -> Node:
+        """Ends its drain."""
+        return await self._caller.fetch("node.resume", Node.from_json, node=node)
+
+    async def remove(self, node: str) -> Node:
+        """Gives it up for good, with all that is on it."""
+        return await self._caller.fetch("node.remove", Node.from_json, node=node)

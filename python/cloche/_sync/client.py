@@ -14,7 +14,7 @@ from cloche._sync.sandboxes import Events, Sandboxes
 from cloche._sync.storage import Images, Secrets, Snapshots, Volumes
 from cloche._sync.streams import Stream
 from cloche._sync.templates import Templates
-from cloche._sync.tenancy import Keys, Leases, Quotas, Tokens
+from cloche._sync.tenancy import Keys, Leases, Nodes, Quotas, Tokens
 from cloche._sync.waiting import run
 from cloche.options import AnyPath, MockCallback
 from cloche.records import Kernel, Operation, Provider, Report
@@ -54,6 +54,7 @@ class Client:
         self.tokens = Tokens(self._caller)
         self.keys = Keys(self._caller)
         self.quotas = Quotas(self._caller)
+        self.nodes = Nodes(self._caller)
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,5 @@
 # Generated from ../_aio/tenancy.py by 'make format'. Do not edit.
-"""Leases, tokens, keys and quotas. The first two need a server."""
+"""Leases, tokens, keys, quotas and nodes. The first two need a server."""
 
 import builtins
 from typing import Any, Self
@@ -8,7 +8,7 @@ from cloche._lifetimes import Renewer
 from cloche._sync.caller import Caller, Group
 from cloche.errors import LeaseNotFound
 from cloche.options import Duration, Size
-from cloche.records import Key, LeaseInfo, Quota, Token
+from cloche.records import Key, LeaseInfo, Node, Quota, Token
 
 
 class Lease:
@@ -117,3 +117,22 @@ class Quotas(Group):
             max_sandboxes=max_sandboxes,
             max_memory=max_memory,
         )
+
+
+class Nodes(Group):
+    """The nodes of a fleet. They are the operator's business."""
+
+    def list(self) -> builtins.list[Node]:
+        return self._caller.fetch("node.list", Node.from_items)
+
+    def drain(self, node: str) -> Node:
+        """Places nothing more on it, and moves its stopped sandboxes off."""
+        return self._caller.fetch("node.drain", Node.from_json, node=node)
+
+    def resume(self, node: str) -> Node:
+        """Ends its drain."""
+        return self._caller.fetch("node.resume", Node.from_json, node=node)
+
+    def remove(self, node: str) -> Node:
+        """Gives it up for good, with all that is on it."""
+        return self._caller.fetch("node.remove", Node.from_json, node=node)
