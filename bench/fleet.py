@@ -19,8 +19,7 @@ INSERT INTO nodes (name, home, url, seen_at, beat, lost_after, serving, draining
 INSERT INTO sandboxes (id, state, provider, version, held, labels, fields, node)
     SELECT left(md5(n || '.' || i), 16), state, provider, 1, true, labels, fields, 'z' || n
     FROM (SELECT * FROM sandboxes LIMIT 1) one, generate_series(3, {NODES}) n,
-        generate_series(1, {EACH}) i;
-ANALYZE"""
+        generate_series(1, {EACH}) i"""
 COUNTERS = """SELECT json_build_object(
     'statements', (SELECT sum(calls) FROM pg_stat_statements),
     'log_bytes', pg_current_wal_insert_lsn() - '0/0',
@@ -96,11 +95,14 @@ def database_work(work: Path, busybox: Path) -> None:
         boxes = [create(link) for _ in range(2 * EACH)]
         far = next(x for x in boxes if link.call(f"GET /sandboxes/{x}")["node"] == "b")
         output("psql", "-Xqc", f"CREATE EXTENSION pg_stat_statements; {STAND_INS}", store)
+        output("psql", "-Xqc", "VACUUM ANALYZE", store)
         # So that each goes to the other node, as nearly all do in a large fleet.
         link.call("POST /nodes/a/drain")
         idle = spent(store, lambda: time.sleep(10))
         rows = {
-            "a node, each second": {name: each / (2 * idle["seconds"]) for name, each in idle.items()}
+            "a node, each second": {
+                name: each / (2 * idle["seconds"]) for name, each in idle.items()
+            }
         }
         jobs = {
             "a create and a delete": lambda: link.call(f"DELETE /sandboxes/{create(link)}"),

@@ -50,9 +50,10 @@ static int mark_lost(struct manager *manager, struct record *record, struct cloc
 }
 
 /* Returns 1 if it is lost or removed. */
-static int is_lost(struct manager *manager, const char *node, struct cloche_error *err)
+static int is_lost(struct manager *manager, const char *node, struct node_address *address,
+                   struct cloche_error *err)
 {
-    int r = node_find(manager, node, &(struct node_address){ 0 }, err);
+    int r = node_find(manager, node, address, err);
     return r < 0 && error_is(err, NODE_LOST) ? 1 : r;
 }
 
@@ -61,10 +62,10 @@ int records_mark_lost(struct manager *manager, const char *node, int64_t deadlin
                       struct cloche_error *err)
 {
     struct query live = { .states = (1U << STATE_STOPPED) - 1, .limit = PAGE, .node = node };
-    for (;;) {
+    for (struct node_address address;;) {
         AUTO(record_list_clear) struct record_list page = { 0 };
         int r = WITH_STORE(manager, err, list, &live, &page);
-        if (r < 0 || page.count == 0 || (r = is_lost(manager, node, err)) <= 0)
+        if (r < 0 || page.count == 0 || (r = is_lost(manager, node, &address, err)) <= 0)
             return r;
         for (size_t i = 0; i < page.count; i++) {
             if (deadline_left_ms(deadline) == 0)
@@ -132,12 +133,14 @@ MANAGER_CHANGE(manager_remove_elsewhere)
         const char *node = get_text(record->fields, "node");
         if (state_is_live(record->state) && !order->force)
             return record_refuse_live(record, err);
-        int r = node ? is_lost(call->manager, node, err) : 1;
+        struct node_address address = { 0 };
+        int r = node ? is_lost(call->manager, node, &address, err) : 1;
         if (r > 0)
             r = write_off(call->manager, record, err);
         else if (r == 0 && record->state < STATE_REMOVING)
             r = order_removal(call, record, order, err);
-        if (r == 0 && (order->no_wait || record->state == STATE_REMOVED))
+        /* A node that has never had a server sees to it when it is next used. */
+        if (r == 0 && (order->no_wait || !*address.url || record->state == STATE_REMOVED))
             return 0;
         if (r == 0 && !reminded)
             remind(call, record);

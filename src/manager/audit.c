@@ -87,7 +87,7 @@ static int audit_home(struct manager *manager, bool collect, json_t *leaks,
         return r;
     audit_cgroups(manager, leaks);
     struct cloche_error error;
-    if ((collect && manager->fleet && catalog_tend(manager, false, &error) < 0) ||
+    if ((collect && manager->fleet && catalog_tend(manager, 0, &error) < 0) ||
         (collect && templates_prune(manager, &error) < 0) ||
         storage_collect(&(struct call){ manager, NULL, -1 }, COLLECT_GARBAGE, NULL, NULL, &error) <
             0)

@@ -156,12 +156,10 @@ int entry_withdraw(const struct call *call, struct shelf shelf, const char *name
     return 0;
 }
 
-int entry_recall(struct manager *manager, json_t *entry, struct cloche_error *err)
+int entry_recall(struct manager *manager, const char *folder, json_t *entry,
+                 struct cloche_error *err)
 {
-    /* Only a snapshot says whether it has memory. */
-    struct shelf shelf = { manager->home_fd,
-                           get_member(entry, "memory") ? HOME_SNAPSHOTS : HOME_IMAGES,
-                           get_text(entry, "owner") };
+    struct shelf shelf = { manager->home_fd, folder, get_text(entry, "owner") };
     auto_json json_t *note = NULL;
     if (read_note(manager, shelf, get_text(entry, "name"), &note, err) < 0)
         return negative(err->code);
@@ -198,8 +196,8 @@ static int use_stack(const struct work *work, const char *id, json_t **out,
 }
 
 /* The copy says whose it is, so that it can go with that. */
-static int fetch_copy(const struct work *work, const json_t *entry, json_t **out,
-                      struct cloche_error *err)
+static int fetch_copy(const struct work *work, const char *folder, const json_t *entry,
+                      json_t **out, struct cloche_error *err)
 {
     struct call own = call_of_our_own(work->call);
     own.realm = COPIES;
@@ -208,12 +206,8 @@ static int fetch_copy(const struct work *work, const json_t *entry, json_t **out
     if (parcel_fetch(&fetching, get_text(entry, PARCEL), &image, err) < 0)
         return negative(err->code);
     auto_json json_t *made = json_pack("{s:O}", "id", get_member(image, "id"));
-    json_t *origin =
-        json_pack("{s:{s:s,s:O?,s:O}}", "copy_of", "shelf",
-                  get_member(entry, "template") ? HOME_STEPS
-                  : get_member(entry, "memory") ? HOME_SNAPSHOTS
-                                                : HOME_IMAGES,
-                  "owner", get_member(entry, "owner"), "name", get_member(entry, "name"));
+    json_t *origin = json_pack("{s:{s:s,s:O?,s:O}}", "copy_of", "shelf", folder, "owner",
+                               get_member(entry, "owner"), "name", get_member(entry, "name"));
     if (entry_add(&fetching, HOME_IMAGES, get_text(entry, PARCEL), made, origin, true, err) < 0)
         return negative(err->code);
     struct cloche_error ignored;
@@ -222,7 +216,7 @@ static int fetch_copy(const struct work *work, const json_t *entry, json_t **out
     return use_stack(work, get_text(image, "id"), out, err);
 }
 
-int entry_stack(const struct work *work, const json_t *entry, json_t **out,
+int entry_stack(const struct work *work, const char *folder, const json_t *entry, json_t **out,
                 struct cloche_error *err)
 {
     const char *parcel = get_text(entry, PARCEL);
@@ -233,7 +227,7 @@ int entry_stack(const struct work *work, const json_t *entry, json_t **out,
     int r = use_stack(work, get_text(copy ? copy : entry, "id"), out, err);
     if (r != -ENOENT || !get_member(entry, "node"))
         return r;
-    return parcel ? fetch_copy(work, entry, out, err)
+    return parcel ? fetch_copy(work, folder, entry, out, err)
                   : error_say(err, -EBUSY,
                               "'%s' is not in the fleet's registry, and was left on the node '%s'",
                               get_text(entry, "name"), get_text(entry, "node"));
@@ -336,42 +330,52 @@ static bool is_of(const json_t *note, const json_t *entry)
            text_equal(get_text(note, "id"), get_text(entry, "id"));
 }
 
-/* Returns 1 if it has gone. Most are as they should be, which takes no lock to see. */
-static int tend_entry(const struct work *work, struct shelf shelf, const json_t *seen,
-                      struct cloche_error *err)
+/* Makes the entry and its note agree, with parcel if that is set. Returns 1 if it has gone. */
+static int square_entry(const struct work *work, struct shelf shelf, const json_t *seen,
+                        json_t *parcel, struct cloche_error *err)
 {
     struct manager *manager = work->call->manager;
     const char *name = get_text(seen, "name");
     auto_json json_t *note = NULL;
-    auto_json json_t *parcel = NULL;
-    if (read_note(manager, shelf, name, &note, err) < 0)
-        return negative(err->code);
-    bool wanted = is_of(note, seen) || (!note && !get_member(seen, "node"));
-    if (wanted && !get_member(note, PARCEL) &&
-        send_if_able(work, get_text(seen, "id"), &parcel, err) < 0 && note)
-        return negative(err->code);
-    if (note && (wanted ? !parcel : !get_member(seen, "node")))
-        return 0;
     auto_json json_t *entry = NULL;
     auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
-    json_decref(take_ptr(&note));
     if (lock_name(work->call, shelf, name, &lock, err) < 0 ||
         read_note(manager, shelf, name, &note, err) < 0 || shelf_read(shelf, name, &entry, err) < 0)
         return err->code == -ENOENT ? 0 : negative(err->code);
     if (get_member(entry, "node") && !is_of(note, entry))
         return shelf_remove(shelf, name, err) < 0 ? negative(err->code) : 1;
-    if (!text_equal(get_text(entry, "id"), get_text(seen, "id")) || (note && !is_of(note, entry)))
-        return 0;
     if (set_text(entry, "node", manager_node(manager)) < 0 ||
         (parcel && json_object_set(entry, PARCEL, parcel) < 0))
         return error_oom(err);
+    if (!text_equal(get_text(entry, "id"), get_text(seen, "id")) || (note && !is_of(note, entry)))
+        return 0;
     /* In this order, since an entry that has a node and no note would be dropped. */
     int r = note_entry(manager, shelf, entry, err);
     return r < 0 ? r : shelf_add(&work->lease, shelf, entry, true, err);
 }
 
+/* Most are as they should be, which takes no lock to see. */
+static int tend_entry(struct manager *manager, struct shelf shelf, const json_t *entry,
+                      bool pushing, struct cloche_error *err)
+{
+    const struct call call = { manager, NULL, -1, .realm = shelf.realm };
+    auto_json json_t *note = NULL;
+    if (read_note(manager, shelf, get_text(entry, "name"), &note, err) < 0)
+        return negative(err->code);
+    bool noted = is_of(note, entry);
+    bool own = !get_member(entry, "node");
+    if (noted ? get_member(note, PARCEL) || !pushing : own && note)
+        return 0;
+    auto_work struct work work = NO_WORK;
+    auto_json json_t *parcel = NULL;
+    if (work_open(&call, &work, err) < 0 ||
+        (noted && send_if_able(&work, get_text(entry, "id"), &parcel, err) < 0))
+        return negative(err->code);
+    return noted && !parcel ? 0 : square_entry(&work, shelf, entry, parcel, err);
+}
+
 static int tend_one(struct manager *manager, const char *folder, const json_t *entry,
-                    bool images_too, struct cloche_error *err)
+                    unsigned extras, struct cloche_error *err)
 {
     struct shelf shelf = { manager->home_fd, folder, get_text(entry, "owner") };
     if (get_member(entry, "copy_of")) {
@@ -382,15 +386,13 @@ static int tend_one(struct manager *manager, const char *folder, const json_t *e
                                                                               : r;
     }
     if (text_equal(folder, HOME_IMAGES) && !get_member(entry, "node") &&
-        (!images_too || image_kind_of(get_text(entry, "name"), NULL) != IMAGE_NAMED))
+        (!(extras & ADOPT_IMAGES) || image_kind_of(get_text(entry, "name"), NULL) != IMAGE_NAMED))
         return 0;
-    struct call call = { manager, NULL, -1, .realm = shelf.realm };
-    auto_work struct work work = NO_WORK;
-    return work_open(&call, &work, err) < 0 ? negative(err->code)
-                                            : tend_entry(&work, shelf, entry, err);
+    return tend_entry(manager, shelf, entry, extras & PUSH_UNSENT && *manager->fleet->registry,
+                      err);
 }
 
-int catalog_tend(struct manager *manager, bool images_too, struct cloche_error *err)
+int catalog_tend(struct manager *manager, unsigned extras, struct cloche_error *err)
 {
     static const char *const folders[] = { HOME_SNAPSHOTS, HOME_IMAGES };
     int status = 0;
@@ -401,8 +403,7 @@ int catalog_tend(struct manager *manager, bool images_too, struct cloche_error *
             return negative(err->code);
         for (size_t i = 0; i < json_array_size(entries) && status != -ENOTCONN; i++) {
             struct cloche_error error;
-            int r =
-                tend_one(manager, folders[which], json_array_get(entries, i), images_too, &error);
+            int r = tend_one(manager, folders[which], json_array_get(entries, i), extras, &error);
             dropped |= r > 0;
             if (r < 0)
                 status = negative((*err = error).code);

@@ -63,7 +63,8 @@ int fleet_beat(struct manager *manager, struct cloche_error *err)
     pthread_mutex_unlock(&fleet->beat_mutex);
     fleet->leads = get_flag(said, "leads");
     /* What keepers have said meanwhile has not been written down. */
-    fleet->unswept |= r < 0 || get_flag(said, "ending");
+    fleet->unswept |= r < 0;
+    fleet->ending |= get_flag(said, "ending");
     if (r < 0 || left)
         return r;
     if (!said)
@@ -99,14 +100,34 @@ static int rejoin(struct manager *manager, struct cloche_error *err)
                      err);
 }
 
+static int add_id(const struct record *record, void *ids)
+{
+    return add_item(ids, json_string(record->id));
+}
+
+/* Looking at a record is what makes it true. */
+static int finish_removals(struct manager *manager, struct cloche_error *err)
+{
+    struct query ordered = { .states = 1U << STATE_REMOVING, .node = manager_node(manager) };
+    auto_json json_t *ids = json_array();
+    int r = records_walk(manager, ordered, add_id, ids, err);
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        auto_record struct record record = { 0 };
+        struct cloche_error ignored; /* the next beat finds it again */
+        BEST_EFFORT(manager_find(&(struct call){ manager, NULL, -1 },
+                                 json_string_value(json_array_get(ids, i)), false, &record,
+                                 &ignored));
+    }
+    return r;
+}
+
 int fleet_tend(struct manager *manager, struct cloche_error *err)
 {
     struct fleet *fleet = manager->fleet;
-    if (atomic_exchange(&fleet->lost, false))
-        return rejoin(manager, err);
-    if (!atomic_exchange(&fleet->unswept, false))
-        return fleet->leads;
-    int r = records_sweep_all(manager, NULL, err);
+    int r = atomic_exchange(&fleet->lost, false)      ? rejoin(manager, err)
+            : atomic_exchange(&fleet->unswept, false) ? records_sweep_all(manager, NULL, err)
+            : atomic_exchange(&fleet->ending, false)  ? finish_removals(manager, err)
+                                                      : 0;
     fleet->unswept |= r < 0;
     return r < 0 ? r : fleet->leads;
 }
@@ -129,11 +150,6 @@ void fleet_leave(struct manager *manager)
                           json_pack("{s:s,s:b}", "node", fleet->node.text, "serving", false), NULL,
                           &ignored));
     pthread_mutex_unlock(&fleet->beat_mutex);
-}
-
-static int add_id(const struct record *record, void *ids)
-{
-    return add_item(ids, json_string(record->id));
 }
 
 /* So that the machine can go, and its stopped sandboxes still start. */
@@ -166,5 +182,5 @@ int fleet_do_chores(struct manager *manager, struct cloche_error *err)
         clock_now_ms() - fleet->catalogued_ms < CATALOGUE_BEATS * fleet_beat_ms(manager))
         return r;
     fleet->catalogued_ms = clock_now_ms();
-    return catalog_tend(manager, false, err) < 0 ? negative(err->code) : r;
+    return catalog_tend(manager, PUSH_UNSENT, err) < 0 ? negative(err->code) : r;
 }

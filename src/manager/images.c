@@ -71,7 +71,8 @@ int image_of_entry(const struct work *work, struct shelf shelf, const char *name
     auto_json json_t *entry = NULL;
     auto_json json_t *image = NULL;
     if (entry_read(work->call->manager, shelf, name, &entry, err) < 0 ||
-        entry_stack(work, entry, &image, err) < 0 || grants_check_stack(work->call, image, err) < 0)
+        entry_stack(work, shelf.folder, entry, &image, err) < 0 ||
+        grants_check_stack(work->call, image, err) < 0)
         return negative(err->code);
     shelf_touch(shelf, name);
     *out = take_ptr(&image);
@@ -368,10 +369,11 @@ int entry_describe_stack(const struct manager *manager, json_t *entry, struct cl
     return r < 0 ? error_oom(err) : 0;
 }
 
-int entry_describe(const struct call *call, json_t *entry, struct cloche_error *err)
+int entry_describe(const struct call *call, const char *shelf, json_t *entry,
+                   struct cloche_error *err)
 {
     struct manager *manager = call->manager;
-    int r = get_member(entry, "node") ? entry_recall(manager, entry, err)
+    int r = get_member(entry, "node") ? entry_recall(manager, shelf, entry, err)
                                       : entry_describe_stack(manager, entry, err);
     if (r == 0)
         r = records_sweep_all(manager, NULL, err);
@@ -382,7 +384,7 @@ MANAGER_TASK(task_image_get)
 {
     auto_json json_t *entry = NULL;
     if (image_find(call, get_text(args, "image"), &entry, err) < 0 ||
-        entry_describe(call, entry, err) < 0)
+        entry_describe(call, HOME_IMAGES, entry, err) < 0)
         return negative(err->code);
     return answer(entry, NULL, out, err);
 }
@@ -410,7 +412,7 @@ MANAGER_TASK(task_image_remove)
     auto_json json_t *entry = NULL;
     bool force = get_flag(args, "force");
     if (image_find(call, get_text(args, "image"), &entry, err) < 0 ||
-        (!force && entry_describe(call, entry, err) < 0))
+        (!force && entry_describe(call, HOME_IMAGES, entry, err) < 0))
         return negative(err->code);
     const char *user = json_string_value(json_array_get(get_member(entry, "sandboxes"), 0));
     if (user)

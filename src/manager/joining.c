@@ -144,18 +144,6 @@ static int connect_and_join(struct manager *manager, const char *url, struct clo
     return join(manager, err);
 }
 
-int fleet_open(struct manager *manager, struct cloche_error *err)
-{
-    const char *url = variable("CLOCHE_STORE");
-    if (url && has(manager, HOME_STORE))
-        return error_say(err, -EINVAL,
-                         "CLOCHE_STORE is set, but %s has a store of its own; 'cloche store move' "
-                         "takes its records there",
-                         manager->site.home);
-    int r = url ? connect_and_join(manager, url, err) : 0;
-    return LESSER(r, 0);
-}
-
 /* Tokens that this home has signed are given up for the fleet's. */
 static int adapt_note(const struct store_move *plan, const char *kind, json_t *value)
 {
@@ -176,28 +164,29 @@ static void undo_joining(struct manager *manager)
         unlinkat(manager->home_fd, HOME_NODE, 0);
 }
 
-int manager_move_store(json_t **out, struct cloche_error *err)
+static int move_home(struct manager *manager, const char *url, bool only_if_empty, json_t **out,
+                     struct cloche_error *err)
 {
-    AUTO(manager_close_at) struct manager *manager = NULL;
-    const char *url = variable("CLOCHE_STORE");
     char path[PATH_MAX];
-    if (!url)
-        return error_say(err, -EINVAL, "set CLOCHE_STORE to the URL of the PostgreSQL to move to");
-    if (manager_open_bare(&manager, err) < 0)
-        return negative(err->code);
     if (!has(manager, HOME_STORE) ||
         text_format(path, sizeof(path), "%s/" HOME_STORE, manager->site.home) < 0)
         return error_say(err, -ENOENT, "%s has no store of its own to move", manager->site.home);
-    int fresh = connect_and_join(manager, url, err);
+    int r = only_if_empty ? store_is_empty(path, err) : 1;
+    if (r == 0)
+        return error_say(err, -EINVAL,
+                         "CLOCHE_STORE is set, but %s has records of its own; 'cloche store move' "
+                         "takes them there",
+                         manager->site.home);
+    int fresh = r < 0 ? r : connect_and_join(manager, url, err);
     if (fresh < 0)
         return fresh;
     struct store_move plan = { manager_node(manager), adapt_note };
-    int r = store_move(path, manager->store, &plan, err);
+    r = store_move(path, manager->store, &plan, err);
     if (r < 0 && fresh && r != -ENOTCONN)
         undo_joining(manager);
     auto_json json_t *warnings = json_array();
     if (r < 0 || volumes_publish(manager, warnings, err) < 0 ||
-        catalog_tend(manager, true, err) < 0)
+        catalog_tend(manager, ADOPT_IMAGES, err) < 0)
         return negative(err->code);
     if (renameat(manager->home_fd, HOME_STORE, manager->home_fd, MOVED_STORE) < 0 ||
         fsync(manager->home_fd) < 0)
@@ -205,4 +194,25 @@ int manager_move_store(json_t **out, struct cloche_error *err)
     *out = json_pack("{s:s,s:I,s:I,s:O}", "node", plan.node, "records", (json_int_t)plan.records,
                      "notes", (json_int_t)plan.notes, "warnings", warnings);
     return *out ? 0 : error_oom(err);
+}
+
+/* A home that has only been tried out, as by 'cloche doctor', has nothing to lose. */
+int fleet_open(struct manager *manager, struct cloche_error *err)
+{
+    const char *url = variable("CLOCHE_STORE");
+    auto_json json_t *moved = NULL;
+    int r = !url                       ? 0
+            : has(manager, HOME_STORE) ? move_home(manager, url, true, &moved, err)
+                                       : connect_and_join(manager, url, err);
+    return LESSER(r, 0);
+}
+
+int manager_move_store(json_t **out, struct cloche_error *err)
+{
+    AUTO(manager_close_at) struct manager *manager = NULL;
+    const char *url = variable("CLOCHE_STORE");
+    if (!url)
+        return error_say(err, -EINVAL, "set CLOCHE_STORE to the URL of the PostgreSQL to move to");
+    int r = manager_open_bare(&manager, err);
+    return r < 0 ? r : move_home(manager, url, false, out, err);
 }

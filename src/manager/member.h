@@ -25,6 +25,7 @@ struct fleet {
     _Atomic bool lost;
     _Atomic bool draining;
     _Atomic bool unswept;
+    _Atomic bool ending; /* some of its sandboxes are to be removed */
     _Atomic int64_t waiting;
     int64_t catalogued_ms;
 };
@@ -120,6 +121,7 @@ MUST_CHECK int record_unpark(const struct call *call, struct record *record,
 /* The children of one fork. */
 struct brood {
     const struct work *work;
+    json_t *warnings; /* is added to */
     bool can_travel;
     json_t *parcel;
     json_t *holders;
@@ -145,17 +147,20 @@ MUST_CHECK int entry_publish(const struct work *work, const char *shelf, const c
 MUST_CHECK int entry_withdraw(const struct call *call, struct shelf shelf, const char *name,
                               struct cloche_error *err);
 /* Adds what entry_describe() found on the node that made it. */
-MUST_CHECK int entry_recall(struct manager *manager, json_t *entry, struct cloche_error *err);
+MUST_CHECK int entry_recall(struct manager *manager, const char *folder, json_t *entry,
+                            struct cloche_error *err);
 /* The stack of an entry, fetched if need be, and kept by work if that is open. */
-MUST_CHECK int entry_stack(const struct work *work, const json_t *entry, json_t **out,
-                           struct cloche_error *err);
+MUST_CHECK int entry_stack(const struct work *work, const char *folder, const json_t *entry,
+                           json_t **out, struct cloche_error *err);
 /* Notes that this node has an entry of its own shelf of images, or no longer has. */
 void entry_note_held(struct manager *manager, const json_t *entry, bool held);
 /* Adds the nodes that have that image to preferred, and sets only if no other will do. */
 void image_find_nodes(const struct call *call, const json_t *spec, json_t *preferred,
                       struct node_name *only);
-/* Publishes what this node has and the fleet has not, and drops what the fleet has deleted. */
-MUST_CHECK int catalog_tend(struct manager *manager, bool images_too, struct cloche_error *err);
+enum { PUSH_UNSENT = 1, ADOPT_IMAGES = 2 };
+/* Publishes the snapshots that this node has and the fleet has not, and drops what the fleet has
+ * deleted. */
+MUST_CHECK int catalog_tend(struct manager *manager, unsigned extras, struct cloche_error *err);
 /* images.c */
 MUST_CHECK int image_find(const struct call *call, const char *text, json_t **out,
                           struct cloche_error *err);

@@ -234,9 +234,10 @@ static int place_stopped(const struct call *call, struct record *record, json_t 
     if (set_member(request, "preferred", json_pack("[s]", manager_node(call->manager))) < 0)
         return error_oom(err);
     r = reserve(call, request, out, err);
-    return r < 0 || text_equal(out->node.text, manager_node(call->manager))
-               ? r
-               : record_park(call, record, err);
+    if (r < 0 || text_equal(out->node.text, manager_node(call->manager)))
+        return r;
+    /* If the registry is away, it takes its chance here. A drain may also have been quicker. */
+    return record_park(call, record, err) == 0 ? 0 : record_reload(call->manager, record, err);
 }
 
 int fleet_place_again(const struct call *call, struct record *record, bool starting,

@@ -180,7 +180,7 @@ MANAGER_TASK(task_snapshot_get)
     auto_json json_t *entry = NULL;
     if (entry_read(call->manager, shelf_of(call, HOME_SNAPSHOTS), get_text(args, "snapshot"),
                    &entry, err) < 0 ||
-        entry_describe(call, entry, err) < 0)
+        entry_describe(call, HOME_SNAPSHOTS, entry, err) < 0)
         return negative(err->code);
     *out = take_ptr(&entry);
     return 0;
@@ -323,8 +323,9 @@ static int make_children(const struct work *work, struct record *parent, const j
     auto_json json_t *wanted = json_pack("{s:b}", "authority", get_member(image, "memory") != NULL);
     int r = manager_call(call, parent, NEED_NOTHING, "secrets", wanted, &secrets, err);
     AUTO(brood_clear)
-    struct brood brood = { work, .can_travel = stack_can_travel(call->manager, image) &&
-                                               record_can_travel(call, parent) };
+    struct brood brood = { work, get_member(result, "warnings"),
+                           .can_travel = stack_can_travel(call->manager, image) &&
+                                         record_can_travel(call, parent) };
     for (int64_t number = 1; r == 0 && number <= get_integer(args, "count", 1); number++) {
         auto_json json_t *arguments = child_arguments(parent, args, number);
         struct creation creation = {

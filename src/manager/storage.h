@@ -135,7 +135,8 @@ MUST_CHECK int entries_list(const struct call *call, const char *shelf, json_t *
 MUST_CHECK int entry_remove(const struct call *call, const char *shelf, json_t *entry, json_t **out,
                             struct cloche_error *err);
 /* Adds its defaults, its layers and the sandboxes that use it. */
-MUST_CHECK int entry_describe(const struct call *call, json_t *entry, struct cloche_error *err);
+MUST_CHECK int entry_describe(const struct call *call, const char *shelf, json_t *entry,
+                              struct cloche_error *err);
 
 /* volumes.c: makes those that its spec names and that are missing. Needs the catalog's lock. */
 MUST_CHECK int volumes_ensure(struct manager *manager, const struct record *record,

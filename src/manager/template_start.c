@@ -10,10 +10,10 @@ enum { FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 250, SAID_BYTES = 200 };
 json_t *build_as_entry(const struct call *call, const json_t *build)
 {
     const json_t *own = get_member(build, "own");
-    return json_pack("{s:s++,s:s?,s:O?,s:b,s:O*,s:O*}", "name", get_text(build, "template"), ":",
+    return json_pack("{s:s++,s:s?,s:O?,s:O*,s:O*}", "name", get_text(build, "template"), ":",
                      get_text(build, "id"), "owner", call->realm, "id",
-                     get_member(build, "image_id"), "template", true, "node",
-                     get_member(own, "node"), PARCEL, get_member(own, PARCEL));
+                     get_member(build, "image_id"), "node", get_member(own, "node"), PARCEL,
+                     get_member(own, PARCEL));
 }
 
 int build_share(const struct work *work, const json_t *image, json_t *outcome,
@@ -38,7 +38,7 @@ int template_resolve(const struct work *work, const char *reference, json_t **ou
     if (fleet_is_here(work->call->manager, entry)
             ? image_of_entry(work, shelf_of(work->call, HOME_STEPS), get_text(build, "id"), &image,
                              err) < 0
-            : entry_stack(work, entry, &image, err) < 0 ||
+            : entry_stack(work, HOME_STEPS, entry, &image, err) < 0 ||
                   grants_check_stack(work->call, image, err) < 0)
         return negative(err->code);
     if (copy_members(image, build, (const char *const[]){ "user", "workdir", NULL }) < 0 ||

@@ -31,12 +31,15 @@ bool record_can_travel(const struct call *call, struct record *record)
            !get_member(secrets, "proxy") && !json_object_size(get_member(secrets, "proxies"));
 }
 
-/* The same for as long as its disk is. Only a sandbox that runs can write to that. */
+/* The same for as long as its disk is, which only a sandbox that runs can write to, and as nothing
+ * new ties it here. */
 static json_t *disk_stamp(const struct record *record)
 {
-    const json_t *fields = record->fields;
-    return json_pack("[O?,O?,O?,O?]", get_member(fields, "node"), get_member(fields, "started_at"),
-                     get_member(fields, "stopped_at"), get_member(fields, "rollbacks"));
+    json_t *stamp = json_object();
+    copy_members(
+        stamp, record->fields,
+        (const char *const[]){ "node", "started_at", "stopped_at", "rollbacks", "spec", NULL });
+    return stamp;
 }
 
 static int check_unchanged(const struct record *record, const json_t *stamp,
@@ -149,13 +152,31 @@ static int make_elsewhere(const struct call *call, struct brood *brood,
                           const struct creation *creation, const char *node, json_t **out,
                           struct cloche_error *err)
 {
-    if ((!brood->parcel && parcel_send(brood->work, creation->image, &brood->parcel, err) < 0) ||
-        node_ask(call, node, "child",
+    if (node_ask(call, node, "child",
                  json_pack("{s:O,s:O,s:s}", "arguments", creation->args, PARCEL, brood->parcel,
                            "parent", creation->forked_from),
                  out, err) < 0)
         return negative(err->code);
     return add_item(brood->holders, json_string(node)) < 0 ? error_oom(err) : 0;
+}
+
+/* If the registry is away, the children stay here. */
+static int place_child(const struct call *call, struct brood *brood,
+                       const struct creation *creation, struct placement *out,
+                       struct cloche_error *err)
+{
+    const char *here = manager_node(call->manager);
+    if (brood->can_travel && !brood->holders && !(brood->holders = json_pack("[s]", here)))
+        return error_oom(err);
+    int r =
+        seat_for_child(call, creation->args, brood->can_travel ? brood->holders : NULL, out, err);
+    if (r < 0 || text_equal(out->node.text, here) || brood->parcel ||
+        parcel_send(brood->work, creation->image, &brood->parcel, err) == 0)
+        return r;
+    add_item(brood->warnings, json_sprintf("the copies stay on one node: %s", err->message));
+    seat_release(call->manager, out->seat);
+    brood->can_travel = false;
+    return seat_for_child(call, creation->args, NULL, out, err);
 }
 
 int brood_add(const struct call *call, struct brood *brood, const struct creation *creation,
@@ -166,9 +187,7 @@ int brood_add(const struct call *call, struct brood *brood, const struct creatio
     struct call seated = *call;
     json_t *child = NULL;
     if (here && call->principal) {
-        if (brood->can_travel && !brood->holders && !(brood->holders = json_pack("[s]", here)))
-            return error_oom(err);
-        if (seat_for_child(call, creation->args, brood->holders, &placement, err) < 0)
+        if (place_child(call, brood, creation, &placement, err) < 0)
             return negative(err->code);
         seated.seat = placement.seat;
     }

@@ -123,9 +123,10 @@ static bool is_here(const struct call *call, const struct placement *placement)
     return !*placement->node.text || text_equal(placement->node.text, manager_node(call->manager));
 }
 
+/* A caller sees this only if its request was too far along to go. */
 static int say_sent(const struct detour *detour, struct cloche_error *err)
 {
-    return error_say(err, -EREMOTE, "that is for the node '%s'",
+    return error_typed(err, -EREMOTE, "unavailable", "that is now on the node '%s'; ask again",
                        detour->to.name.text);
 }
 

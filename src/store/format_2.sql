@@ -18,7 +18,7 @@ ALTER TABLE sandboxes
     ADD event text NOT NULL DEFAULT '{}';
 CREATE INDEX by_node ON sandboxes (node, sequence) WHERE state != 'removed';
 CREATE INDEX by_held ON sandboxes (node, sequence) WHERE held;
-CREATE INDEX by_ending ON sandboxes (node) WHERE held AND state IN ('removing', 'removed');
+CREATE INDEX by_ending ON sandboxes (node) WHERE state = 'removing';
 
 CREATE TABLE fleet (
     id text NOT NULL,
@@ -227,8 +227,7 @@ BEGIN
     RETURN json_build_object(
         'lost', me.lost, 'draining', me.draining, 'leads', leads,
         'resumed_ms_ago', (SELECT (1000 * extract(epoch FROM now() - resumed_at))::bigint FROM fleet),
-        'ending', EXISTS (SELECT FROM sandboxes
-                          WHERE node = me.name AND held AND state IN ('removing', 'removed')),
+        'ending', EXISTS (SELECT FROM sandboxes WHERE node = me.name AND state = 'removing'),
         'locks', (SELECT json_agg(key) FROM locks WHERE node = me.name));
 END $$;
 

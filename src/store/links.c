@@ -9,7 +9,8 @@
 #include "base/fd.h"
 #include "base/text.h"
 
-enum { MAX_LINKS = 4, MAX_PREPARED = 48, RETRY_MS = 100, MAX_DEADLOCKS = 3 };
+/* The last is only for what is urgent. */
+enum { MAX_LINKS = 5, MAX_PREPARED = 48, RETRY_MS = 100, MAX_DEADLOCKS = 3 };
 enum { DEFAULT_TIMEOUT_MS = 10000, SCRIPT_TIMEOUT_MS = 600000 };
 
 /* The database gives up on a client that is cut off, and so lets go of what that has locked. */
@@ -200,19 +201,19 @@ static int connect_link(struct link *link, struct cloche_error *err)
     return 0;
 }
 
-static struct link *find_free(struct links *self)
+static struct link *find_free(struct links *self, bool urgent)
 {
-    for (size_t i = 0; i < MAX_LINKS; i++)
+    for (int i = 0; i < MAX_LINKS - !urgent; i++)
         if (!self->all[i].taken)
             return &self->all[i];
     return NULL;
 }
 
-int link_take(struct links *self, struct link **out, struct cloche_error *err)
+static int take(struct links *self, bool urgent, struct link **out, struct cloche_error *err)
 {
     struct link *link = NULL;
     pthread_mutex_lock(&self->mutex);
-    while (!(link = find_free(self)) && !self->absence.code)
+    while (!(link = find_free(self, urgent)) && !self->absence.code)
         pthread_cond_wait(&self->changed, &self->mutex);
     bool away = self->absence.code;
     if (!link || (away && clock_now_ms() < self->retry_ms)) {
@@ -235,6 +236,11 @@ int link_take(struct links *self, struct link **out, struct cloche_error *err)
     return r;
 }
 
+int link_take(struct links *self, struct link **out, struct cloche_error *err)
+{
+    return take(self, false, out, err);
+}
+
 void link_return(struct link *link)
 {
     if (!link)
@@ -254,7 +260,7 @@ int links_run(struct links *self, struct statement statement, struct rows *out,
               struct cloche_error *err)
 {
     AUTO(link_return_at) struct link *link = NULL;
-    int r = link_take(self, &link, err);
+    int r = take(self, statement.urgent, &link, err);
     if (r < 0)
         return r;
     for (int tries = 1;

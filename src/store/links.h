@@ -15,6 +15,7 @@ struct statement {
     int count;
     bool once;   /* sql is not a constant, and so is not kept prepared */
     bool script; /* it is several statements, has no values, and may take minutes */
+    bool urgent; /* it does not queue behind others */
 };
 
 #define STATEMENT(text, ...)                                         \

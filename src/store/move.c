@@ -105,3 +105,20 @@ int store_move(const char *path, struct store *to, struct store_move *plan,
     sqlite3_close(db);
     return r;
 }
+
+int store_is_empty(const char *path, struct cloche_error *err)
+{
+    sqlite3 *db = NULL;
+    sqlite3_stmt *any = NULL;
+    if (database_open(path, sqlite_migrations, &db, err) < 0)
+        return negative(err->code);
+    int step = sqlite3_prepare_v2(
+        db, "SELECT 1 FROM sandboxes WHERE state != 'removed' UNION ALL SELECT 1 FROM notes", -1,
+        &any, NULL);
+    if (any)
+        step = sqlite3_step(any);
+    int r = step == SQLITE_DONE ? 1 : step == SQLITE_ROW ? 0 : database_error(db, err);
+    sqlite3_finalize(any);
+    sqlite3_close(db);
+    return r;
+}

@@ -239,8 +239,9 @@ static int ask_fleet(struct store *store, enum fleet_question question, const js
     auto_rows struct rows rows = { 0 };
     if (!as_text(args, &text))
         return error_oom(err);
-    if (links_run(links_of(store), STATEMENT(functions[question], (char *)text.data), &rows, err) <
-        0)
+    struct statement statement = STATEMENT(functions[question], (char *)text.data);
+    statement.urgent = question == NODE_BEAT;
+    if (links_run(links_of(store), statement, &rows, err) < 0)
         return negative(err->code);
     const char *answer = rows_text(&rows, 0, 0);
     *out = answer ? json_read(answer, strlen(answer)) : NULL;

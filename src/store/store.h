@@ -145,6 +145,9 @@ struct store_move {
 MUST_CHECK int store_move(const char *path, struct store *to, struct store_move *plan,
                           struct cloche_error *err);
 
+/* Returns 1 if the SQLite store at path has no note, and no record but those that are removed. */
+MUST_CHECK int store_is_empty(const char *path, struct cloche_error *err);
+
 /* Checks its cursor against the events that are kept, and makes one of -1. */
 MUST_CHECK int event_query_start(struct event_query *query, int64_t oldest, int64_t newest,
                                  struct cloche_error *err);

@@ -40,7 +40,11 @@ class Postgres:
         with open(self.folder / "log", "a") as log:
             argv = [*AS_POSTGRES, BIN / "postgres", "-D", "data", *where]
             self.child = Child(argv, cwd=self.folder, stdout=log, stderr=log)
-        until(lambda: self.run("pg_isready", *where[2:4], "-h", self.folder, check=False).returncode == 0)
+        until(
+            lambda: (
+                self.run("pg_isready", *where[2:4], "-h", self.folder, check=False).returncode == 0
+            )
+        )
 
     def close(self):
         """As a crash would: it recovers from its log at the next start."""

@@ -52,7 +52,9 @@ def joining(folders):
 
 
 def run_agent(folder, settings, prefix=()):
-    (folder / "agent.json").write_text(json.dumps(SETTINGS | {"data_dir": f"{folder}/nomad"} | settings))
+    (folder / "agent.json").write_text(
+        json.dumps(SETTINGS | {"data_dir": f"{folder}/nomad"} | settings)
+    )
     argv = [*prefix, NOMAD, "agent", "-config", folder / "agent.json"]
     with open(folder / "agent.log", "a") as log:
         return Child(argv, env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}, stdout=log, stderr=log)
@@ -91,7 +93,12 @@ class Machine(Caller):
             f"link add {self.link} type veth peer name eth0 netns {holder.pid}",
             f"link set {self.link} master {BRIDGE} up",
         )
-        ip("link set lo up", f"addr add {self.host}/24 dev eth0", "link set eth0 up", prefix=self.enter)
+        ip(
+            "link set lo up",
+            f"addr add {self.host}/24 dev eth0",
+            "link set eth0 up",
+            prefix=self.enter,
+        )
         self.cloche = Cloche(programs, self.folder)
         self.cloche.prefix = self.enter
         self.boot()
@@ -140,7 +147,11 @@ class Nomad:
     """One server, beside the tests."""
 
     def __init__(self, folder, stack):
-        ip(f"link add {BRIDGE} type bridge", f"addr add {HUB}/24 dev {BRIDGE}", f"link set {BRIDGE} up")
+        ip(
+            f"link add {BRIDGE} type bridge",
+            f"addr add {HUB}/24 dev {BRIDGE}",
+            f"link set {BRIDGE} up",
+        )
         stack.callback(ip, f"link del {BRIDGE}")
         settings = {"bind_addr": HUB, "server": {"enabled": True, "bootstrap_expect": 1}}
         settings["client"] = {"options": {"fingerprint.denylist": DENYLIST}}
@@ -149,7 +160,9 @@ class Nomad:
         self.url = f"http://{HUB}:4646"
 
     def __call__(self, *words):
-        done = subprocess.run([NOMAD, *words], env={"NOMAD_ADDR": self.url}, capture_output=True, text=True)
+        done = subprocess.run(
+            [NOMAD, *words], env={"NOMAD_ADDR": self.url}, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stdout + done.stderr
 
     def get(self, path):

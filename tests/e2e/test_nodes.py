@@ -22,7 +22,7 @@ from e2b_door import envd, out, pointed_at, serve, visit
 from harness import until
 from opensandbox import SandboxSync
 from opensandbox.config import ConnectionConfigSync
-from registries import Certificate, docker_registry
+from registries import Certificate, docker_registry, free_port
 from servers import Caller, Server
 from websockets.sync.client import connect
 
@@ -103,7 +103,9 @@ def test_rest_reaches_a_sandbox_through_any_node(fleet):
     assert "b\\n" in json.dumps(list(events))
 
     token = two.ok("POST", "/tokens", {"sandbox": box})["token"]
-    with connect(f"ws://127.0.0.1:{one.port}/api/v1{path}/exec?argv=sh&access_token={token}") as link:
+    with connect(
+        f"ws://127.0.0.1:{one.port}/api/v1{path}/exec?argv=sh&access_token={token}"
+    ) as link:
         link.send(b"echo $((6 * 7))\n")
         assert any(b"42" in each for each in link if isinstance(each, bytes))
 
@@ -117,11 +119,17 @@ def test_a_client_that_leaves_ends_its_forwarded_command(fleet):
     one = fleet["n1"]
 
     def running():
-        return [x for x in one.ok("GET", f"/sandboxes/{box}/commands")["items"] if x["state"] == "running"]
+        return [
+            x
+            for x in one.ok("GET", f"/sandboxes/{box}/commands")["items"]
+            if x["state"] == "running"
+        ]
 
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", one.port)) as line:
         body = json.dumps({"argv": ["sleep", "99"]})
-        line.request("POST", f"/api/v1/sandboxes/{box}/exec", body, {"Authorization": f"Bearer {one.key}"})
+        line.request(
+            "POST", f"/api/v1/sandboxes/{box}/exec", body, {"Authorization": f"Bearer {one.key}"}
+        )
         until(running)
     until(lambda: not running())
 
@@ -195,7 +203,9 @@ def test_a_computer_stays_on_its_node_and_is_driven_through_any(fleet):
     assert session.sh("echo hello") == "hello"
     assert session.do("tabs", url="about:blank")["url"] == "about:blank"
     desktop = one.ok("POST", f"{session.path}/desktop")["token"]
-    with connect(f"ws://127.0.0.1:{two.port}/api/v1{session.path}/screen?access_token={desktop}") as link:
+    with connect(
+        f"ws://127.0.0.1:{two.port}/api/v1{session.path}/screen?access_token={desktop}"
+    ) as link:
         assert link.recv(30).startswith(b"RFB ")
     for node in fleet.nodes:
         (listed,) = node.ok("GET", "/computers")["items"]
@@ -209,14 +219,17 @@ def test_nobody_can_pose_as_a_node_and_a_node_lends_no_rights(fleet):
     alice, bob = fleet.owner("alice"), fleet.owner("bob")
     box, other = (fleet.create_on("n3", alice[0]) for _ in "ab")
     script = {"script": "true"}
-    assert bob[0].send("POST", f"/sandboxes/{box}/exec", script).problem == (404, "sandbox_not_found")
+    assert bob[0].send("POST", f"/sandboxes/{box}/exec", script).problem == (
+        404,
+        "sandbox_not_found",
+    )
     token = Caller(fleet["n2"], alice[0].ok("POST", "/tokens", {"sandbox": box})["token"])
     assert token.sh(box, "echo own") == "own"
     assert token.send("POST", f"/sandboxes/{other}/exec", script).status == 404
     assert token.send("POST", f"/sandboxes/{box}/fork").status == 403
     assert alice[1].send("GET", "/nodes").status == 403
 
-    made_up = {"Cloche-Node": f"{'0' * 64}.{int(time.time())}.1..{'0' * 64}"}
+    made_up = {"Cloche-Node": f"{'0' * 64},{int(time.time())},1,,,{'0' * 64}"}
     order = {"verb": "settle", "args": {"sandbox": box}}
     for headers in ({}, made_up, {"Cloche-Node": ""}):
         assert fleet["n3"].send("POST", "//api/node", order, headers).problem == (403, "forbidden")
@@ -254,13 +267,18 @@ def test_a_quota_and_an_idempotency_key_hold_across_nodes(fleet):
 
     fleet["n2"].ok("PUT", "/quota", {"owner": "carol", "max_sandboxes": 3})
     answers = at_once(try_create, carol * 3)
-    assert collections.Counter(body.get("code") for _, body in answers) == {None: 2, "quota_exceeded": 7}
+    assert collections.Counter(body.get("code") for _, body in answers) == {
+        None: 2,
+        "quota_exceeded": 7,
+    }
     assert carol[2].ok("GET", "/quota")["sandboxes"] == 3
 
 
 def test_a_batch_spreads_and_is_all_or_none_and_its_lease_ends_everywhere(fleet):
     one, two, three = fleet.owner("dave")
-    assert one.send("POST", "/sandboxes/batch", {"image": "host", "count": 3 * ROOM + 1}).status == 429
+    assert (
+        one.send("POST", "/sandboxes/batch", {"image": "host", "count": 3 * ROOM + 1}).status == 429
+    )
     assert two.ok("GET", "/sandboxes")["items"] == []
     lease = one.ok("POST", "/leases", {"ttl_ms": 60000})["id"]
     events = three.follow("GET", "/events").events()
@@ -430,7 +448,10 @@ def test_a_lost_node_is_reported_and_on_its_return_nothing_of_it_runs(fleet):
     one.ok("POST", f"/sandboxes/{kept}/snapshots", {"name": "before"})
     three.stop(signal.SIGKILL)
     try:
-        assert one.send("POST", f"/sandboxes/{kept}/exec", {"script": ""}).problem == (503, "unavailable")
+        assert one.send("POST", f"/sandboxes/{kept}/exec", {"script": ""}).problem == (
+            503,
+            "unavailable",
+        )
         until(lambda: [x["state"] for x in one.ok("GET", "/sandboxes")["items"]] == ["crashed"] * 2)
         assert fleet.states()["n3"] == "lost"
         assert (get(one, kept)["reason"], get(one, fleeting)["state"]) == ("node_lost", "removed")
@@ -484,7 +505,11 @@ def test_while_postgres_is_away_only_changes_are_refused(fleet, postgres):
         until(lambda: time.monotonic() > left + LOST_AFTER)
     until(lambda: two.send("POST", f"/leases/{lease}/renew", {"ttl_ms": 60000}).status == 200)
     until(lambda: {node.send("GET", "/sandboxes").status for node in fleet.nodes} == {200})
-    assert [get(one, x)["state"] for x in (box, leased, doomed)] == ["running", "running", "removed"]
+    assert [get(one, x)["state"] for x in (box, leased, doomed)] == [
+        "running",
+        "running",
+        "removed",
+    ]
 
 
 def test_a_home_moves_into_a_fleet_with_all_that_it_has(shared, programs, postgres):
@@ -522,6 +547,7 @@ def test_a_home_moves_into_a_fleet_with_all_that_it_has(shared, programs, postgr
 def test_a_home_is_never_taken_for_another(shared, programs, postgres):
     store = postgres.database()
     home = new_home(shared, programs, CLOCHE_STORE=store, CLOCHE_NODE="a")
+    home.out("run", "host", "true", env={"CLOCHE_STORE": ""})
     assert home.sh("echo with no server") == "with no server"
     box = home.create()
     assert "set CLOCHE_STORE" in home.refusal("gc", env={"CLOCHE_STORE": ""})
@@ -540,7 +566,48 @@ def test_a_home_is_never_taken_for_another(shared, programs, postgres):
     until(lambda: not home.keepers())
 
 
-def test_nodes_that_speak_tls_know_each_other_by_their_certificates(shared, programs, postgres, tmp_path):
+def test_without_its_registry_things_stay_and_a_node_can_be_given_up(shared, programs, postgres):
+    away = {"CLOCHE_FLEET_REGISTRY": f"127.0.0.1:{free_port()}/parcels"}
+    flags = ["--queue-timeout", "1ms", "--max-sandboxes", 8]
+    with contextlib.closing(
+        Fleet(shared, programs, postgres.database(), 2, *flags, **away)
+    ) as fleet:
+        one, two = fleet.nodes
+        with fleet.only("n2"):
+            box = one.create()
+            one.ok("POST", "/volumes", {"name": "v"})
+            one.ok("POST", "/computers", {"name": "c", "start": False})
+        (warning,) = one.ok("POST", f"/sandboxes/{box}/snapshots", {"name": "s"})["warnings"]
+        assert "only the node 'n2' has it" in warning
+        assert get(one, one.create(image="snapshot:s"))["node"] == "n2"
+        with fleet.only("n1"):
+            assert "only be on the node 'n2'" in try_create(one, image="snapshot:s")[1]["detail"]
+            one.ok("POST", f"/sandboxes/{box}/kill")
+            assert one.ok("POST", f"/sandboxes/{box}/start")["node"] == "n2"
+        forked = one.ok("POST", f"/sandboxes/{box}/fork", {"count": 3})
+        assert nodes_of(forked["items"]) == {"n2": 3}
+        assert "stay on one node" in forked["warnings"][0]
+
+        assert one.send("DELETE", "/nodes/n2").status == 409
+        two.stop(signal.SIGKILL)
+        for keeper in two.cloche.keepers().values():
+            os.kill(keeper, signal.SIGKILL)
+        until(lambda: not two.cloche.keepers())
+        two.cloche.out("gc")
+        until(lambda: fleet.states()["n2"] == "lost")
+        assert one.send("DELETE", "/volumes/v").problem == (409, "node_lost")
+        one.ok("DELETE", "/nodes/n2")
+        fleet.nodes.remove(two)
+        assert one.ok("GET", "/sandboxes")["items"] == one.ok("GET", "/volumes")["items"] == []
+        one.ok("DELETE", "/computers/c")
+        one.ok("DELETE", "/snapshots/s")
+        assert one.ok("POST", "/volumes", {"name": "v"})["node"] == "n1"
+        assert "has been removed" in two.cloche.refusal("serve", "--listen", "0")
+
+
+def test_nodes_that_speak_tls_know_each_other_by_their_certificates(
+    shared, programs, postgres, tmp_path
+):
     certificate, store = Certificate(tmp_path), postgres.database()
     flags = ["--tls-cert", certificate.certificate, "--tls-key", certificate.key]
     trust = {"SSL_CERT_FILE": str(certificate.certificate)}
@@ -552,8 +619,16 @@ def test_nodes_that_speak_tls_know_each_other_by_their_certificates(shared, prog
         (tmp_path / "other").mkdir()
         other = Certificate(tmp_path / "other")
         flags = ["--tls-cert", other.certificate, "--tls-key", other.key]
-        with contextlib.closing(Server(new_home(shared, programs), *flags, listen=two.listen)) as newcomer:
-            curl = ["curl", "-s", "--cacert", certificate.certificate, f"{one.url}/api/v1/sandboxes/{box}"]
+        with contextlib.closing(
+            Server(new_home(shared, programs), *flags, listen=two.listen)
+        ) as newcomer:
+            curl = [
+                "curl",
+                "-s",
+                "--cacert",
+                certificate.certificate,
+                f"{one.url}/api/v1/sandboxes/{box}",
+            ]
             said = subprocess.check_output([*curl, "-H", f"Authorization: Bearer {one.key}"])
             assert b"has not shown the certificate" in said
             assert [each for each in newcomer.logged() if "path" in each] == []

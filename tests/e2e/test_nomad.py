@@ -187,7 +187,9 @@ def test_every_acknowledged_sandbox_is_accounted_for_after_each_kind_of_fault(cl
 
     cluster.admin.out("rm", "-f", "--no-wait", *cluster.admin.out("ls", "-q").split())
     for machine in machines:
-        patiently(lambda x=machine: x.cloche.out("doctor", "--leaks") and not x.cloche.stored("sandboxes"))
+        patiently(
+            lambda x=machine: x.cloche.out("doctor", "--leaks") and not x.cloche.stored("sandboxes")
+        )
     until(lambda: keepers_by_machine(machines) == [])
     assert cluster.admin.json("ls") == []
     print(f"{len(load.created)} sandboxes were acknowledged")

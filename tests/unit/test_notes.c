@@ -85,5 +85,4 @@ static void a_damaged_note_is_an_error(void **state)
 
 RUN_TESTS(in_store(a_note_is_found_by_its_kind_and_key),
           in_store(a_note_is_replaced_or_deleted_alone),
-          in_store(an_expired_note_is_hidden_and_then_purged),
-          in_store(a_damaged_note_is_an_error))
+          in_store(an_expired_note_is_hidden_and_then_purged), in_store(a_damaged_note_is_an_error))

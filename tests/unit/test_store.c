@@ -98,8 +98,10 @@ static void a_record_of_format_1_is_still_there_in_the_newest(void **state)
 {
     struct cloche_error error;
     assert_ok(run_at((struct migrations){ real_migrations().steps, 1 },
-                     POSTGRES ? "INSERT INTO sandboxes VALUES (DEFAULT, '00000000000000aa', 'a', 'stopped', 'native', NULL, 7, false, '{}', '{\"name\":\"a\"}')"
-                              : "INSERT INTO sandboxes VALUES (1, '00000000000000aa', 'a', 'stopped', 'native', NULL, 7, 0, '{\"name\":\"a\"}')",
+                     POSTGRES ? "INSERT INTO sandboxes VALUES (DEFAULT, '00000000000000aa', 'a', "
+                                "'stopped', 'native', NULL, 7, false, '{}', '{\"name\":\"a\"}')"
+                              : "INSERT INTO sandboxes VALUES (1, '00000000000000aa', 'a', "
+                                "'stopped', 'native', NULL, 7, 0, '{\"name\":\"a\"}')",
                      &error));
     AUTO(close_store) struct store *store = open_store();
     auto_record struct record found = { 0 };
@@ -140,8 +142,10 @@ static void a_list_is_newest_first_and_has_what_every_filter_admits(void **state
     auto_json json_t *labels = parse("{'job':'7','k':'v'}");
     auto_record struct record third = { 0 };
     struct cloche_error error;
-    assert_ok(add(store, "0000000000000001", STATE_RUNNING, "{'provider':'native','labels':{'job':'7','k':'v'}}"));
-    assert_ok(add(store, "0000000000000002", STATE_STOPPED, "{'provider':'vm','owner':'o','labels':{'job':'7'}}"));
+    assert_ok(add(store, "0000000000000001", STATE_RUNNING,
+                  "{'provider':'native','labels':{'job':'7','k':'v'}}"));
+    assert_ok(add(store, "0000000000000002", STATE_STOPPED,
+                  "{'provider':'vm','owner':'o','labels':{'job':'7'}}"));
     assert_ok(add(store, "0000000000000003", STATE_RUNNING, "{'provider':'native','owner':'o'}"));
     assert_ok(add(store, "0000000000000004", STATE_REMOVED, "{'labels':{'job':'7','k':'v'}}"));
     assert_ok(find(store, "0000000000000003", &third));
@@ -198,4 +202,8 @@ RUN_TESTS(in_store(a_stale_version_changes_nothing),
           in_store(a_name_is_free_again_once_its_sandbox_is_removed),
           in_store(a_name_wins_over_a_prefix_and_a_prefix_must_be_unique),
           in_store(migrations_run_in_order_and_whole_or_not_at_all),
-          in_store(a_newer_store_is_refused_untouched),in_store(a_record_of_format_1_is_still_there_in_the_newest),in_store(fields_come_back_as_they_were),in_store(a_list_is_newest_first_and_has_what_every_filter_admits),in_store(each_change_of_state_is_one_event_and_a_cursor_misses_none))
+          in_store(a_newer_store_is_refused_untouched),
+          in_store(a_record_of_format_1_is_still_there_in_the_newest),
+          in_store(fields_come_back_as_they_were),
+          in_store(a_list_is_newest_first_and_has_what_every_filter_admits),
+          in_store(each_change_of_state_is_one_event_and_a_cursor_misses_none))

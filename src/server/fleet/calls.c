@@ -54,7 +54,7 @@ int node_call(struct peers *peers, const struct node_address *to, const json_t *
                       "POST " NODE_CALL_PATH " HTTP/1.1\r\nHost: node\r\nContent-Length: %zu\r\n",
                       body.size);
     proof_write(call->manager, to->name.text,
-                &(struct claim){ "POST", NODE_CALL_PATH, "", "", 1, hash.text }, &request);
+                &(struct claim){ "POST", NODE_CALL_PATH, "", "", 1, "", hash.text }, &request);
     buffer_add_text(&request, "\r\n");
     buffer_add(&request, body.data, body.size);
     struct line *line = NULL;

@@ -29,7 +29,7 @@ static void write_head(const struct visit *visit, const struct buffer *body, str
     http_each_header(exchange, write_field, out);
     proof_write(visit->server->manager, detour->to.name.text,
                 &(struct claim){ exchange->method, exchange->path, exchange->query, detour->seat,
-                                 detour->hops + 1, "" },
+                                 detour->hops + 1, exchange->peer, "" },
                 out);
     if (!body && exchange->length < 0)
         buffer_add_text(out, "Transfer-Encoding: chunked\r\n");

@@ -44,6 +44,7 @@ struct claim {
     const char *query;
     const char *seat;
     unsigned hops;
+    const char *client;    /* its address, or "" */
     const char *body_hash; /* of a call; "" for a request that has its caller's own credential */
 };
 
