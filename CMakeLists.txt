@@ -74,14 +74,14 @@ cloche_folder(server/opensandbox USES server_dialect)
 cloche_folder(server/e2b USES server_dialect)
 cloche_folder(server/web USES server_door)
 cloche_folder(server USES server_mcp server_e2b server_opensandbox server_web agent EXCEPT main.c)
-cloche_folder(cli USES transfer mcp EXCEPT main.c no_dlopen.c)
+cloche_folder(cli USES transfer mcp EXCEPT main.c no_dlopen.c manual_writer.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
 
 set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c
   src/server/rest/openapi.c src/server/announce.c src/server/front.c src/mcp/protocol.c src/remote/trip.c
-  src/pilot/browser.c src/agent/exchange.c
+  src/pilot/browser.c src/agent/exchange.c src/cli/manual_writer.c
   PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
@@ -112,6 +112,9 @@ function(cloche_embed target name file)
   target_sources(${target} PRIVATE ${PROJECT_BINARY_DIR}/${name}.c)
 endfunction()
 
+cloche_embed(cli bash_completion deploy/completions/cloche.bash)
+cloche_embed(cli zsh_completion deploy/completions/_cloche)
+cloche_embed(cli fish_completion deploy/completions/cloche.fish)
 cloche_embed(shell remote_script src/shell/remote.sh)
 foreach(part kernel display figures charts)
   cloche_embed(code python_${part} src/code/drivers/cloche_${part}.py)
@@ -169,6 +172,7 @@ include(cmake/init.cmake)
 include(cmake/web.cmake)
 include(cmake/library.cmake)
 include(cmake/install.cmake)
+include(cmake/package.cmake)
 
 if(CLOCHE_TESTS OR CLOCHE_FUZZ)
   enable_testing()

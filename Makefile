@@ -8,7 +8,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 PRETTIER = node_modules/.bin/prettier --log-level warn '**/*.js' 'web/*.{css,html}'
 
-.PHONY: all demo test unit fuzz e2e lint format bench install clean
+.PHONY: all demo test unit fuzz e2e lint format bench soak install deb clean
 .NOTPARALLEL:
 
 all:
@@ -93,7 +93,8 @@ lint: build/lint/bin/ruff node_modules/.package-lock.json
 	    clang-tidy --quiet -p build/tidy/once $(TIDY_ALIASES) $(TIDY_DEPTH) 2>build/tidy.log
 	scripts/check-includes
 	scripts/generate-python --check
-	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh src/opensandbox/*.sh src/code/drivers/*.sh
+	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh src/opensandbox/*.sh src/code/drivers/*.sh \
+	    deploy/completions/*.bash
 	build/lint/bin/ruff check
 	build/lint/bin/ruff format --check
 	build/lint/bin/mypy
@@ -113,6 +114,12 @@ bench: all node_modules/.package-lock.json
 
 install: all
 	cmake --install build
+
+deb:
+	@scripts/install-packages build deb
+	@scripts/fetch-web-packages
+	@$(CONFIGURE) -B build/deb -DCMAKE_INSTALL_PREFIX=/usr >/dev/null
+	@cmake --build build/deb -j $(JOBS) --target package
 
 clean:
 	rm -rf build node_modules

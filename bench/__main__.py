@@ -6,14 +6,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import calls, machines, network, serving, start, storage
+from . import calls, machines, network, scale, serving, start, storage
 from .harness import make_busybox_root
 
 
 def main() -> None:
     known = {
         benchmark.__name__: benchmark
-        for module in (start, calls, storage, network, machines, serving)
+        for module in (start, calls, storage, network, machines, serving, scale)
         for benchmark in module.BENCHMARKS
     }
     if unknown := set(sys.argv[1:]) - set(known):

@@ -12,6 +12,31 @@ install(FILES ${PROJECT_BINARY_DIR}/installed/cloche
   DESTINATION ${CMAKE_INSTALL_DATADIR}/cloche/apparmor)
 configure_file(deploy/systemd/cloche.service.in cloche.service @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/cloche.service DESTINATION lib/systemd/system)
+install(FILES deploy/completions/cloche.bash RENAME cloche
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+# Debian keeps the first of these folders for its packages, and zsh looks in the second for the rest.
+if(CMAKE_INSTALL_PREFIX STREQUAL /usr)
+  install(FILES deploy/completions/_cloche DESTINATION share/zsh/vendor-completions)
+else()
+  install(FILES deploy/completions/_cloche DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+endif()
+install(FILES deploy/completions/cloche.fish
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+
+add_executable(manual-writer src/cli/manual_writer.c)
+target_link_libraries(manual-writer PRIVATE cli)
+set_target_properties(manual-writer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(VERBS @VERBS@)
+configure_file(deploy/man/cloche.1.in cloche.1.in @ONLY)
+set(pages share/man/man1)
+add_custom_command(OUTPUT ${pages}/cloche.1
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${pages}
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${pages}
+  COMMAND manual-writer cloche.1.in ${pages}
+  DEPENDS manual-writer ${PROJECT_BINARY_DIR}/cloche.1.in)
+add_custom_target(man-pages ALL DEPENDS ${pages}/cloche.1)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${pages} TYPE MAN)
+
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs)
 

@@ -19,7 +19,7 @@ macro(cloche_web_package name)
   string(JSON version GET ${manifest} dependencies ${name})
   list(APPEND web_packages ${name}@${version})
   # make fetches the first, and the tests the second.
-  file(GLOB places CONFIGURE_DEPENDS ${PROJECT_BINARY_DIR}/web/node_modules/${name}
+  file(GLOB places CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/build/web/node_modules/${name}
     ${PROJECT_SOURCE_DIR}/node_modules/${name})
   if(places)
     list(GET places 0 place)

@@ -291,7 +291,6 @@ class ComputerOptions(ComputerChanges, total=False):
     name: str
     owner: str
     start: bool
-    provider: Literal["native", "vm"]
     cpus: float
     memory: Size
     disk: Size

@@ -52,9 +52,17 @@ extern const struct verb verbs[];
 extern const struct verb computer_verbs[];
 /* The table in which to look for a verb that starts so. */
 const struct verb *verbs_starting(const char *words);
+/* How many of words the verb's name starts with. *length is that of those in the name. */
+int verb_shared_words(const struct verb *verb, int count, char **words, size_t *length);
 
 /* options.c */
 
+struct option_place {
+    size_t group;
+    size_t index;
+};
+/* Steps through the options of a verb, starting from a zeroed place. */
+const struct option *options_next(const struct verb *verb, struct option_place *place);
 MUST_CHECK int options_parse(struct cli *cli, int count, char **words, struct cloche_error *err);
 /* Rewrites an operation's complaint about an argument to name the flag that set it. */
 void options_name_flag(const struct cli *cli, struct cloche_error *err);
@@ -125,8 +133,17 @@ OPTION_SETTER(set_range);
 /* Lists the verbs, or those of a family such as "fs". */
 void help_overview(const char *family);
 void help_verb(const struct verb *verb);
+struct usage {
+    char text[80];
+};
+/* Such as "-m, --memory SIZE", or "    --cpus N". */
+struct usage help_usage(const struct option *option);
 /* Of two guesses at what word was meant to be, the better; NULL stands for none that is near. */
 const char *help_nearer(const char *word, const char *best, const char *candidate);
+
+/* completion.c: prints what the last of words could become, a line each, with a tab before what
+ * that means. */
+void completion_offer(struct cli *cli, int count, char **words);
 
 /* session.c */
 
@@ -241,6 +258,8 @@ VERB(verb_doctor);
 VERB(verb_gc);
 VERB(verb_providers);
 VERB(verb_vm_setup);
+/* completion.c */
+VERB(verb_completion);
 /* serving.c */
 VERB(verb_serve);
 VERB(verb_mcp);

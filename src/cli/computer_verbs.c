@@ -8,7 +8,6 @@
 FLAGS(making,
     { "name", 0, "NAME", "name", set_text_option, "A name to call it by" },
     { "no-start", 0, NULL, "start", clear_flag_option, "Only register it" },
-    { "provider", 0, "NAME", "provider", set_text_option, "native or vm (native)" },
     { "cpus", 0, "N", "cpus", set_decimal_option, "CPU time, such as 2 or 0.5 (a fair share)" },
     { "memory", 'm', "SIZE", "memory_bytes", set_mebibytes_option, "Memory (2GiB)" },
     { "pids", 0, "N", "pids", set_count_option, "Processes and threads at once (2048)" },

@@ -11,29 +11,37 @@ void help_overview(const char *family)
     puts("Cloche runs untrusted code in sandboxes that start in milliseconds.\n\n"
          "Usage: cloche VERB [FLAGS] ...\n");
     const struct verb *table = verbs_starting(family);
-    for (const struct verb *verb = table; verb->name; verb++)
-        if (!family || text_after(verb->name, family))
-            printf("  %-*s %s\n", table == verbs ? 16 : 27, verb->name, verb->summary);
-    puts("\nExample:\n  cloche run --memory 256m --timeout 5s host python3 -c 'print(6 * 7)'\n\n"
-         "'cloche VERB --help' describes a verb.");
+    const char *example = NULL;
+    for (const struct verb *verb = table; verb->name; verb++) {
+        if (family && !text_after(verb->name, family))
+            continue;
+        printf("  %-*s %s\n", table == verbs ? 17 : 27, verb->name, verb->summary);
+        example = example ? example : verb->example;
+    }
+    printf("\nExample:\n  %s\n\n'cloche VERB --help' describes a verb.\n", example);
+}
+
+struct usage help_usage(const struct option *option)
+{
+    struct usage usage;
+    const char *value = option->value ? option->value : "";
+    snprintf(usage.text, sizeof(usage.text), "%c%c%c --%s%s%s", option->letter ? '-' : ' ',
+             option->letter ? option->letter : ' ', option->letter ? ',' : ' ', option->name,
+             *value && !text_after(value, "[=") ? " " : "", value);
+    return usage;
 }
 
 static void print_option(const struct option *option)
 {
-    char usage[80];
-    const char *value = option->value ? option->value : "";
-    snprintf(usage, sizeof(usage), "%c%c%c --%s%s%s", option->letter ? '-' : ' ',
-             option->letter ? option->letter : ' ', option->letter ? ',' : ' ', option->name,
-             *value && *value != '[' ? " " : "", value);
-    printf("  %-36s %s\n", usage, option->help);
+    printf("  %-36s %s\n", help_usage(option).text, option->help);
 }
 
 void help_verb(const struct verb *verb)
 {
     printf("Usage: cloche %s [FLAGS] %s\n\n%s\n\n", verb->name, verb->operands, verb->summary);
-    for (size_t i = 0; i < MAX_OPTION_GROUPS && verb->groups[i]; i++)
-        for (const struct option *option = verb->groups[i]; option->name; option++)
-            print_option(option);
+    const struct option *option = NULL;
+    for (struct option_place place = { 0 }; (option = options_next(verb, &place));)
+        print_option(option);
     print_option(&(struct option){ .name = "json", .help = "Print JSON" });
     printf("\nExample:\n  %s\n", verb->example);
 }

@@ -15,20 +15,6 @@ static void fill_standard_fds(void)
             _exit(EXIT_CLOCHE);
 }
 
-/* How many words name starts with. *length is that of those. */
-static int shared_words(const char *name, int count, char **words, size_t *length)
-{
-    int shared = 0;
-    for (const char *next = name; shared < count && *next; shared++) {
-        size_t size = strcspn(next, " ");
-        if (strlen(words[shared]) != size || !text_after(next, words[shared]))
-            break;
-        *length = (size_t)(next - name) + size;
-        next += size + (next[size] == ' ');
-    }
-    return shared;
-}
-
 /* Returns how many words name the verb, or 0 once it has listed the family that they name. */
 static int find_verb(struct cli *cli, int count, char **words, struct cloche_error *err)
 {
@@ -37,7 +23,7 @@ static int find_verb(struct cli *cli, int count, char **words, struct cloche_err
     int most = 0;
     for (const struct verb *verb = verbs_starting(words[0]); verb->name; verb++) {
         size_t length = 0;
-        int shared = shared_words(verb->name, count, words, &length);
+        int shared = verb_shared_words(verb, count, words, &length);
         if (shared > most) {
             most = shared;
             cli->verb = verb->name[length] ? NULL : verb;
@@ -72,6 +58,10 @@ static int run(struct cli *cli, int count, char **words, struct cloche_error *er
                          "'cloche --help' lists the verbs");
     if (asks_for(words[0], "--version", "-V")) {
         puts("cloche " CLOCHE_VERSION);
+        return 0;
+    }
+    if (text_equal(words[0], "__complete") && count > 1) {
+        completion_offer(cli, count - 1, words + 1);
         return 0;
     }
     cli->help = asks_for(words[0], "--help", "-h");

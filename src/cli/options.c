@@ -2,13 +2,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 
-/* Steps through the options of a verb, starting from a zeroed place. */
-struct position {
-    size_t group;
-    size_t index;
-};
-
-static const struct option *next_option(const struct verb *verb, struct position *place)
+const struct option *options_next(const struct verb *verb, struct option_place *place)
 {
     for (; place->group < MAX_OPTION_GROUPS && verb->groups[place->group]; place->group++) {
         if (verb->groups[place->group][place->index].name)
@@ -60,11 +54,11 @@ static int parse_long(struct cli *cli, const char *word, struct words *words,
     if (text_equal(word, "--help") || text_equal(word, "--json"))
         return 0;
     const struct option *option = NULL;
-    for (struct position place = { 0 }; (option = next_option(cli->verb, &place));)
+    for (struct option_place place = { 0 }; (option = options_next(cli->verb, &place));)
         if (text_equal(option->name, flag + 2))
             return apply(cli, option, value ? value + 1 : NULL, words, err);
     const char *nearest = help_nearer(flag + 2, NULL, "json");
-    for (struct position place = { 0 }; (option = next_option(cli->verb, &place));)
+    for (struct option_place place = { 0 }; (option = options_next(cli->verb, &place));)
         nearest = help_nearer(flag + 2, nearest, option->name);
     return refuse(cli, flag, nearest, err);
 }
@@ -74,7 +68,7 @@ static int parse_letters(struct cli *cli, const char *word, struct words *words,
 {
     for (const char *letter = word + 1; *letter; letter++) {
         const struct option *option = NULL;
-        for (struct position place = { 0 }; (option = next_option(cli->verb, &place));)
+        for (struct option_place place = { 0 }; (option = options_next(cli->verb, &place));)
             if (option->letter == *letter)
                 break;
         if (!option && text_equal(word, "-h"))
@@ -144,8 +138,8 @@ void options_name_flag(const struct cli *cli, struct cloche_error *err)
 {
     const char *rest = *err->field ? text_after(err->message, err->field) : NULL;
     const struct option *option = NULL;
-    for (struct position place = { 0 };
-         rest && *rest == ':' && (option = next_option(cli->verb, &place));) {
+    for (struct option_place place = { 0 };
+         rest && *rest == ':' && (option = options_next(cli->verb, &place));) {
         if (text_equal(option->key, err->field)) {
             error_say(err, err->code, "--%s%s", option->name, rest);
             return;

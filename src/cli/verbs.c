@@ -16,7 +16,7 @@
 // clang-format off
 const struct verb verbs[] = {
     { "run", "IMAGE [CMD...]", "Run a command in a new sandbox, which is kept if named or its workspace changed",
-      "cloche run --memory 256m --timeout 5s -v \"$PWD:/src:ro\" host python3 /src/main.py",
+      "cloche run --memory 256m --timeout 5s host python3 -c 'print(6 * 7)'",
       verb_run, 0, ANY_NUMBER, true, NULL,
       { spec_flags, network_flags, process_flags, command_flags, run_flags, identity_flags,
         setting_flags } },
@@ -242,6 +242,8 @@ const struct verb verbs[] = {
       "cloche doctor", verb_doctor, .groups = { doctor_flags } },
     { "gc", "", "Delete removed sandboxes' records, and whatever has no owner", "cloche gc",
       .run = verb_gc },
+    { "completion", "SHELL", "Print the completions for bash, zsh or fish",
+      "source <(cloche completion bash)", verb_completion, 1, 1 },
     { 0 },
 };
 // clang-format on
@@ -250,4 +252,17 @@ const struct verb *verbs_starting(const char *words)
 {
     const char *rest = words ? text_after(words, "computer") : NULL;
     return rest && (!*rest || *rest == ' ') ? computer_verbs : verbs;
+}
+
+int verb_shared_words(const struct verb *verb, int count, char **words, size_t *length)
+{
+    int shared = 0;
+    for (const char *next = verb->name; shared < count && *next; shared++) {
+        size_t size = strcspn(next, " ");
+        if (strlen(words[shared]) != size || !text_after(next, words[shared]))
+            break;
+        *length = (size_t)(next - verb->name) + size;
+        next += size + (next[size] == ' ');
+    }
+    return shared;
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    CGROUPS,
     HYBRID,
     ROOT,
     USER_ID,
@@ -157,6 +158,25 @@ def delegated(shared):
         subprocess.run(["chown", "-R", f"{USER_ID}:{USER_ID}", folder], check=True)
     setup = [f"echo $$ >{folder}/shell/cgroup.procs" for folder in folders]
     yield setup, {"CLOCHE_CGROUP_PARENT": f"/{shared.name}"} if V2 else {}
+    for folder in folders:
+        remove_cgroup(folder)
+
+
+@pytest.fixture
+def own_cgroup_parent(shared):
+    """Gives a Cloche a CLOCHE_CGROUP_PARENT under the tests' own cgroups, in a private view."""
+    folders = [parent / f"{shared.name}-parent" for parent in own_cgroups()]
+
+    def give(cloche):
+        cloche.env["CLOCHE_CGROUP_PARENT"] = "/" + folders[0].name
+        if not V2:
+            cloche.setup = ["umount /sys/fs/cgroup/systemd || :"] + [
+                f"mount --bind {folder.parent} {CGROUPS / folder.relative_to(CGROUPS).parts[0]}"
+                for folder in folders
+            ]
+        return folders
+
+    yield give
     for folder in folders:
         remove_cgroup(folder)
 

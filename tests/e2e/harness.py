@@ -113,12 +113,13 @@ def mounted_home(cloche, image):
         cloche.prefix = ["nsenter", "-m", "-t", str(holder.pid), f"--wdns={cloche.folder}"]
         cloche.env["CLOCHE_HOME"] = str(point / "home")
         cloche.mounted = Path(f"/proc/{holder.pid}/root{point}")
+        usual, cloche.home = cloche.home, cloche.mounted / "home"
         try:
             yield
         finally:
             cloche.remove_all()
             until(lambda: not cloche.keepers())
-            cloche.prefix, cloche.env["CLOCHE_HOME"] = [], str(cloche.home)
+            cloche.prefix, cloche.home, cloche.env["CLOCHE_HOME"] = [], usual, str(usual)
 
 
 def remove_cgroup(folder):
@@ -319,6 +320,12 @@ class Cloche:
 
     def create(self, *args, image="host"):
         return self.out("create", *args, image)
+
+    def assert_first_sandbox_runs(self, program, programs):
+        """From an installation, which is used from here on."""
+        self.program, self.programs = str(program), programs
+        assert self.out("run", "host", "python3", "-c", "print(6 * 7)") == "42"
+        self.assert_clean()
 
     def state(self, sandbox):
         return self.json("inspect", sandbox)["state"]

@@ -32,6 +32,8 @@ NAMES = {
     "llm.test": [B],
     "login.test": [SITE],
     "other.test": [SITE],
+    "example.com": [A],
+    "api.example.com": [A],
     "six.test": [SIX],
     "inner.test": [PRIVATE],
     "rebound.test": ["127.0.0.1"],

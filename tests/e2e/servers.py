@@ -61,7 +61,7 @@ class Caller:
     def __init__(self, server, key):
         self.server, self.key = server, key
 
-    def send(self, method, path, /, body=None, headers=None, **query):
+    def open(self, method, path, /, body=None, headers=None, **query):
         """A path is under /api/v1 unless it starts with //. A dict or a list is sent as JSON."""
         target = path[1:] if path.startswith("//") else f"/api/v1{path}"
         if query:
@@ -71,7 +71,10 @@ class Caller:
             body, sent["Content-Type"] = json.dumps(body).encode(), "application/json"
         connection = http.client.HTTPConnection("127.0.0.1", self.server.port, 4 * PATIENCE)
         connection.request(method, target, body, sent | (headers or {}))
-        return Reply(connection)
+        return connection
+
+    def send(self, method, path, /, body=None, headers=None, **query):
+        return Reply(self.open(method, path, body, headers, **query))
 
     def ok(self, method, path, /, body=None, headers=None, **query):
         reply = self.send(method, path, body, headers, **query)

@@ -6,17 +6,7 @@ import random
 import signal
 import time
 
-import pytest
-from harness import (
-    CGROUPS,
-    V2,
-    children_of,
-    own_cgroups,
-    own_seconds,
-    processes,
-    remove_cgroup,
-    until,
-)
+from harness import children_of, own_seconds, processes, until
 
 LONG = own_seconds(777)
 SLEEPER = f"mkdir -p a/b; chown 7 a/b || :; chmod 0 a/b a; echo up; exec sleep {LONG}"
@@ -123,29 +113,8 @@ def test_doctor_finds_a_folder_without_an_owner_and_gc_removes_it(cloche):
     assert cloche("doctor", "--leaks").returncode == 0
 
 
-@pytest.fixture
-def chosen_parent(shared):
-    """A CLOCHE_CGROUP_PARENT that lies under the tests' own cgroups, in a private view of them."""
-    folders = [parent / f"{shared.name}-parent" for parent in own_cgroups()]
-    setup = (
-        []
-        if V2
-        else ["umount /sys/fs/cgroup/systemd || :"]
-        + [
-            f"mount --bind {folder.parent} {CGROUPS / folder.relative_to(CGROUPS).parts[0]}"
-            for folder in folders
-        ]
-    )
-    yield folders, setup
-    for folder in folders:
-        remove_cgroup(folder)
-
-
-def test_keepers_move_to_the_chosen_cgroup_parent(chosen_parent, make_cloche):
-    folders, setup = chosen_parent
-    cloche = make_cloche()
-    cloche.setup = setup
-    cloche.env["CLOCHE_CGROUP_PARENT"] = "/" + folders[0].name
+def test_keepers_move_to_the_chosen_cgroup_parent(own_cgroup_parent, cloche):
+    folders = own_cgroup_parent(cloche)
     child, keeper = start_sleeper(cloche)
     assert any(folders[0].glob("cloche-*"))
     with open(f"/proc/{keeper}/cgroup") as lines:

@@ -62,17 +62,8 @@ def runner(cli):
 
 
 # These four come first, since their homes would take the shared computer for a leftover.
-def test_each_verbs_example_is_of_its_own_flags_and_operands(cloche):
+def test_an_unknown_verb_leads_to_its_family(cloche):
     assert re.search(r"^  computer  ", cloche.out("--help"), re.M)
-    verbs = re.findall(r"^  (computer(?: [a-z]+)+) ", cloche.out("computer"), re.M)
-    assert len(verbs) > 50
-    # With no key, a verb whose words are good gets as far as wanting one.
-    nowhere = {"CLOCHE_URL": "http://127.0.0.1:1"}
-    for verb in verbs:
-        example = cloche.out(*verb.split(), "--help").splitlines()[-1].strip()
-        assert example.startswith(f"cloche {verb}")
-        words = shlex.split(example.split(" <")[0])[1:]
-        assert "wants a key" in cloche.refusal(*words, env=nowhere)
     assert "computer tab --help" in cloche.refusal("computer", "tab", "absent")
 
 

@@ -64,8 +64,9 @@ def api_test(prefix):
     return compile_with_pkg_config(prefix, source, prefix / "api", "-lcmocka", "-fsanitize=address")
 
 
-def test_the_installed_programs_run_a_sandbox(prefix, installed):
-    assert installed.sh("echo installed") == "installed"
+def test_the_installed_programs_run_a_sandbox(prefix, anyone):
+    anyone.assert_first_sandbox_runs(prefix / "bin/cloche", prefix / "libexec/cloche")
+    assert (prefix / "share/man/man1/cloche-run.1").exists()
     assert "userns," in (prefix / "share/cloche/apparmor/cloche").read_text()
 
 

@@ -1,4 +1,4 @@
-"""pip gives a package that works outside the checkout, with the library and every program."""
+"""pip and dpkg each give a package that works outside the checkout, for an ordinary user too."""
 
 import contextlib
 import os
@@ -44,10 +44,14 @@ def copy_checkout(folder):
     return folder
 
 
-def pip_install(folder, what, cwd, **env):
+def reusing_objects(folder):
     launcher = folder / "reuse-objects"
     launcher.write_text(REUSE_OBJECTS)
     launcher.chmod(0o755)
+    return {"CMAKE_C_COMPILER_LAUNCHER": str(launcher), "BUILT": str(ROOT / "build")}
+
+
+def pip_install(folder, what, cwd, **env):
     output(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
     env.update(
         PATH="/usr/bin:/bin",
@@ -56,8 +60,7 @@ def pip_install(folder, what, cwd, **env):
         PIP_NO_INDEX="1",
         PIP_NO_CACHE_DIR="1",
         PIP_FIND_LINKS=str(ROOT / "build/wheels"),
-        CMAKE_C_COMPILER_LAUNCHER=str(launcher),
-        BUILT=str(ROOT / "build"),
+        **reusing_objects(folder),
     )
     pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
     return run(*pip, "install", what, cwd=cwd, env=env)
@@ -73,7 +76,7 @@ def programs_under(prefix):
 
 
 @pytest.mark.parametrize("way", ["folder", "git"])
-def test_pip_gives_a_working_package(cloche, way):
+def test_pip_gives_a_working_package(cloche, make_cloche, way):
     folder = cloche.folder
     source = copy_checkout(folder / "source")
     if way == "git":
@@ -99,6 +102,7 @@ def test_pip_gives_a_working_package(cloche, way):
     said = output(python, example, env=installed.env, cwd="/")
     assert [line.split(":")[0] for line in said.splitlines()] == ["fails", "fails", "passes"]
     installed.assert_clean()
+    make_cloche("user").assert_first_sandbox_runs(installed.program, installed.programs)
     cloche.keeps = True
     sandbox = installed.create()
     assert list(installed.keepers()) == [sandbox]
@@ -120,3 +124,35 @@ def test_a_missing_library_is_named_with_the_remedy(cloche):
     assert done.returncode != 0
     assert "libseccomp" in done.stderr
     assert "scripts/install-packages build" in done.stderr
+
+
+def overlay(path, folder):
+    """A setup line after which writes to path land under folder."""
+    upper, work = (folder / kind / path[1:] for kind in ("upper", "work"))
+    options = f"lowerdir={path},upperdir={upper},workdir={work},index=off"
+    return f"mkdir -p {upper} {work}; mount -t overlay -o {options} overlay {path}"
+
+
+def test_dpkg_gives_a_working_package(cloche, make_cloche):
+    folder = cloche.folder
+    source = copy_checkout(folder / "source")
+    output("make", "deb", cwd=source, env=cloche.env | reusing_objects(folder))
+    (built,) = source.glob("build/deb/cloche_*.deb")
+    package = shutil.move(built, folder)
+    shutil.rmtree(source)
+
+    def named(field):
+        return {each.split()[0] for each in output("dpkg-deb", "-f", package, field).split(",")}
+
+    assert {"uidmap", "libc6", "libcurl4", "libmicrohttpd12"} <= named("Depends")
+    assert {"qemu-system-x86", "chromium"} <= named("Suggests") - named("Depends")
+    overlays = [overlay(path, folder) for path in ("/usr", "/etc", "/var/lib/dpkg", "/var/cache")]
+    install = f"dpkg --no-triggers --log=/dev/null -i {package}; man -w cloche cloche-run"
+    output("unshare", "-m", "sh", "-ec", "\n".join([*overlays, install]), env=cloche.env)
+    usr = folder / "upper/usr"
+    assert "ExecStart=/usr/bin/cloche " in (usr / "lib/systemd/system/cloche.service").read_text()
+    assert (usr / "share/bash-completion/completions/cloche").exists()
+
+    user = make_cloche("user")
+    user.setup.insert(0, f"mount -t overlay -o lowerdir={usr}:/usr overlay /usr")
+    user.assert_first_sandbox_runs("/usr/bin/cloche", Path("/usr/libexec/cloche"))
