@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(cloche VERSION 0.1.0 DESCRIPTION "Sandboxes for AI agents" LANGUAGES C)
 
 option(CLOCHE_TESTS "Build the unit tests" OFF)
-option(CLOCHE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(CLOCHE_SANITIZE OFF CACHE STRING "Build with sanitizers: address, with undefined, or thread")
 option(CLOCHE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 option(CLOCHE_WERROR "Treat warnings as errors" OFF)
 option(CLOCHE_STATIC "Link cloche and the keeper statically, so that they start sooner" ON)
@@ -160,8 +160,14 @@ if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND MD_ARCHIVE AND ZLIB_
   target_link_options(cloche-disk PRIVATE -static-pie)
 endif()
 
-# They run inside a sandbox, whose libraries are the image's.
-if(NOT CLOCHE_SANITIZE)
+if(CLOCHE_SANITIZE)
+  add_library(sanitizer-reports OBJECT tests/sanitizer_reports.c)
+  target_compile_definitions(sanitizer-reports PRIVATE REPORTS="${PROJECT_BINARY_DIR}/reports")
+  foreach(name "" -serve -keeper -gateway -image -disk -remote -shell -opensandbox)
+    target_link_libraries(cloche${name} PRIVATE sanitizer-reports)
+  endforeach()
+else()
+  # They run inside a sandbox, whose libraries are the image's.
   target_link_options(cloche-vm PRIVATE -static-pie)
   if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND ZLIB_ARCHIVE)
     target_link_options(cloche-pilot PRIVATE -static-pie)

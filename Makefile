@@ -2,6 +2,7 @@
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
+SEED ?= 1
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCLOCHE_WERROR=$(if $(CI),ON,OFF)
 # The end-to-end tests and the peers in the benchmarks need root.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
@@ -38,7 +39,7 @@ fuzz: build/sanitized
 .PHONY: build/sanitized
 build/sanitized:
 	@scripts/install-packages build test
-	@$(CONFIGURE) -B $@ -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON -DCLOCHE_SANITIZE=ON \
+	@$(CONFIGURE) -B $@ -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON -DCLOCHE_SANITIZE=address \
 	    -DCLOCHE_FUZZ=ON >/dev/null
 	@cmake --build $@ -j $(JOBS) --target unit-tests fuzzers
 
@@ -62,10 +63,23 @@ BUILD_REQUIRES = import sys, tomllib; \
 
 # One more than there are CPUs, as the tests often wait. 0 is for none.
 WORKERS ?= $(shell expr $(JOBS) + 1)
-IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-worker-restart 0)
+IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --no-loadscope-reorder \
+    --max-worker-restart 0)
 e2e: build/tools/bin/schemathesis build/wheels node_modules/.package-lock.json all
 	@scripts/install-packages test
 	$(AS_ROOT) build/tools/bin/python -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
+
+# The long forms of the tests of faults, and the rest again under sanitizers. It takes hours.
+FAULT_TESTS = $(addprefix tests/e2e/test_,faults.py model.py lying_init.py)
+THREADED_TESTS = $(addprefix tests/e2e/test_,server.py rest.py proxy.py fleet.py e2b.py mcp.py \
+    opensandbox.py agent.py network.py secrets.py injections.py ports.py)
+soak: build/tools/bin/schemathesis build/wheels node_modules/.package-lock.json all
+	@scripts/install-packages test
+	$(AS_ROOT) env CLOCHE_SOAK=1 CLOCHE_SEED=$(SEED) build/tools/bin/python -B -m pytest $(FAULT_TESTS)
+	$(AS_ROOT) scripts/test-sanitized address $(IN_WORKERS)
+	$(AS_ROOT) scripts/test-sanitized thread $(IN_WORKERS) $(THREADED_TESTS)
+	@$(MAKE) --no-print-directory guards fuzz FUZZ_SECONDS=600
+	$(AS_ROOT) scripts/try-in-bare-debian demo
 
 build/lint/bin/ruff: requirements-lint.txt
 	@scripts/install-packages lint
@@ -84,7 +98,7 @@ ONCE_EACH = import json, sys; \
 lint: build/lint/bin/ruff node_modules/.package-lock.json
 	@scripts/install-packages build test lint
 	@$(CONFIGURE) -B build/tidy -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON \
-	    -DCLOCHE_SANITIZE=ON -DCLOCHE_FUZZ=ON >/dev/null
+	    -DCLOCHE_SANITIZE=address -DCLOCHE_FUZZ=ON >/dev/null
 	@mkdir -p build/tidy/once
 	@$(PYTHON) -c '$(ONCE_EACH)' <build/tidy/compile_commands.json \
 	    >build/tidy/once/compile_commands.json

@@ -5,6 +5,13 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+/* A sanitizer cannot follow a child onto another stack. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SANITIZED
+#endif
+#endif
+
 #define INTO_CGROUP UINT64_C(0x200000000)
 
 /* The kernel's struct clone_args, whose header clashes with the C library's. */
@@ -13,7 +20,7 @@ struct clone_request {
     uint64_t set_tid, set_tid_size, cgroup;
 };
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(SANITIZED)
 static pid_t start_sharing(struct clone_request *request, struct child_stack *stack,
                            void (*body)(void *), void *argument)
 {
@@ -44,7 +51,7 @@ pid_t clone_child(uint64_t flags, int cgroup_fd, struct child_stack *stack, void
     struct clone_request request = { .flags = flags | (cgroup_fd >= 0 ? INTO_CGROUP : 0),
                                      .exit_signal = SIGCHLD,
                                      .cgroup = cgroup_fd >= 0 ? (uint64_t)cgroup_fd : 0 };
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(SANITIZED)
     if (stack)
         return start_sharing(&request, stack, body, argument);
 #else

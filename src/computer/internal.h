@@ -13,7 +13,6 @@
 #define KIND_COMPUTER "computer"
 #define SESSIONS_ROOT "/computer/sessions"
 #define SHELLS_ROOT "/computer/shells"
-#define PILOT_USER "900:900" /* PILOT_ID */
 enum { COMPUTER_ID_LENGTH = SANDBOX_ID_LENGTH };
 
 struct computer {

@@ -1,8 +1,9 @@
 /* Sessions: each has a user and a folder of its own, and outlasts the runtime. */
 #include "computer/internal.h"
+#include "rpc/pilot.h"
 
 /* Not used again until they have all been, since files in /tmp may have the id still. */
-enum { FIRST_USER = 2000, USER_COUNT = 50000 };
+enum { FIRST_USER = PILOT_FIRST_SESSION_ID, USER_COUNT = 50000 };
 
 void session_clear(struct session *self)
 {

@@ -211,8 +211,6 @@ struct connection {
 void tcp_on_connection(struct watch *watch, uint32_t events);
 /* Resets the connections that are no longer allowed, or with all logs and resets every one. */
 void tcp_cut(struct gateway *gateway, bool all);
-/* Judges a host that the sandbox names, and reports a refusal. */
-bool connection_approve(struct connection *self, const char *host);
 /* Feeds it what the sandbox sends. */
 struct inspector;
 MUST_CHECK int connection_inspect(struct connection *self, struct inspector *inspector,

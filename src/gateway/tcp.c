@@ -48,7 +48,8 @@ static void report(const struct connection *self)
                      details);
 }
 
-bool connection_approve(struct connection *self, const char *host)
+/* Judges a host that the sandbox names, and reports a refusal. */
+static bool connection_approve(struct connection *self, const char *host)
 {
     pthread_mutex_lock(&self->gateway->connections_lock);
     bool allowed = !self->cut && route_judge(self->gateway, &self->route, host);

@@ -17,7 +17,7 @@ json_t *build_in(const json_t *template, const char *id)
     return NULL;
 }
 
-bool build_is(const json_t *build, const char *status)
+static bool build_is(const json_t *build, const char *status)
 {
     return text_equal(get_text(build, "status"), status);
 }

@@ -50,7 +50,6 @@ MUST_CHECK int template_set_tags(json_t *template, const json_t *build, const js
 
 /* Borrowed; NULL if there is none. */
 json_t *build_in(const json_t *template, const char *id);
-bool build_is(const json_t *build, const char *status);
 bool build_has_ended(const json_t *build);
 bool build_is_tagged(const json_t *template, const json_t *build);
 /* Ends, as errors, those that nobody is at work on. Needs the lock. */

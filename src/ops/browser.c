@@ -9,13 +9,6 @@ enum {
     MAX_WAIT_MS = 600000
 };
 
-#define SESSION_AND(...)                           \
-    {                                              \
-        { .fields = session_fields }, __VA_ARGS__, \
-        {                                          \
-            0                                      \
-        }                                          \
-    }
 #define CHOICES(...)                 \
     .choices = (const char *const[]) \
     {                                \

@@ -21,8 +21,6 @@ struct builder {
 
 /* builder.c */
 
-void builder_say(struct builder *self, const char *level, const char *format, ...)
-    PRINTF_LIKE(3, 4);
 /* Opens an operation on the step's sandbox. Takes over args. */
 MUST_CHECK int builder_open(struct builder *self, const char *operation, json_t *args,
                             struct stream **out, struct cloche_error *err);

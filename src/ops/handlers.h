@@ -138,6 +138,13 @@ CALL_HANDLER(op_orphans);
 STREAM_HANDLER(op_follow_handoffs);
 
 /* sessions.c */
+#define SESSION_AND(...)                           \
+    {                                              \
+        { .fields = session_fields }, __VA_ARGS__, \
+        {                                          \
+            0                                      \
+        }                                          \
+    }
 extern const struct field session_fields[], session_create_fields[], session_update_fields[],
     session_exec_fields[], session_read_fields[], session_write_fields[], session_stat_fields[],
     session_list_fields[], session_mkdir_fields[], session_remove_fields[], session_move_fields[],
@@ -145,7 +152,6 @@ extern const struct field session_fields[], session_create_fields[], session_upd
     control_request_fields[], control_take_fields[], control_return_fields[], desktop_fields[];
 STREAM_HANDLER(op_session_exec);
 STREAM_HANDLER(op_session_file);
-CALL_HANDLER(op_session_write);
 STREAM_HANDLER(op_artifact);
 CALL_HANDLER(op_artifact_list);
 STREAM_HANDLER(op_artifact_zip);

@@ -9,13 +9,6 @@ const struct field session_fields[] = {
     { 0 },
 };
 
-#define SESSION_AND(...)                           \
-    {                                              \
-        { .fields = session_fields }, __VA_ARGS__, \
-        {                                          \
-            0                                      \
-        }                                          \
-    }
 #define LABEL_FIELD                                               \
     {                                                             \
         "label", "What people see it as.", FIELD_TEXT, .max = 256 \
@@ -109,16 +102,6 @@ STREAM_HANDLER(op_session_file)
     if (!get_member(args, "path"))
         set_text(args, "path", ".");
     return open_file(request, text_after(request->operation->name, "session."), args, out, err);
-}
-
-CALL_HANDLER(op_session_write)
-{
-    if (!get_member(request->args, "content"))
-        return error_invalid(err, "content", "content: is required");
-    auto_stream struct stream *stream = NULL;
-    if (request->operation->open(request, &stream, err) < 0 || stream_end_input(stream, err) < 0)
-        return negative(err->code);
-    return stream_finish(stream, request->call->cancel_fd, out, err);
 }
 
 static int check_artifact(const char *key, const json_t *value, struct cloche_error *err)

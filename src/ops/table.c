@@ -357,7 +357,7 @@ const struct operation operations[] = {
       .gather = GATHER_CONTENT, .open = op_session_file },
     { "session.file.write", "PUT " SESSION "/files", "Write a file, whole or not at all.",
       session_write_fields, "FileChange", SCOPE_SESSION, .replayable = true, .need = NEED_AWAKE,
-      .cargo = CARGO_BYTES_IN, .defaults = "{\"parents\":true}", .call = op_session_write,
+      .cargo = CARGO_BYTES_IN, .defaults = "{\"parents\":true}", .call = op_file_write,
       .open = op_session_file },
     { "session.file.stat", "GET " SESSION "/files/stat", "Describe a file.",
       session_stat_fields, "FileEntry", SCOPE_SESSION, .replayable = true, .need = NEED_AWAKE,
@@ -384,7 +384,7 @@ const struct operation operations[] = {
       .open = op_artifact },
     { "artifact.write", "PUT " SESSION "/artifacts/{name}", "Upload an artifact.",
       artifact_write_fields, "FileChange", SCOPE_SESSION, .replayable = true, .need = NEED_AWAKE,
-      .cargo = CARGO_BYTES_IN, .call = op_session_write, .open = op_artifact },
+      .cargo = CARGO_BYTES_IN, .call = op_file_write, .open = op_artifact },
 
     { "tab.list", "GET " SESSION "/tabs", "List its tabs.",
       session_fields, "Tab[]", SCOPE_SESSION, .replayable = true, .call = op_browse },

@@ -93,7 +93,7 @@ static void place_on_keyboard(char character, struct key *key)
         }
 }
 
-bool key_from_character(uint32_t character, struct key *out)
+static bool key_from_character(uint32_t character, struct key *out)
 {
     if (character == '\n' || character == '\r' || character == '\t')
         return from_named(&named[character == '\t'], out);

@@ -21,7 +21,6 @@ struct chord {
 };
 
 /* Each returns false if there is no such key. */
-bool key_from_character(uint32_t character, struct key *out);
 bool key_from_keysym(uint32_t keysym, struct key *out);
 /* One character, or a name such as "Enter" in any case. */
 bool key_from_name(const char *name, size_t length, struct key *out);

@@ -2,7 +2,7 @@
  * Chromium. It is inside the sandbox, so the host treats every answer as hostile.
  *
  * "PILOT_PROGRAM prepare" runs as root. It writes Chromium's policies, or exits 1 with one line
- * that names what is missing. "PILOT_PROGRAM serve WIDTH HEIGHT" runs as PILOT_ID, before any
+ * that names what is missing. "PILOT_PROGRAM serve WIDTH HEIGHT" runs as PILOT_USER, before any
  * session's shell, and listens on PILOT_SOCKET.
  *
  * A connection carries one line of JSON, {"op": ...}, and gets one back: {"result": {...}} or
@@ -42,11 +42,11 @@
 #define PILOT_PROGRAM "/.cloche/pilot"
 #define PILOT_HOME "/computer/browser"
 #define PILOT_SOCKET PILOT_HOME "/pilot.sock"
-#define PILOT_ATTACH PILOT_HOME "/attach" /* the host makes it, and what it holds, as PILOT_ID */
+#define PILOT_USER "900:900"
+#define PILOT_ATTACH PILOT_HOME "/attach" /* the host makes it, and what it holds, as PILOT_USER */
 #define PILOT_DOWNLOADS PILOT_HOME "/downloads"
 
 enum {
-    PILOT_ID = 900, /* user and group */
     PILOT_FIRST_SESSION_ID = 2000,
     PILOT_SIGN_INS_FORMAT = 1,
 

@@ -90,7 +90,8 @@ def test_signing_in_and_out(server, browser):
         sign_in(made["key"])
         expect(page.get_by_text("No sandboxes yet")).to_be_visible()
         server.ok("DELETE", f"/keys/{made['id']}")
-        page.get_by_label("State").select_option("Live")
+        # Its next call tells it, and it may have made one already.
+        page.evaluate("document.querySelector('select')?.dispatchEvent(new Event('change'))")
         expect(page.get_by_role("alert")).to_contain_text("revoked")
 
 

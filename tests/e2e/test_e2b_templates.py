@@ -287,4 +287,4 @@ def test_a_build_has_its_owners_quota_and_ends_with_its_server_or_template(cloch
         assert Template.delete("slow", **key)
         assert Template.delete("second", **key)
         until(lambda: not cloche.keepers())
-        until(lambda: not any(cloche.stored(kind) for kind in ("layers", "steps", "builds")))
+        until(lambda: not any(map(cloche.stored, ("layers", "steps", "builds", "work"))))

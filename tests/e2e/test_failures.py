@@ -78,7 +78,7 @@ def test_the_cause_starts_its_own_line(cloche):
         ("run -p 80:http host", "'80:http'", "8080:80"),
         ("run -p 0:80/sctp host", "'sctp'", "udp"),
         ("run -p 198.51.100.99:0:80 host", "198.51.100.99", "this machine"),
-        ("run --proxy socks5://a.test host", "proxy", "http://"),
+        ("run --proxy ftp://a.test host", "proxy", "http://"),
         ("run --secret UNSET@a.test host", "UNSET", "export"),
         ("run --secret HOME host", "--secret", "NAME@HOST"),
         ("run --secret HOME@*.com host", "'*.com'", "name its hosts"),

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from harness import ROOT
+from harness import PATIENCE, ROOT
 from servers import Caller
 
 CHECKS = [
@@ -17,6 +17,12 @@ CHECKS = [
 HOOKS = """import schemathesis
 bytes_alike = ["application/x-tar", "application/vnd.cloche.frames"]
 schemathesis.serializer.alias(bytes_alike, "application/octet-stream")
+
+# A shell with a terminal, or with its stdin open, would wait for good.
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    if case.path.endswith("/exec") and isinstance(case.body, dict):
+        case.body["timeout_ms"] = 500
 """
 # What would end the sandbox that the rest use, or wait for good.
 LEFT_TO_OTHERS = "sandbox.(stop|kill|drain|pause|remove|update|wait|logs)|file.watch|event.list"
@@ -57,7 +63,7 @@ def schemathesis(caller, parameters, *flags):
     argv += ["--phases", "fuzzing", "--suppress-health-check", "all", "--warnings", "off", *flags]
     (folder / "hooks.py").write_text(HOOKS)
     env = {"SCHEMATHESIS_HOOKS": str(folder / "hooks.py"), "HOME": str(folder)}
-    done = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True)
+    done = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True, timeout=10 * PATIENCE)
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr
 
 

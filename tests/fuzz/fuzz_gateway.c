@@ -1,4 +1,8 @@
-/* What the gateway reads in the clear: lookups, TLS hellos, HTTP heads; and the rules. */
+/* What the gateway reads in the clear: lookups, TLS hellos, HTTP heads, a SOCKS proxy's
+ * replies; and the rules. */
+#include <sys/socket.h>
+
+#include "base/fd.h"
 #include "base/text.h"
 #include "fuzz.h"
 #include "gateway/gateway.h"
@@ -27,8 +31,22 @@ static int inspect(const uint8_t *data, size_t size, size_t piece, struct buffer
     return r;
 }
 
+static void as_socks_proxy(const uint8_t *data, size_t size)
+{
+    int pair[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    auto_close int ours = pair[0];
+    auto_close int theirs = pair[1];
+    REQUIRE(write_all(theirs, data, LESSER(size, KIB)) == 0 && shutdown(theirs, SHUT_WR) == 0);
+    auto_buffer struct buffer login = { 0 };
+    buffer_add(&login, "user\0word", 9);
+    BEST_EFFORT(socks_tunnel(ours, &login, &(struct route){ .name = "a.test" }));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    if (size > 0 && data[0] == 5)
+        as_socks_proxy(data, size);
     struct dns_query query;
     if (dns_parse(data, size, &query) == 0)
         REQUIRE(query.question_end <= size && !strpbrk(query.name, " \n\"\\"));
