@@ -161,6 +161,8 @@ if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND MD_ARCHIVE AND ZLIB_
 endif()
 
 if(CLOCHE_SANITIZE)
+  set_source_files_properties(src/base/clone.c src/isolation/filter_compiler.c PROPERTIES
+    COMPILE_DEFINITIONS SANITIZED)
   add_library(sanitizer-reports OBJECT tests/sanitizer_reports.c)
   target_compile_definitions(sanitizer-reports PRIVATE REPORTS="${PROJECT_BINARY_DIR}/reports")
   foreach(name "" -serve -keeper -gateway -image -disk -remote -shell -opensandbox)

@@ -5,13 +5,6 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-/* A sanitizer cannot follow a child onto another stack. */
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED
-#endif
-#endif
-
 #define INTO_CGROUP UINT64_C(0x200000000)
 
 /* The kernel's struct clone_args, whose header clashes with the C library's. */
@@ -20,6 +13,7 @@ struct clone_request {
     uint64_t set_tid, set_tid_size, cgroup;
 };
 
+/* A sanitizer cannot follow a child onto another stack. */
 #if defined(__x86_64__) && !defined(SANITIZED)
 static pid_t start_sharing(struct clone_request *request, struct child_stack *stack,
                            void (*body)(void *), void *argument)

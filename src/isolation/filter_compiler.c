@@ -222,6 +222,9 @@ static void allow_for_gateway(struct compiler *filter)
     for (size_t number = 0; number < CALL_NUMBERS; number++)
         filter->actions[number] = SCMP_ACT_ERRNO(ENOSYS);
     set_actions(filter, SCMP_ACT_ALLOW, for_gateway);
+#ifdef SANITIZED
+    set_actions(filter, SCMP_ACT_ALLOW, "sigaltstack");
+#endif
     for (size_t i = 0; i < ARRAY_SIZE(families); i++)
         RULE(filter, SCMP_ACT_ALLOW, "socket", IS(0, families[i]));
     RULE(filter, SCMP_ACT_ALLOW, "socket", IS(0, AF_NETLINK), IS(2, NETLINK_ROUTE));
