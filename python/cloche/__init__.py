@@ -5,6 +5,7 @@ with Sandbox.create("host") as sandbox:
 """
 
 from cloche import options, records
+from cloche._aio.agent import AsyncTurn
 from cloche._aio.client import AsyncClient
 from cloche._aio.code import AsyncCodeContexts, AsyncCodeRun
 from cloche._aio.commands import AsyncCommand, AsyncProcess
@@ -15,6 +16,7 @@ from cloche._aio.sandbox import AsyncSandbox
 from cloche._aio.sessions import AsyncSession
 from cloche._aio.streams import AsyncStream
 from cloche._aio.tenancy import AsyncLease
+from cloche._sync.agent import Turn
 from cloche._sync.client import Client
 from cloche._sync.code import CodeContexts, CodeRun
 from cloche._sync.commands import Command, Process
@@ -28,8 +30,12 @@ from cloche._sync.tenancy import Lease
 from cloche.errors import (
     AlreadyExists,
     BrowserCrashed,
+    Busy,
     Cancelled,
     CapacityExceeded,
+    CeremonyEnded,
+    CeremonyFailed,
+    CeremonyNotFound,
     ClocheError,
     CommandFailed,
     CommandNotFound,
@@ -58,6 +64,8 @@ from cloche.errors import (
     Missing,
     NavigationBlocked,
     NavigationFailed,
+    NoModel,
+    NoQuestion,
     NoSpace,
     NotADirectory,
     NotEmpty,
@@ -68,6 +76,7 @@ from cloche.errors import (
     OrphanNotFound,
     OutcomeUnknown,
     OutOfMemory,
+    PasskeyNotFound,
     PersonInControl,
     PreconditionRequired,
     ProtocolError,
@@ -80,6 +89,7 @@ from cloche.errors import (
     SecretNotFound,
     SessionBlind,
     SessionNotFound,
+    SkillNotFound,
     SnapshotNotFound,
     StdinClosed,
     StoppedOutside,
@@ -89,6 +99,8 @@ from cloche.errors import (
     Timeout,
     TooLarge,
     TransportFailed,
+    TurnEnded,
+    TurnNotFound,
     Unauthenticated,
     Unavailable,
     Unreachable,
@@ -107,6 +119,7 @@ from cloche.records import (
     Result,
     SandboxInfo,
     Tab,
+    TurnInfo,
 )
 
 __all__ = [
@@ -123,9 +136,14 @@ __all__ = [
     "AsyncSandbox",
     "AsyncSession",
     "AsyncStream",
+    "AsyncTurn",
     "BrowserCrashed",
+    "Busy",
     "Cancelled",
     "CapacityExceeded",
+    "CeremonyEnded",
+    "CeremonyFailed",
+    "CeremonyNotFound",
     "Client",
     "ClocheError",
     "CodeContext",
@@ -167,6 +185,8 @@ __all__ = [
     "Mock",
     "NavigationBlocked",
     "NavigationFailed",
+    "NoModel",
+    "NoQuestion",
     "NoSpace",
     "NotADirectory",
     "NotEmpty",
@@ -179,6 +199,7 @@ __all__ = [
     "OutOfMemory",
     "OutcomeUnknown",
     "Output",
+    "PasskeyNotFound",
     "PersonInControl",
     "PreconditionRequired",
     "Process",
@@ -196,6 +217,7 @@ __all__ = [
     "Session",
     "SessionBlind",
     "SessionNotFound",
+    "SkillNotFound",
     "SnapshotNotFound",
     "StdinClosed",
     "StoppedOutside",
@@ -207,6 +229,10 @@ __all__ = [
     "Timeout",
     "TooLarge",
     "TransportFailed",
+    "Turn",
+    "TurnEnded",
+    "TurnInfo",
+    "TurnNotFound",
     "Unauthenticated",
     "Unavailable",
     "Unreachable",

@@ -303,3 +303,43 @@ class TabCrashed(ClocheError, type="tab_crashed"):
 
 class BrowserCrashed(ClocheError, type="browser_crashed"):
     """The browser has died. The next call finds it started again."""
+
+
+class NoModel(Unsupported, type="no_model"):
+    """The server was started without a model, and so has no agent."""
+
+
+class Busy(Conflict, type="busy"):
+    """The session's agent is at work on a turn."""
+
+
+class TurnNotFound(NotFound, type="turn_not_found"):
+    """The session has no such turn."""
+
+
+class TurnEnded(Conflict, type="turn_ended"):
+    """The turn has ended; run another."""
+
+
+class NoQuestion(Conflict, type="no_question"):
+    """The agent is not asking that question."""
+
+
+class SkillNotFound(NotFound, type="skill_not_found"):
+    """The computer has no such skill, or the skill no such version."""
+
+
+class PasskeyNotFound(NotFound, type="passkey_not_found"):
+    """The computer has no such passkey, or none that the site accepts."""
+
+
+class CeremonyNotFound(NotFound, type="ceremony_not_found"):
+    """There is no such ceremony."""
+
+
+class CeremonyEnded(Conflict, type="ceremony_ended"):
+    """The ceremony is no longer pending; have the page ask again."""
+
+
+class CeremonyFailed(Conflict, type="ceremony_failed"):
+    """The browser refused the site's request."""

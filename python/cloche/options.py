@@ -362,3 +362,21 @@ class ActOptions(TypedDict, total=False):
     timeout: Duration
     paths: Sequence[AnyPath]
     accept: bool
+    origin: str
+
+
+class Budgets(TypedDict, total=False):
+    max_steps: int
+    max_tokens: int
+    max_duration: Duration
+
+
+class TurnSecret(TypedDict):
+    name: str
+    value: str
+    origin: str
+
+
+CeremonyState: TypeAlias = Literal[
+    "pending", "approved", "declined", "expired", "cancelled", "failed"
+]

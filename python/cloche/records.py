@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any, Literal, Self, dataclass_transform
 
 from cloche.errors import CommandFailed
-from cloche.options import State
+from cloche.options import CeremonyState, State
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
@@ -546,6 +546,8 @@ class Capabilities(Record):
     screenshots: list[str]
     saves: list[str]
     handoff: bool
+    model: str | None
+    """That of the resident agent, if there is one."""
     host_image: dict[str, Any]
 
 
@@ -599,6 +601,8 @@ class Handoff(Record):
 
 class ControlRequest(Record):
     reason: str
+    record: bool
+    """Whether it asks for consent to a recording."""
     at: datetime
 
 
@@ -607,6 +611,8 @@ class Control(Record):
     person: str | None
     since: datetime | None
     request: ControlRequest | None
+    note: str | None
+    """What was said as it was last handed back."""
     version: int
     desktop: Pass | None
     """From a server's request(), unless it was made with a session token."""
@@ -617,6 +623,7 @@ class SessionInfo(Record):
     name: str
     label: str | None
     blind: bool
+    approves_passkeys: bool
     epoch: int
     control: Control
     created_at: datetime
@@ -693,3 +700,125 @@ class Screen(Record):
     control: Control
     yours: bool
     tabs: list[Tab]
+
+
+class Question(Record):
+    id: str
+    text: str
+
+
+class TokenUsage(Record):
+    input_tokens: int
+    output_tokens: int
+
+
+class Draft(Record):
+    skill: str
+    version: str
+
+
+class TurnInfo(Record):
+    id: str
+    computer: str
+    session: str
+    model: str
+    kind: Literal["goal", "author", "learn", "teach", "refine"]
+    goal: str
+    state: Literal[
+        "running", "waiting_for_answer", "waiting_for_person", "completed", "cancelled", "failed"
+    ]
+    question: Question | None
+    reason: str | None
+    message: str | None
+    summary: str | None
+    steps: int
+    usage: TokenUsage
+    artifacts: list[Artifact]
+    draft: Draft | None
+    max_steps: int
+    max_tokens: int
+    max_duration: float
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class AgentInfo(Record):
+    state: Literal["idle", "running", "waiting_for_answer", "waiting_for_person"]
+    model: str
+    turn: TurnInfo | None
+    """The latest."""
+    cursor: str
+
+
+class AgentEvent(Record):
+    """What else each type has is in raw."""
+
+    cursor: str
+    turn: str | None
+    type: str
+    at: datetime
+    text: str | None
+    tool: str | None
+    arguments: dict[str, Any] | None
+
+
+class Skill(Record):
+    name: str
+    description: str
+    enabled: bool
+    active_version: str | None
+    latest_version: str
+
+
+class SkillVersion(Record):
+    skill: str
+    version: str
+    state: Literal["draft", "active", "inactive"]
+    description: str
+    content: str | None
+    """The SKILL.md. Lists of versions and of drafts leave it out."""
+    source: Literal["author", "learn", "teach", "refine"]
+    session: str
+    turn: str
+    created_at: datetime
+    activated_at: datetime | None
+
+
+class Passkey(Record):
+    id: str
+    credential_id: str
+    rp_id: str
+    origin: str
+    user_name: str
+    user_display_name: str
+    sign_count: int
+    created_at: datetime
+    last_used_at: datetime | None
+
+
+class Intent(Record):
+    reason: str
+    kind: Literal["enrolment", "sign_in"] | None
+    origin: str | None
+    declared_at: datetime
+    expires_at: datetime
+
+
+class Ceremony(Record):
+    id: str
+    kind: Literal["enrolment", "sign_in"]
+    state: CeremonyState
+    origin: str
+    """The browser's word for who asks. Decide by this."""
+    rp_id: str
+    user_name: str | None
+    user_display_name: str | None
+    session: str | None
+    tab: str
+    intent: Intent | None
+    choices: list[Passkey]
+    passkey: str | None
+    decided_by: str | None
+    created_at: datetime
+    expires_at: datetime
+    ended_at: datetime | None

@@ -5,7 +5,9 @@ import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from cloche._aio.agent import AsyncSkills
 from cloche._aio.caller import AsyncCaller, AsyncGroup
+from cloche._aio.passkeys import AsyncCeremonies, AsyncPasskeys
 from cloche._aio.sandbox import or_default
 from cloche._aio.sessions import AsyncSession, AsyncSessions
 from cloche._aio.streams import AsyncStream, of_items
@@ -66,6 +68,9 @@ class AsyncComputer:
         self.sessions = AsyncSessions(self._caller)
         self.orphans = AsyncOrphans(self._caller)
         self.diagnostics = AsyncReports(self._caller)
+        self.skills = AsyncSkills(self._caller)
+        self.passkeys = AsyncPasskeys(self._caller)
+        self.ceremonies = AsyncCeremonies(self._caller)
         self._made = made
 
     @staticmethod

@@ -3,8 +3,10 @@
 import builtins
 from typing import Any, Literal, Unpack
 
+from cloche._aio.agent import AsyncAgent
 from cloche._aio.caller import AsyncCaller, AsyncGroup
 from cloche._aio.files import of_bytes, read_all, write_all
+from cloche._aio.passkeys import AsyncSessionCeremonies
 from cloche._aio.streams import AsyncStream
 from cloche._aio.waiting import Content, opening, run
 from cloche._arguments import command_args
@@ -153,10 +155,12 @@ class AsyncHandover(AsyncGroup):
             timeout=timeout,
         )
 
-    async def take(self, *, if_version: int | None = None, force: bool = False) -> Control:
-        """As a person. It needs one of the two."""
+    async def take(
+        self, *, if_version: int | None = None, force: bool = False, record: bool = False
+    ) -> Control:
+        """As a person. It needs if_version or force. record consents to a request's recording."""
         return await self._caller.fetch(
-            "control.take", Control.from_json, if_version=if_version, force=force
+            "control.take", Control.from_json, if_version=if_version, force=force, record=record
         )
 
     async def hand_back(
@@ -214,6 +218,8 @@ class AsyncSession:
         self.files = AsyncSessionFiles(self._caller)
         self.artifacts = AsyncArtifacts(self._caller)
         self.control = AsyncHandover(self._caller)
+        self.agent = AsyncAgent(self._caller)
+        self.ceremonies = AsyncSessionCeremonies(self._caller)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name} of {self.info.computer}>"
@@ -277,10 +283,21 @@ class AsyncSession:
 
 class AsyncSessions(AsyncGroup):
     async def create(
-        self, name: str, *, label: str | None = None, blind: bool = False
+        self,
+        name: str,
+        *,
+        label: str | None = None,
+        blind: bool = False,
+        approves_passkeys: bool = False,
     ) -> AsyncSession:
         """A blind one has no browser. One that is left from before a stop keeps its folder."""
-        raw = await self._caller.do("session.create", name=name, label=label, blind=blind)
+        raw = await self._caller.do(
+            "session.create",
+            name=name,
+            label=label,
+            blind=blind,
+            approves_passkeys=approves_passkeys,
+        )
         return AsyncSession(self._caller, raw)
 
     async def get(self, name: str) -> AsyncSession:

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from cloche._arguments import spec_args
+from cloche._sync.agent import Skills
 from cloche._sync.caller import Caller, Group
+from cloche._sync.passkeys import Ceremonies, Passkeys
 from cloche._sync.sandbox import or_default
 from cloche._sync.sessions import Session, Sessions
 from cloche._sync.streams import Stream, of_items
@@ -66,6 +68,9 @@ class Computer:
         self.sessions = Sessions(self._caller)
         self.orphans = Orphans(self._caller)
         self.diagnostics = Reports(self._caller)
+        self.skills = Skills(self._caller)
+        self.passkeys = Passkeys(self._caller)
+        self.ceremonies = Ceremonies(self._caller)
         self._made = made
 
     @staticmethod

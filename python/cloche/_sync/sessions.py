@@ -7,8 +7,10 @@ from typing import Any, Literal, Unpack
 from cloche._arguments import command_args
 from cloche._connection import RawStream
 from cloche._output import OutputDecoder, drain
+from cloche._sync.agent import Agent
 from cloche._sync.caller import Caller, Group
 from cloche._sync.files import of_bytes, read_all, write_all
+from cloche._sync.passkeys import SessionCeremonies
 from cloche._sync.streams import Stream
 from cloche._sync.waiting import Content, run
 from cloche.options import Action, ActOptions, AnyPath, CommandLine, Duration, SessionExecOptions
@@ -144,10 +146,12 @@ class Handover(Group):
             timeout=timeout,
         )
 
-    def take(self, *, if_version: int | None = None, force: bool = False) -> Control:
-        """As a person. It needs one of the two."""
+    def take(
+        self, *, if_version: int | None = None, force: bool = False, record: bool = False
+    ) -> Control:
+        """As a person. It needs if_version or force. record consents to a request's recording."""
         return self._caller.fetch(
-            "control.take", Control.from_json, if_version=if_version, force=force
+            "control.take", Control.from_json, if_version=if_version, force=force, record=record
         )
 
     def hand_back(
@@ -203,6 +207,8 @@ class Session:
         self.files = SessionFiles(self._caller)
         self.artifacts = Artifacts(self._caller)
         self.control = Handover(self._caller)
+        self.agent = Agent(self._caller)
+        self.ceremonies = SessionCeremonies(self._caller)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name} of {self.info.computer}>"
@@ -260,9 +266,22 @@ class Session:
 
 
 class Sessions(Group):
-    def create(self, name: str, *, label: str | None = None, blind: bool = False) -> Session:
+    def create(
+        self,
+        name: str,
+        *,
+        label: str | None = None,
+        blind: bool = False,
+        approves_passkeys: bool = False,
+    ) -> Session:
         """A blind one has no browser. One that is left from before a stop keeps its folder."""
-        raw = self._caller.do("session.create", name=name, label=label, blind=blind)
+        raw = self._caller.do(
+            "session.create",
+            name=name,
+            label=label,
+            blind=blind,
+            approves_passkeys=approves_passkeys,
+        )
         return Session(self._caller, raw)
 
     def get(self, name: str) -> Session:
