@@ -613,6 +613,8 @@ class Control(Record):
     request: ControlRequest | None
     note: str | None
     """What was said as it was last handed back."""
+    recording: bool
+    """Whether the person who has it consented to a recording."""
     version: int
     desktop: Pass | None
     """From a server's request(), unless it was made with a session token."""

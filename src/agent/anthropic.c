@@ -77,10 +77,8 @@ static int begin_block(struct reply *reply, int64_t index, const json_t *block,
 {
     const char *type = get_text(block, "type");
     reply_add_text(&reply->text, block, "text");
-    if (text_equal(type, "thinking") || text_equal(type, "redacted_thinking")) {
-        reply->thinking = reply->thinking ? reply->thinking : json_array();
-        return add_item(reply->thinking, json_deep_copy(block)) < 0 ? error_oom(err) : 0;
-    }
+    if (text_equal(type, "thinking") || text_equal(type, "redacted_thinking"))
+        return reply_open_thought(reply, block) < 0 ? error_oom(err) : 0;
     if (!text_equal(type, "tool_use"))
         return 0;
     int r = reply_add_call(reply, index, get_text(block, "id"), get_text(block, "name"), err);
@@ -88,13 +86,6 @@ static int begin_block(struct reply *reply, int64_t index, const json_t *block,
     if (r == 0 && json_object_size(get_member(block, "input")))
         json_write(get_member(block, "input"), &reply_find_call(reply, index)->arguments);
     return r;
-}
-
-static int extend_thought(struct reply *reply, const json_t *delta, const char *key)
-{
-    json_t *block = json_array_get(reply->thinking, json_array_size(reply->thinking) - 1);
-    const char *before = get_text(block, key), *more = get_text(delta, key);
-    return block && more ? set_member(block, key, json_pack("s+", before ? before : "", more)) : 0;
 }
 
 static void hear_usage(struct reply *reply, const json_t *usage)
@@ -133,10 +124,9 @@ static int hear(struct reply *reply, const json_t *event, struct cloche_error *e
     struct tool_call *call = reply_find_call(reply, index);
     if (call)
         reply_add_text(&call->arguments, delta, "partial_json");
-    return extend_thought(reply, delta, "thinking") < 0 ||
-                   extend_thought(reply, delta, "signature") < 0
-               ? error_oom(err)
-               : 0;
+    reply_add_text(&reply->thought, delta, "thinking");
+    reply_add_text(&reply->signature, delta, "signature");
+    return 0;
 }
 
 const struct dialect anthropic_dialect = { "/messages",

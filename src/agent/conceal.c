@@ -3,8 +3,8 @@
 #include "agent/internal.h"
 #include "base/base64.h"
 
-#define ELLIPSIS "…"
-enum { MIN_CUT_BYTES = 4 };
+#define CUT_MARK "…\""
+enum { MIN_CUT_BYTES = 290, MAX_BYTES_FOR_ONE = 3, CUT_STEP_BYTES = 64 };
 
 static size_t starts_with(const char *text, const char *start)
 {
@@ -32,7 +32,7 @@ static size_t match_byte(const char *text, char byte)
     return length ? length : *text == byte;
 }
 
-/* The tree cuts a long text, and so may have only the start of a value. */
+/* Only the whole counts. To hide a part would tell the model that it has guessed that part. */
 static size_t match(const char *text, const char *value)
 {
     if (*text == *value && text_after(text, value))
@@ -40,7 +40,7 @@ static size_t match(const char *text, const char *value)
     size_t at = 0;
     for (size_t i = 0, length = 0; value[i]; i++, at += length)
         if (!(length = match_byte(text + at, value[i])))
-            return i >= MIN_CUT_BYTES && text_after(text + at, ELLIPSIS) ? at : 0;
+            return 0;
     return at;
 }
 
@@ -89,6 +89,45 @@ static json_t *conceal(const json_t *hidden, const char *text, size_t size)
 json_t *conceal_text(const json_t *hidden, const char *text)
 {
     return text ? conceal(hidden, text, strlen(text)) : NULL;
+}
+
+/* In steps, so that it tells little of their lengths. */
+static size_t longest_form(const json_t *hidden)
+{
+    size_t longest = 0;
+    const char *value = NULL;
+    json_t *name = NULL;
+    json_object_foreach((json_t *)hidden, value, name)
+        longest = GREATER(longest, MAX_BYTES_FOR_ONE * strlen(value));
+    return (longest + CUT_STEP_BYTES - 1) / CUT_STEP_BYTES * CUT_STEP_BYTES;
+}
+
+/* A text that was cut may end with the start of a value, so its end goes, whatever that is. */
+static void add_line(const char *line, size_t doubtful, struct buffer *out)
+{
+    for (const char *mark = NULL; (mark = strstr(line, CUT_MARK)); line = mark + strlen(CUT_MARK)) {
+        size_t length = (size_t)(mark - line), head = LESSER(strcspn(line, "\"") + 1, length);
+        length -= LESSER(doubtful, length - head);
+        buffer_add(out, line, length - utf8_unfinished((const uint8_t *)line, length));
+        buffer_add_text(out, CUT_MARK);
+    }
+    buffer_add_text(out, line);
+}
+
+json_t *conceal_tree(const json_t *hidden, const char *tree)
+{
+    auto_buffer struct buffer out = { 0 };
+    size_t doubtful = longest_form(hidden);
+    for (size_t length = 0; *tree; tree += length) {
+        length = strcspn(tree, "\n");
+        length += tree[length] == '\n';
+        auto_free char *line = strndup(tree, length);
+        auto_json json_t *concealed = conceal_text(hidden, line);
+        if (!concealed)
+            return NULL;
+        add_line(json_string_value(concealed), length >= MIN_CUT_BYTES ? doubtful : 0, &out);
+    }
+    return json_string(buffer_text(&out));
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): MAX_JSON_DEPTH bounds it

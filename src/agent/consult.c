@@ -29,11 +29,8 @@ static int64_t mend(struct run *self, const struct reply *reply, int attempt)
 /* A server that counts nothing must not escape the budget. */
 static void guess_usage(const struct run *self, struct reply *reply)
 {
-    size_t written = reply->text.size;
-    for (size_t i = 0; i < reply->call_count; i++)
-        written += reply->calls[i].arguments.size;
     reply->input_tokens = context_tokens(self->messages) + context_tokens(self->tools);
-    reply->output_tokens = (int64_t)written / 3 + 1;
+    reply->output_tokens = (int64_t)reply_size(reply) / 3 + 1;
 }
 
 int run_consult(struct run *self, struct reply *reply, struct cloche_error *err)

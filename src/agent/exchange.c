@@ -1,12 +1,10 @@
-/* One request to the model, and its stream of server-sent events. No redirect is followed, so the
- * key goes only where the operator said. */
+/* One request to the model. No redirect is followed, so the key goes only where the operator
+ * said. */
 #include <curl/curl.h>
 
 #include "agent/internal.h"
 #include "model/address.h"
 
-#define MAX_STREAM_BYTES (64 * MIB)
-#define MAX_EVENT_BYTES (4 * MIB)
 /* A model on a CPU can read a long prompt for minutes before it says anything. */
 enum { CONNECT_SECONDS = 30, STALL_SECONDS = 600, MAX_RETRY_AFTER_MS = 120000 };
 
@@ -17,12 +15,9 @@ struct transfer {
     CURLM *multi;
     CURL *curl;
     struct curl_slist *headers;
-    struct buffer body;   /* of the request */
-    struct buffer unread; /* of a stream, the start of a line; else all */
-    struct buffer data;   /* of the event so far */
-    size_t received;
+    struct buffer body; /* of the request */
+    struct hearing hearing;
     long status;
-    bool streams;
     int failure;
 };
 
@@ -34,52 +29,7 @@ static void transfer_clear(struct transfer *self)
     curl_multi_cleanup(self->multi);
     curl_slist_free_all(self->headers);
     buffer_clear(&self->body);
-    buffer_clear(&self->unread);
-    buffer_clear(&self->data);
-}
-
-static int hear_document(struct transfer *self, const struct buffer *text)
-{
-    auto_json json_t *event = NULL;
-    struct reply *reply = self->reply;
-    if (text->size == 0 || (text->size >= 6 && memcmp(text->data, "[DONE]", 6) == 0))
-        return 0;
-    if (json_read_bounded(text->data, text->size, &event, self->err) < 0) {
-        reply->fault = FAULT_PASSING;
-        return error_wrap(self->err, -EBADMSG, "the model's reply");
-    }
-    if (!reply->error)
-        reply->error = json_incref(get_member(event, "error"));
-    return self->model->dialect->hear(reply, event, self->err);
-}
-
-/* An event's name says nothing that its data does not. */
-static int hear_line(struct transfer *self, const uint8_t *line, size_t size)
-{
-    size -= size > 0 && line[size - 1] == '\r';
-    if (size >= 5 && memcmp(line, "data:", 5) == 0) {
-        size_t start = size > 5 && line[5] == ' ' ? 6 : 5;
-        buffer_add(&self->data, line + start, size - start);
-        buffer_add_text(&self->data, size > start ? "\n" : "");
-    }
-    if (size > 0)
-        return 0;
-    int r = self->data.failed ? error_oom(self->err) : hear_document(self, &self->data);
-    self->data.size = 0;
-    return r;
-}
-
-static int hear_lines(struct transfer *self)
-{
-    struct buffer *text = &self->unread;
-    size_t at = 0;
-    int r = 0;
-    for (const uint8_t *end = NULL;
-         r == 0 && (end = memchr(text->data + at, '\n', text->size - at));
-         at = (size_t)(end - text->data) + 1)
-        r = hear_line(self, text->data + at, (size_t)(end - text->data) - at);
-    buffer_drop_front(text, at);
-    return r;
+    hearing_clear(&self->hearing);
 }
 
 static size_t on_body(char *data, size_t unit, size_t size, void *context)
@@ -89,14 +39,8 @@ static size_t on_body(char *data, size_t unit, size_t size, void *context)
     const char *type = NULL;
     curl_easy_getinfo(self->curl, CURLINFO_RESPONSE_CODE, &self->status);
     curl_easy_getinfo(self->curl, CURLINFO_CONTENT_TYPE, &type);
-    self->streams = self->status == 200 && type && strcasestr(type, "text/event-stream");
-    self->received += size;
-    buffer_add(&self->unread, data, size);
-    if (self->unread.failed || self->received > MAX_STREAM_BYTES ||
-        self->unread.size + self->data.size + self->reply->text.size > MAX_EVENT_BYTES)
-        self->failure = error_say(self->err, -E2BIG, "the model's reply is too long");
-    else if (self->streams && size > 0)
-        self->failure = hear_lines(self);
+    self->hearing.streams = self->status == 200 && type && strcasestr(type, "text/event-stream");
+    self->failure = hearing_feed(&self->hearing, (uint8_t *)data, size, self->err);
     return self->failure ? 0 : size;
 }
 
@@ -212,16 +156,17 @@ static void classify(struct reply *reply, long status, const char *said)
 static int describe_refusal(struct transfer *self)
 {
     struct reply *reply = self->reply;
+    struct buffer *body = &self->hearing.unread;
     if (reply->error) {
-        self->unread.size = 0;
-        json_write(reply->error, &self->unread);
+        body->size = 0;
+        json_write(reply->error, body);
     }
-    const char *said = buffer_text(&self->unread);
+    const char *said = buffer_text(body);
     if (!said)
         return error_oom(self->err);
     classify(reply, self->status, said);
     reply->retry_after_ms = read_retry_after(self->curl);
-    auto_json json_t *document = json_read(said, self->unread.size);
+    auto_json json_t *document = json_read(said, body->size);
     const char *message =
         get_text(reply->error ? document : get_member(document, "error"), "message");
     /* Some quote the key that they refuse. */
@@ -238,15 +183,16 @@ static int describe_refusal(struct transfer *self)
 int model_ask(const struct model *model, const struct prompt *prompt, int cancel_fd,
               struct reply *reply, struct cloche_error *err)
 {
-    AUTO(transfer_clear) struct transfer self = { model, reply, err };
+    AUTO(transfer_clear)
+    struct transfer self = { model, reply, err, .hearing = { model->dialect, reply } };
     if (prepare(&self, prompt) < 0)
         return negative(err->code);
     CURLcode code = perform(&self, cancel_fd);
     curl_easy_getinfo(self.curl, CURLINFO_RESPONSE_CODE, &self.status);
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return error_say(err, -ECANCELED, "the turn is ending");
-    if (!self.failure && !code && self.status == 200 && !self.streams)
-        self.failure = hear_document(&self, &self.unread);
+    if (!self.failure && !code && self.status == 200)
+        self.failure = hearing_finish(&self.hearing, err);
     if (self.failure)
         return self.failure;
     if (reply->error || (self.status && self.status != 200))

@@ -50,8 +50,10 @@ MUST_CHECK int step_observe(struct run *run, json_t *args, json_t *result,
                             struct cloche_error *err);
 MUST_CHECK int step_ask(struct run *run, const char *question, json_t *result,
                         struct cloche_error *err);
-/* Returns once no person has control, and none is asked for. */
-MUST_CHECK int step_await_person(struct run *run, const char *reason, struct cloche_error *err);
+/* Returns once no person has control, and none is asked for. Appends their note, if there is one,
+ * to said, which may be NULL. */
+MUST_CHECK int step_await_person(struct run *run, const char *reason, struct buffer *said,
+                                 struct cloche_error *err);
 /* Returns once the computer is not paused. */
 MUST_CHECK int step_await_computer(struct run *run, struct cloche_error *err);
 
@@ -83,5 +85,7 @@ json_t *text_clip(const char *text, size_t max_bytes);
 
 /* A new string. What is not UTF-8 is replaced. */
 json_t *conceal_text(const json_t *hidden, const char *text);
+/* The same for an accessibility tree, in which long texts are cut. */
+json_t *conceal_tree(const json_t *hidden, const char *tree);
 /* A copy, with every string in it concealed. */
 json_t *conceal_json(const json_t *hidden, const json_t *value);

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "model/json.h"
 
-enum { MAX_TOOL_CALLS = 32 };
+enum { MAX_TOOL_CALLS = 32, MAX_REPLY_BYTES = 4 << 20 };
 
 struct model {
     const struct dialect *dialect;
@@ -42,7 +42,9 @@ struct reply {
     struct buffer text;
     struct tool_call calls[MAX_TOOL_CALLS];
     size_t call_count;
-    json_t *thinking; /* blocks that the API wants back as they came */
+    json_t *thinking;                 /* blocks that the API wants back as they came */
+    struct buffer thought, signature; /* what has come for the last of those since it began */
+    size_t thinking_bytes;
     int64_t input_tokens, output_tokens;
     enum stop stop;
     json_t *error; /* as the API has put it */
@@ -77,8 +79,29 @@ struct tool_call *reply_find_call(struct reply *self, int64_t index);
 /* Adds one. id and name may be NULL. */
 MUST_CHECK int reply_add_call(struct reply *self, int64_t index, const char *id, const char *name,
                               struct cloche_error *err);
+/* Adds a block of thinking, having closed the one before. */
+MUST_CHECK int reply_open_thought(struct reply *self, const json_t *block);
+MUST_CHECK int reply_close_thought(struct reply *self);
+/* The bytes of all its parts. */
+size_t reply_size(const struct reply *self);
 /* A count of tokens, or fallback if the member is none. */
 int64_t get_tokens(const json_t *usage, const char *key, int64_t fallback);
+
+/* hearing.c: from the bytes of an answer to its reply. */
+
+struct hearing {
+    const struct dialect *dialect;
+    struct reply *reply;
+    bool streams;
+    struct buffer unread; /* of a stream, the start of a line; else all */
+    struct buffer data;   /* of the event so far */
+    size_t received;
+};
+
+MUST_CHECK int hearing_feed(struct hearing *self, const uint8_t *data, size_t size,
+                            struct cloche_error *err);
+MUST_CHECK int hearing_finish(struct hearing *self, struct cloche_error *err);
+void hearing_clear(struct hearing *self);
 
 /* exchange.c: one attempt. After a failure, reply says of what kind it is. */
 MUST_CHECK int model_ask(const struct model *model, const struct prompt *prompt, int cancel_fd,

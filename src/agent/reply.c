@@ -7,6 +7,8 @@ void reply_clear(struct reply *self)
     for (size_t i = 0; i < self->call_count; i++)
         buffer_clear(&self->calls[i].arguments);
     json_decref(self->thinking);
+    buffer_clear(&self->thought);
+    buffer_clear(&self->signature);
     json_decref(self->error);
     *self = (struct reply){ 0 };
 }
@@ -36,6 +38,40 @@ int reply_add_call(struct reply *self, int64_t index, const char *id, const char
     text_printable(call->id, sizeof(call->id), id ? id : "", id ? strlen(id) : 0);
     text_printable(call->name, sizeof(call->name), name ? name : "", name ? strlen(name) : 0);
     return 0;
+}
+
+static int extend(struct reply *self, const char *key, struct buffer *more)
+{
+    json_t *block = json_array_get(self->thinking, json_array_size(self->thinking) - 1);
+    const char *before = get_text(block, key);
+    int r = block && (more->size || more->failed)
+                ? set_member(block, key, json_pack("s+", before ? before : "", buffer_text(more)))
+                : 0;
+    self->thinking_bytes += more->size;
+    more->size = 0;
+    return r;
+}
+
+int reply_close_thought(struct reply *self)
+{
+    return extend(self, "thinking", &self->thought) | extend(self, "signature", &self->signature);
+}
+
+int reply_open_thought(struct reply *self, const json_t *block)
+{
+    int r = reply_close_thought(self);
+    self->thinking = self->thinking ? self->thinking : json_array();
+    self->thinking_bytes += json_dumpb(block, NULL, 0, JSON_COMPACT);
+    return r | add_item(self->thinking, json_deep_copy(block));
+}
+
+size_t reply_size(const struct reply *self)
+{
+    size_t size =
+        self->text.size + self->thinking_bytes + self->thought.size + self->signature.size;
+    for (size_t i = 0; i < self->call_count; i++)
+        size += self->calls[i].arguments.size;
+    return size;
 }
 
 int64_t get_tokens(const json_t *usage, const char *key, int64_t fallback)

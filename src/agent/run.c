@@ -43,6 +43,21 @@ static int save(const struct run *self, struct cloche_error *err)
     return self->drafts ? 0 : assignment_save_context(self->work, stored, err);
 }
 
+/* What was harmless then may be a secret now. Roles, ids and names must stay as they are. */
+static int conceal_message(const struct run *self, json_t *message)
+{
+    int r = 0;
+    for (const char *const *key = (const char *const[]){ "text", "page", NULL }; *key; key++)
+        if (get_member(message, *key))
+            r |= set_member(message, *key, conceal_json(self->hidden, get_member(message, *key)));
+    size_t i = 0;
+    json_t *call = NULL;
+    json_array_foreach(get_member(message, "calls"), i, call)
+        r |= set_member(call, "arguments",
+                        conceal_json(self->hidden, get_member(call, "arguments")));
+    return r;
+}
+
 static int prepare_goal(struct run *self, struct cloche_error *err)
 {
     auto_json json_t *earlier = NULL;
@@ -54,7 +69,11 @@ static int prepare_goal(struct run *self, struct cloche_error *err)
                           get_text(secret, "name"), get_text(secret, "origin"));
     if (skills_offer(self, err) < 0 || assignment_load_context(self->work, &earlier, err) < 0)
         return negative(err->code);
-    self->messages = conceal_json(self->hidden, earlier);
+    self->messages = take_ptr(&earlier);
+    json_t *message = NULL;
+    json_array_foreach(self->messages, i, message)
+        if (conceal_message(self, message) < 0)
+            return error_oom(err);
     return add_words(self, get_text(self->work->turn, "goal"), true, err);
 }
 

@@ -60,6 +60,8 @@ static int read_front(const char *text, size_t size, json_t *members, struct clo
         if (!yaml_parser_parse(&parser, &event)) {
             r = error_say(err, -EINVAL, "line %zu is not YAML: %s", parser.problem_mark.line + 2,
                           parser.problem ? parser.problem : "out of memory");
+            if (parser.problem && text_after(parser.problem, "mapping values"))
+                error_advise(err, "put quotes around a value that has a colon in it");
             break;
         }
         ended = event.type == YAML_STREAM_END_EVENT;
@@ -106,7 +108,12 @@ int skill_file_read(const char *content, json_t **out, struct cloche_error *err)
         error_wrap(err, r, "content");
         return negative(error_blame(err, "content"));
     }
-    *out = json_pack("{s:O,s:O,s:s}", "name", get_member(members, "name"), "description",
-                     get_member(members, "description"), "content", content);
+    /* A block of YAML ends with a line break. */
+    const char *about = get_text(members, "description");
+    size_t length = strlen(about);
+    while (strchr(" \t\r\n", about[length - 1]))
+        length--;
+    *out = json_pack("{s:O,s:s%,s:s}", "name", get_member(members, "name"), "description", about,
+                     length, "content", content);
     return *out ? 0 : error_oom(err);
 }

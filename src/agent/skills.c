@@ -72,7 +72,7 @@ static int watch_person(struct run *run, struct buffer *out, struct cloche_error
     if (assignment_request_lesson(run->work, goal, err) < 0)
         return negative(err->code);
     /* Taking the recording ends it, which a cancel must too. */
-    int r = step_await_person(run, goal, err);
+    int r = step_await_person(run, goal, NULL, err);
     if (assignment_take_lesson(run->work, &steps, r < 0 ? &ignored : err) < 0 || r < 0)
         return negative(err->code);
     if (json_array_size(steps) == 0)

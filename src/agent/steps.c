@@ -80,6 +80,8 @@ int step_observe(struct run *run, json_t *args, json_t *result, struct cloche_er
         r |= set_text(page, "screenshot", "withheld, since it may show a secret");
     else if (run->vision && json_is_string(image) && json_string_length(image) <= MAX_IMAGE_BYTES)
         r |= json_object_set(result, "image", image);
+    if (get_text(page, "tree") && json_object_size(run->hidden))
+        r |= set_member(page, "tree", conceal_tree(run->hidden, get_text(page, "tree")));
     return r < 0 ? error_oom(err) : step_report(run, result, "page", take_ptr(&page), err);
 }
 
@@ -106,14 +108,18 @@ int step_ask(struct run *run, const char *question, json_t *result, struct cloch
                : 0;
 }
 
-int step_await_person(struct run *run, const char *reason, struct cloche_error *err)
+int step_await_person(struct run *run, const char *reason, struct buffer *said,
+                      struct cloche_error *err)
 {
     auto_json json_t *control = NULL;
     if (assignment_record(run->work, "waiting_for_person", json_pack("{s:s?}", "text", reason),
                           json_pack("{s:s}", "state", "waiting_for_person"), err) < 0 ||
         step_call(run, "control.get", json_pack("{s:b}", "until_agent", true), &control, err) < 0)
         return negative(err->code);
-    return assignment_record(run->work, "resumed", json_object(),
+    auto_json json_t *note = conceal_text(run->hidden, get_text(control, "note"));
+    if (said && json_string_length(note))
+        buffer_add_format(said, " They say: %s", json_string_value(note));
+    return assignment_record(run->work, "resumed", json_pack("{s:O?}", "text", note),
                              json_pack("{s:s}", "state", "running"), err);
 }
 

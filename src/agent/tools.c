@@ -8,7 +8,7 @@ enum { COMMAND_TIMEOUT_MS = 120000, MAX_READ_BYTES = 256 << 10 };
 struct tool {
     const char *name;
     const char *about;
-    enum { FOR_ALL, FOR_BROWSER, FOR_SECRETS, FOR_SKILLS, FOR_DRAFTING } use;
+    enum { FOR_ALL, FOR_BROWSER, FOR_SECRETS, FOR_APPROVER, FOR_SKILLS, FOR_DRAFTING } use;
     /* It may change args. */
     int (*perform)(struct run *run, const struct tool *tool, json_t *args, json_t *result,
                    struct cloche_error *err);
@@ -127,14 +127,25 @@ TOOL(ask)
     return step_ask(run, get_text(args, "question"), result, err);
 }
 
+static int await_person(struct run *run, const char *reason, const char *outcome, json_t *result,
+                        struct cloche_error *err)
+{
+    auto_buffer struct buffer text = { 0 };
+    buffer_add_text(&text, outcome);
+    int r = step_await_person(run, reason, &text, err);
+    return r < 0                ? r
+           : buffer_text(&text) ? conclude(run, (char *)text.data, result, err)
+                                : error_oom(err);
+}
+
 TOOL(request_person)
 {
     auto_json json_t *control = NULL;
-    if (step_call(run, tool->operation, json_incref(args), &control, err) < 0 ||
-        step_await_person(run, get_text(args, "reason"), err) < 0)
-        return negative(err->code);
-    return conclude(run, "You have control again. See whether what you asked for was done.", result,
-                    err);
+    int r = step_call(run, tool->operation, json_incref(args), &control, err);
+    return r < 0 ? r
+                 : await_person(run, get_text(args, "reason"),
+                                "You have control again. See whether what you asked for was done.",
+                                result, err);
 }
 
 TOOL(read_skill)
@@ -207,6 +218,12 @@ static const struct tool tools[] = {
     { "ask", "Ask the user a question, and wait for the answer.", FOR_ALL, ask, .fields = ask_fields },
     { "request_person", "Have a person take over the browser, as for a CAPTCHA, and wait until they are done.",
       FOR_BROWSER, request_person, "control.request", "reason" },
+    { "declare_passkey", "Say why, before you have a site make or use a passkey. The site then waits for approval.",
+      FOR_BROWSER, relay, "session.ceremony.declare", "reason", .gives = "expires_at" },
+    { "list_passkey_requests", "List what sites have asked of the computer's passkeys.",
+      FOR_APPROVER, relay, "session.ceremony.list", "state wait_ms", .gives = "items" },
+    { "approve_passkey", "Approve such a request, only if the goal needs it and its origin is the right one.",
+      FOR_APPROVER, browse, "session.ceremony.approve", "ceremony passkey" },
     { "read_skill", "Read a skill's instructions.", FOR_SKILLS, read_skill, .fields = reading_fields },
     { "save_skill", "Save the skill as a draft.", FOR_DRAFTING, save_skill, .fields = saving_fields },
 };
@@ -218,8 +235,10 @@ static bool is_offered(const struct run *run, const struct tool *tool)
         return run->drafts && tool->use == FOR_DRAFTING;
     if (tool->use == FOR_SKILLS)
         return json_array_size(run->skills);
-    return tool->use == FOR_ALL ||
-           (!run->work->blind && (tool->use == FOR_BROWSER || json_array_size(run->work->secrets)));
+    if (tool->use == FOR_ALL || run->work->blind)
+        return tool->use == FOR_ALL;
+    return tool->use == FOR_SECRETS ? json_array_size(run->work->secrets) > 0
+                                    : tool->use == FOR_BROWSER || run->work->approves_passkeys;
 }
 
 static bool takes(const struct field *field, const void *context)
@@ -280,10 +299,8 @@ int tool_perform(struct run *run, const json_t *call, json_t *result, struct clo
         return error_oom(err);
     /* It was meant for the page as it was before they came. */
     if (error_is(err, "person_in_control"))
-        return step_await_person(run, NULL, err) < 0
-                   ? negative(err->code)
-                   : conclude(run, "Not done: a person took control. They have handed it back.",
-                              result, err);
+        return await_person(run, NULL, "Not done: a person took control. They have handed it back.",
+                            result, err);
     return step_report(
         run, result, "text",
         json_pack("{s:s,s:o}", "error", err->type, "message", conceal_text(NULL, err->message)),

@@ -253,6 +253,10 @@ VERB(verb_roll);
 VERB(verb_revoke);
 VERB(verb_quota);
 /* computers.c */
+/* Each of the first operands sets the argument of its name. */
+MUST_CHECK int cli_take_operands(struct cli *cli, int count, struct cloche_error *err);
+/* Escaped for a terminal, and otherwise as it is. */
+void cli_print_text(const char *text, bool as_line);
 OPTION_SETTER(clear_flag_option);
 OPTION_SETTER(set_local_text);
 OPTION_SETTER(set_pixels_option);
@@ -263,3 +267,8 @@ VERB(verb_computer_read);
 VERB(verb_computer_write);
 VERB(verb_computer_exec);
 VERB(verb_computer_shell);
+/* turns.c */
+OPTION_SETTER(add_typed_secret);
+VERB(verb_computer_turn);
+VERB(verb_computer_author);
+VERB(verb_computer_events);

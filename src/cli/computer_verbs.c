@@ -37,7 +37,9 @@ FLAGS(following,
     { "follow", 'f', NULL, NULL, set_local_flag, "Print those that come from now on" },
     { "cursor", 0, "CURSOR", "cursor", set_text_option, "Start after this one" });
 FLAGS(label, { "label", 0, "TEXT", "label", set_text_option, "What to know it by" });
-FLAGS(blind, { "blind", 0, NULL, "blind", set_flag_option, "Give it a shell and files, and no browser" });
+FLAGS(rights,
+    { "blind", 0, NULL, "blind", set_flag_option, "Give it a shell and files, and no browser" },
+    { "approves-passkeys", 0, NULL, "approves_passkeys", set_flag_option, "Let its token and its agent approve ceremonies" });
 FLAGS(tab, { "tab", 0, "TAB", "tab", set_text_option, "An id or a label (the active one)" });
 FLAGS(history, { "history", 0, "STEP", "history", set_text_option, "back, forward or reload, in place of URL" });
 FLAGS(looking,
@@ -57,6 +59,7 @@ FLAGS(acting,
     { "text", 0, "TEXT", "text", set_text_option, "What to type, to wait for, or to answer a prompt with" },
     { "clear", 0, NULL, "clear", set_flag_option, "type: empty the field first" },
     { "submit", 0, NULL, "submit", set_flag_option, "type: then press Enter" },
+    { "origin", 0, "ORIGIN", "origin", set_text_option, "type: only into a frame of this origin, and masked" },
     { "keys", 0, "CHORDS", "keys", set_text_option, "key: such as Control+a" },
     { "value", 0, "TEXT", "value", set_text_option, "select: an option's value or text" },
     { "duration", 0, "DURATION", "duration_ms", set_duration_option, "wait: this long" },
@@ -75,6 +78,32 @@ FLAGS(awaiting,
 FLAGS(forcing, { "force", 'f', NULL, "force", set_flag_option, "Whoever has it; this is recorded" });
 FLAGS(note, { "note", 0, "TEXT", "note", set_text_option, "For the agent; it is recorded" });
 FLAGS(control, { "control", 0, NULL, "control", set_flag_option, "Let it take control, and not only watch" });
+FLAGS(consent, { "record", 0, NULL, "record", set_flag_option, "Consent to the recording that is asked for" });
+FLAGS(attending,
+    { "detach", 'd', NULL, NULL, set_local_flag, "Print the turn's id, and leave it at work" },
+    { "quiet", 'q', NULL, NULL, set_local_flag, "Do not tell of each step" });
+FLAGS(budgets,
+    { "max-steps", 0, "N", "max_steps", set_count_option, "Replies of the model (50)" },
+    { "max-tokens", 0, "N", "max_tokens", set_count_option, "Read and written, over all steps (2000000)" },
+    { "max-duration", 0, "DURATION", "max_duration_ms", set_duration_option, "Not counting waits for people (30m)" });
+FLAGS(secrets, { "secret", 0, "NAME@ORIGIN", "secrets", add_typed_secret, "Let it type your variable NAME there, unseen" });
+FLAGS(patience, { "wait", 0, NULL, "wait", set_flag_option, "Until it has ended, or needs an answer or a person" });
+FLAGS(question, { "question", 0, "ID", "question", set_text_option, "Refuse unless this one is open" });
+FLAGS(journal,
+    { "follow", 'f', NULL, NULL, set_local_flag, "Go on with new ones; with TURN, until it ends" },
+    { "cursor", 0, "CURSOR", "cursor", set_text_option, "Start after this one" },
+    { "limit", 0, "N", "limit", set_count_option, "No more than this, unless it follows" });
+FLAGS(naming, { "name", 0, "SKILL", "skill", set_text_option, "What to call it (the model's choice)" });
+FLAGS(basis, { "from", 0, "VERSION", "version", set_text_option, "Which to start from (the active one, or the newest)" });
+FLAGS(sifting,
+    { "state", 0, "STATE", "state", set_text_option, "pending, approved, declined, expired, cancelled or failed" },
+    { "wait", 0, "DURATION", "wait_ms", set_duration_option, "First wait up to this long for one to be pending" });
+FLAGS(within, { "session", 0, "SESSION", "session", set_text_option, "Only if it is that session's, as its token must say" });
+FLAGS(choice, { "passkey", 0, "ID", "passkey", set_text_option, "Which to sign in with, if there are several" });
+FLAGS(intent,
+    { "kind", 0, "KIND", "kind", set_text_option, "Only for an enrolment, or a sign_in" },
+    { "origin", 0, "ORIGIN", "origin", set_text_option, "Only for one of this origin" },
+    { "ttl", 0, "DURATION", "ttl_ms", set_duration_option, "How long it holds (5m)" });
 
 #define ROW(name, operands, least, most, summary, example, run, operation, ...) \
     { "computer " name, operands, summary, "cloche computer " name example, run, least, most, \
@@ -120,7 +149,7 @@ const struct verb computer_verbs[] = {
     CALL("orphan rm", "COMPUTER ORPHAN", 2, 2, "Close or delete one", " work \"$ORPHAN\"", "orphan.discard"),
 
     CALL("session create", "COMPUTER NAME", 2, 2, "Make a session, and print its token, this once", " work main",
-         "session.create", label, blind),
+         "session.create", label, rights),
     CALL("session ls", "COMPUTER", 1, 1, "List sessions", " work", "session.list"),
     CALL("session get", IN, 2, 2, "Describe a session", " work main", "session.get"),
     CALL("session update", IN, 2, 2, "Change its label", " --label Invoices work main", "session.update", label),
@@ -171,12 +200,61 @@ const struct verb computer_verbs[] = {
          "control.get", awaiting, timeout_flags),
     CALL("control request", IN " REASON", 3, 3, "Ask for a person; a server prints their link", " work main 'Please sign in'",
          "control.request"),
-    CALL("control take", IN, 2, 2, "Take control as a person", " --if-version 2 work main", "control.take", version, forcing),
+    CALL("control take", IN, 2, 2, "Take control as a person", " --if-version 2 work main", "control.take", version, forcing,
+         consent),
     CALL("control return", IN, 2, 2, "Hand it back to the agent", " --note Done work main", "control.return",
          version, forcing, note),
     CALL("link", IN, 2, 2, "Have a server mint a link to its screen, to open within two minutes", " --control work main",
          "desktop.create", control),
     CALL("handoffs", "COMPUTER [SESSION]", 1, 2, "List or follow the changes of control", " -f work", "handoff.list", following),
+
+    ROW("turn run", IN " GOAL", 3, 3, "Give a server's agent a goal, and print its summary", " work main 'Find my last invoice'",
+        verb_computer_turn, "turn.run", secrets, budgets, attending),
+    CALL("turn ls", IN, 2, 2, "List a session's turns, newest first", " work main", "turn.list"),
+    CALL("turn get", IN " TURN", 3, 3, "Describe a turn, or wait for it", " --wait work main \"$TURN\"", "turn.get",
+         patience, timeout_flags),
+    CALL("turn steer", IN " TURN TEXT", 4, 4, "Tell the agent something, before its next step",
+         " work main \"$TURN\" 'Only this year'", "turn.steer"),
+    CALL("turn answer", IN " TURN TEXT", 4, 4, "Answer its question", " work main \"$TURN\" 'The second'", "turn.answer",
+         question),
+    CALL("turn cancel", IN " TURN", 3, 3, "End a turn, with whatever it is running", " work main \"$TURN\"", "turn.cancel"),
+    CALL("agent get", IN, 2, 2, "Say what a session's agent is doing", " work main", "agent.get"),
+    ROW("agent events", IN " [TURN]", 2, 3, "Print or follow its journal", " -f work main", verb_computer_events,
+        "agent.events", journal),
+    CALL("agent skills", IN, 2, 2, "List the skills that it is offered", " work main", "agent.skills"),
+    CALL("agent reset", IN, 2, 2, "Have it forget its earlier turns", " work main", "agent.reset"),
+
+    ROW("skill author", IN " FILE", 3, 3, "Save a SKILL.md as a draft, and print its name and version",
+        " work main invoices/SKILL.md", verb_computer_author, "skill.author", attending),
+    ROW("skill learn", IN " TURN", 3, 3, "Draft one from a turn that has ended", " --name invoices work main \"$TURN\"",
+        verb_computer_turn, "skill.learn", naming, budgets, attending),
+    ROW("skill teach", IN " GOAL", 3, 3, "Draft one from what a person consents to show", " work main 'Download an invoice'",
+        verb_computer_turn, "skill.teach", naming, budgets, attending),
+    ROW("skill refine", IN " SKILL GOAL", 4, 4, "Draft a skill's next version", " work main invoices 'Prefer PDF'",
+        verb_computer_turn, "skill.refine", basis, budgets, attending),
+    CALL("skill ls", "COMPUTER", 1, 1, "List skills", " work", "skill.list"),
+    CALL("skill drafts", "COMPUTER", 1, 1, "List the versions that have never been active", " work", "skill.drafts"),
+    CALL("skill get", "COMPUTER SKILL", 2, 2, "Describe a skill", " work invoices", "skill.get"),
+    CALL("skill versions", "COMPUTER SKILL", 2, 2, "List its versions", " work invoices", "skill.versions"),
+    CALL("skill read", "COMPUTER SKILL VERSION", 3, 3, "Print a version's SKILL.md", " work invoices 1", "skill.version"),
+    CALL("skill activate", "COMPUTER SKILL VERSION", 3, 3, "Make a version the one that is offered", " work invoices 1",
+         "skill.activate"),
+    CALL("skill deactivate", "COMPUTER SKILL", 2, 2, "Leave it with no active version", " work invoices", "skill.deactivate"),
+    CALL("skill disable", "COMPUTER SKILL", 2, 2, "Do not offer it, whichever is active", " work invoices", "skill.disable"),
+    CALL("skill enable", "COMPUTER SKILL", 2, 2, "Offer it again", " work invoices", "skill.enable"),
+    CALL("skill rm", "COMPUTER SKILL VERSION", 3, 3, "Delete a version; with the last, the skill", " work invoices 1",
+         "skill.remove_version"),
+
+    CALL("passkey ls", "COMPUTER", 1, 1, "List passkeys, without their keys", " work", "passkey.list"),
+    CALL("passkey rm", "COMPUTER PASSKEY", 2, 2, "Delete one for good", " work \"$PASSKEY\"", "passkey.remove"),
+    CALL("ceremony ls", "COMPUTER [SESSION]", 1, 2, "List what sites have asked of its passkeys",
+         " --state pending --wait 1m work", "ceremony.list", sifting),
+    CALL("ceremony approve", "COMPUTER CEREMONY", 2, 2, "Let a site enrol a passkey, or sign in with one",
+         " work \"$CEREMONY\"", "ceremony.approve", choice, within),
+    CALL("ceremony decline", "COMPUTER CEREMONY", 2, 2, "Refuse a site's request", " work \"$CEREMONY\"", "ceremony.decline",
+         within),
+    CALL("ceremony declare", IN " REASON", 3, 3, "Say what its next ceremony is for; it grants nothing",
+         " --kind sign_in work main 'To fetch invoices'", "session.ceremony.declare", intent),
     { 0 },
 };
 // clang-format on

@@ -30,6 +30,11 @@ static const struct view {
     { "Download", NULL, { "state", "size_bytes", "path", "url" } },
     { "Artifact", NULL, { "size_bytes", "modified_at", "name" } },
     { "FileEntry", NULL, { "type", "size_bytes", "modified_at", "path" } },
+    { "Turn", "id", { "id", "kind", "state", "created_at", "goal" } },
+    { "SkillVersion", NULL, { "skill", "version", "state", "source", "description" } },
+    { "Skill", NULL, { "name", "enabled", "active_version", "latest_version", "description" } },
+    { "Passkey", NULL, { "id", "last_used_at", "rp_id", "user_name" } },
+    { "Ceremony", NULL, { "id", "kind", "state", "session", "origin" } },
     { NULL, "token" },
 };
 
@@ -62,7 +67,7 @@ OPTION_SETTER(set_pixels_option)
                                 json_real((double)thousandths / (below_zero ? -1000 : 1000)), err);
 }
 
-static int take_operands(struct cli *cli, int count, struct cloche_error *err)
+int cli_take_operands(struct cli *cli, int count, struct cloche_error *err)
 {
     const char *next = cli->verb->operands;
     for (int i = 0; i < count; i++) {
@@ -90,6 +95,26 @@ static void print_value(const json_t *value, int width)
         buffer_add_text(&text, json_is_true(value) ? "yes" : json_is_false(value) ? "no" : "-");
     text_printable(shown, sizeof(shown), text.data, text.size);
     printf(width ? "%-*s  " : "%-*s\n", width, shown);
+}
+
+static void print_lines(const char *text)
+{
+    for (const char *line = text; line && *line;) {
+        size_t length = strcspn(line, "\n"), room = 4 * length + 8;
+        auto_free char *shown = malloc(room);
+        if (shown)
+            text_printable(shown, room, line, length);
+        puts(shown ? shown : "");
+        line += length + (line[length] != '\0');
+    }
+}
+
+void cli_print_text(const char *text, bool as_line)
+{
+    if (isatty(STDOUT_FILENO))
+        print_lines(text);
+    else
+        printf("%s%s", text, as_line ? "\n" : "");
 }
 
 static int width_of(const char *const *column)
@@ -131,6 +156,8 @@ static void print_result(const struct cli *cli, json_t *result)
         print_list(cli, items);
     else if (get_member(link, "url") && get_member(link, "token"))
         print_value(get_member(link, "url"), 0);
+    else if (text_equal(operation->name, "skill.version"))
+        cli_print_text(get_text(result, "content") ?: "", false);
     else if (operation->creates)
         print_value(get_member(result, view_of(cli)->made), 0);
     else if (route_has_method(operation, "GET"))
@@ -140,17 +167,26 @@ static void print_result(const struct cli *cli, json_t *result)
         }
 }
 
+/* Some have a twin for one session, which is all that its token reaches. */
+static const char *choose_operation(const struct cli *cli)
+{
+    char twin[64];
+    snprintf(twin, sizeof(twin), "session.%s", cli->verb->operation);
+    const struct operation *narrower = get_member(cli->args, "session") ? ops_find(twin) : NULL;
+    return narrower ? narrower->name : cli->verb->operation;
+}
+
 VERB(verb_computer)
 {
     auto_json json_t *result = NULL;
     const char *operation = cli->verb->operation;
     if ((text_equal(operation, "tab.navigate") && !get_member(cli->args, "tab") &&
          option_store(cli->args, "tab", json_string("active"), err) < 0) ||
-        take_operands(cli, cli->operand_count, err) < 0)
+        cli_take_operands(cli, cli->operand_count, err) < 0)
         return negative(err->code);
     if (get_flag(cli->local, "follow"))
         return cli_print_stream(cli, operation, true, print_row, err);
-    int r = cli_call(cli, operation, &result, err);
+    int r = cli_call(cli, choose_operation(cli), &result, err);
     if (r == 0)
         print_result(cli, result);
     return r;
@@ -210,13 +246,7 @@ static void print_page(const json_t *seen)
         printf("%s: ", facts[i]);
         print_value(get_member(seen, facts[i]), 0);
     }
-    for (const char *line = get_text(seen, "tree"); line && *line;) {
-        char shown[MAX_SHOWN_BYTES];
-        size_t length = strcspn(line, "\n");
-        text_printable(shown, sizeof(shown), line, length);
-        puts(shown);
-        line += length + (line[length] != '\0');
-    }
+    print_lines(get_text(seen, "tree"));
 }
 
 VERB(verb_computer_observe)
@@ -225,7 +255,7 @@ VERB(verb_computer_observe)
     bool saves = get_member(cli->local, "output");
     if ((!saves && !cli->json &&
          option_store(cli->args, "screenshot", json_string("none"), err) < 0) ||
-        take_operands(cli, 2, err) < 0 || cli_call(cli, cli->verb->operation, &seen, err) < 0 ||
+        cli_take_operands(cli, 2, err) < 0 || cli_call(cli, cli->verb->operation, &seen, err) < 0 ||
         (saves && save_screenshot(cli, get_member(seen, "screenshot"), err) < 0))
         return negative(err->code);
     if (text_equal(get_text(cli->local, "output"), "-"))
@@ -244,7 +274,7 @@ VERB(verb_computer_read)
         return verb_computer(cli, err);
     auto_stream struct stream *stream = NULL;
     struct event event;
-    if (take_operands(cli, cli->operand_count, err) < 0 ||
+    if (cli_take_operands(cli, cli->operand_count, err) < 0 ||
         cli_open(cli, cli->verb->operation, false, &stream, err) < 0 ||
         stream_next(stream, &event, -1, NO_DEADLINE, err) < 0)
         return negative(err->code);
@@ -263,7 +293,7 @@ VERB(verb_computer_read)
 VERB(verb_computer_write)
 {
     bool has_parents = schema_find(ops_find(cli->verb->operation)->fields, "parents");
-    if (take_operands(cli, 3, err) < 0 ||
+    if (cli_take_operands(cli, 3, err) < 0 ||
         (has_parents && option_store(cli->args, "parents",
                                      json_boolean(!get_flag(cli->local, "no-parents")), err) < 0))
         return negative(err->code);
@@ -305,14 +335,14 @@ VERB(verb_computer_exec)
     if (first == cli->operand_count || (first == 2 && *cli->operands[2] == '-'))
         return error_say(err, -EINVAL, "give flags first and a command last, as in: %s",
                          cli->verb->example);
-    return take_operands(cli, 2, err) < 0 || cli_set_words(cli, "argv", first, err) < 0
+    return cli_take_operands(cli, 2, err) < 0 || cli_set_words(cli, "argv", first, err) < 0
                ? negative(err->code)
                : execute(cli, err);
 }
 
 VERB(verb_computer_shell)
 {
-    return take_operands(cli, cli->operand_count, err) < 0 || cli_default_to_shell(cli, err) < 0
+    return cli_take_operands(cli, cli->operand_count, err) < 0 || cli_default_to_shell(cli, err) < 0
                ? negative(err->code)
                : execute(cli, err);
 }

@@ -1,5 +1,6 @@
 /* What computers can do here. */
 #include "computer/internal.h"
+#include "computer/resident.h"
 
 const char *const browser_actions[] = { "click",  "double_click", "right_click", "move",   "drag",
                                         "scroll", "type",         "key",         "select", "wait",
@@ -26,10 +27,12 @@ MANAGER_TASK(task_computer_capabilities)
     for (const char *const *action = browser_actions; *action; action++)
         add_item(actions, json_string(*action));
     bool allowed = !call->principal || call->principal->service->grants.host_image;
-    *out = json_pack("{s:s,s:o,s:[s,s],s:[s,s,s],s:b,s:{s:b,s:b,s:O}}", "browser", "chromium",
+    const struct resident *resident = call->principal ? call->principal->service->resident : NULL;
+    *out = json_pack("{s:s,s:o,s:[s,s],s:[s,s,s],s:b,s:s?,s:{s:b,s:b,s:O}}", "browser", "chromium",
                      "actions", actions, "screenshots", "png", "jpeg", "saves", "cookies",
-                     "local_storage", "passkeys", "handoff", call->principal != NULL, "host_image",
-                     "usable", allowed && json_array_size(missing) == 0, "allowed", allowed,
+                     "local_storage", "passkeys", "handoff", call->principal != NULL, "model",
+                     resident ? resident->model : NULL, "host_image", "usable",
+                     allowed && json_array_size(missing) == 0, "allowed", allowed,
                      "missing_packages", missing);
     return *out ? 0 : error_oom(err);
 }

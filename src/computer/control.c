@@ -30,10 +30,12 @@ int control_check_agent(const struct session *self, struct cloche_error *err)
 json_t *control_describe(const json_t *session)
 {
     const json_t *control = get_member(session, "control");
-    return json_pack(
-        "{s:s,s:O?,s:O?,s:O?,s:O}", "holder", get_member(control, "person") ? "person" : "agent",
-        "person", get_member(control, "person"), "since", get_member(control, "since"), "request",
-        get_member(control, "request"), "version", get_member(control, "version"));
+    return json_pack("{s:s,s:O?,s:O?,s:O?,s:O?,s:b,s:O}", "holder",
+                     get_member(control, "person") ? "person" : "agent", "person",
+                     get_member(control, "person"), "since", get_member(control, "since"),
+                     "request", get_member(control, "request"), "note", get_member(control, "note"),
+                     "recording", get_member(control, "person") && get_flag(control, "recording"),
+                     "version", get_member(control, "version"));
 }
 
 static int answer(const struct session *self, json_t **out, struct cloche_error *err)
@@ -61,10 +63,10 @@ static int change(struct session *self, json_t *changes, const char *event, cons
 static int hand_back(struct session *self, const char *event, const char *by, const char *note,
                      struct cloche_error *err)
 {
-    return change(
-        self,
-        json_pack("{s:n,s:n,s:o}", "person", "request", "since", time_to_json(clock_wall_ms())),
-        event, by, note, err);
+    return change(self,
+                  json_pack("{s:n,s:n,s:s?,s:o}", "person", "request", "note", note, "since",
+                            time_to_json(clock_wall_ms())),
+                  event, by, note, err);
 }
 
 static int tell_pilot(struct session *self, const char *person, bool record,
@@ -173,11 +175,11 @@ MANAGER_TASK(task_control_take)
     if (control_holder(&self) && !force)
         return refuse_other(err);
     if (tell_pilot(&self, person.text, consents, err) < 0 ||
-        change(
-            &self,
-            json_pack("{s:s,s:o}", "person", person.text, "since", time_to_json(clock_wall_ms())),
-            force ? "forced" : "taken", person.text, consents ? "consented to a recording" : NULL,
-            err) < 0)
+        change(&self,
+               json_pack("{s:s,s:b,s:o}", "person", person.text, "recording", consents, "since",
+                         time_to_json(clock_wall_ms())),
+               force ? "forced" : "taken", person.text,
+               consents ? "consented to a recording" : NULL, err) < 0)
         return negative(err->code);
     return answer(&self, out, err);
 }

@@ -16,6 +16,7 @@ struct assignment {
     json_t *secrets;  /* of {name, value, origin}, or NULL */
     json_t *material; /* a string: the SKILL.md to save or refine, or the turn to learn from */
     bool blind;
+    bool approves_passkeys;
     int lock_fd;
 };
 

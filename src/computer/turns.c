@@ -160,6 +160,7 @@ static int begin(struct thread *self, const char *id, json_t *request, const jso
         .secrets = json_deep_copy(secrets),
         .material = conceal(self, material),
         .blind = get_flag(self->session.note, "blind"),
+        .approves_passkeys = get_flag(self->session.note, "approves_passkeys"),
         .lock_fd = lock_take(computer->call.manager, id),
     };
     memcpy(work->thread, self->id, sizeof(work->thread));

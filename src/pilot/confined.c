@@ -21,6 +21,8 @@ static int ask(struct task *task, const json_t *args, const char *text)
     if (text_equal(state, "foreign"))
         return task_invalid(task, "%s is in a frame whose origin is not %s; nothing was typed",
                             name, origin);
+    if (text_equal(state, "short"))
+        return task_invalid(task, "%s takes fewer characters; nothing was typed", name);
     return task_invalid(task, "%s is no field that takes text and keeps the focus", name);
 }
 
@@ -30,6 +32,10 @@ int confined_type(struct task *task, const json_t *args)
         return task_invalid(task, "with an origin, give the text and the ref of a field");
     /* First without the text, which another site's process should not even be sent. */
     int r = ask(task, args, NULL);
+    if (r == 0 && !task->tab->masked)
+        task->tab->masked = json_object();
+    if (r == 0 && set_member(task->tab->masked, get_text(args, "ref"), json_true()) < 0)
+        r = task_oom(task);
     if (r == 0)
         r = ask(task, args, get_text(args, "text"));
     return r == 0 && get_flag(args, "submit") ? keyboard_press(task, "Enter") : r;

@@ -102,4 +102,5 @@ void frame_note(struct pilot *pilot, struct tab *tab, struct frame *frame, const
     tab->crashed = false;
     tab->failed = get_text(about, "unreachableUrl");
     json_decref(take_ptr(&tab->references));
+    json_decref(take_ptr(&tab->masked));
 }

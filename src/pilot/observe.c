@@ -74,8 +74,9 @@ static int add_tree(struct survey *survey, json_t *result)
         survey->frames[i].owner = get_integer(cdp_result(owner), "backendNodeId", 0);
     }
     auto_buffer struct buffer text = { 0 };
-    tree_render(&(struct tree_source){ survey->frames, survey->count, refer, survey },
-                PILOT_MAX_TREE_BYTES, &text);
+    tree_render(
+        &(struct tree_source){ survey->frames, survey->count, refer, survey, task->tab->masked },
+        PILOT_MAX_TREE_BYTES, &text);
     return !buffer_text(&text) || set_text(result, "tree", (char *)text.data) < 0 ? task_oom(task)
                                                                                   : 0;
 }

@@ -32,6 +32,19 @@ globalThis[Symbol.for("pilot")] ??= (() => {
   const isPlain = (text) => !/[\0\p{Surrogate}]/u.test(text);
   let choice;
 
+  // A secret is recognised only while it is whole. So, as some browsers do for a password, the first
+  // edit of one empties its field, and nothing brings it back.
+  const { execCommand } = Document.prototype;
+  const unedited = new WeakSet();
+  function emptyFirst(event) {
+    const field = event.currentTarget;
+    if (event.inputType.startsWith("history")) return event.preventDefault();
+    if (event.inputType === "insertLineBreak" && field.matches("input")) return;
+    if (!event.isTrusted || !unedited.delete(field)) return;
+    field.select();
+    execCommand.call(document, "delete");
+  }
+
   return {
     nextFrame: () =>
       new Promise((resolve) => {
@@ -76,10 +89,14 @@ globalThis[Symbol.for("pilot")] ??= (() => {
       if (globalThis.origin !== origin) return "foreign";
       if (!field.matches?.(":is(input, textarea):read-write")) return "other";
       if (text === undefined) return "done";
+      if (field.maxLength >= 0 && text.length > field.maxLength) return "short";
       if (this.focus(field) !== "focused") return "other";
       if (clear) field.select();
       field.style.setProperty("-webkit-text-security", "disc", "important");
-      const { execCommand } = Document.prototype;
+      // Else the browser would put the text into the page's next load, unguarded.
+      field.autocomplete = "off";
+      unedited.add(field);
+      field.addEventListener("beforeinput", emptyFirst);
       return execCommand.call(document, "insertText", false, text) ? "done" : "other";
     },
 

@@ -34,6 +34,7 @@ struct tab {
     int64_t activated; /* orders tabs by when they were last active */
     json_t *dialog;
     json_t *references; /* see references.c */
+    json_t *masked;     /* those of them that have had confined typing */
     bool internal;      /* the pilot's own */
     bool closed, crashed, crash_told;
 

@@ -232,6 +232,7 @@ void target_forget(struct pilot *pilot, struct tab *tab)
     frame_drop_children(tab, &tab->main);
     json_decref(take_ptr(&tab->dialog));
     json_decref(take_ptr(&tab->references));
+    json_decref(take_ptr(&tab->masked));
     buffer_clear(&tab->picture);
     tasks_retire(pilot, &tab->remains);
 }

@@ -3,6 +3,7 @@
 #include "pilot/tree.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/text.h"
 
@@ -77,13 +78,15 @@ static bool is_masked(const char *value)
     return !*value;
 }
 
-static void add_details(struct buffer *out, const json_t *node, const char *role)
+static void add_details(struct buffer *out, const json_t *node, const char *role, bool masked)
 {
     const json_t *value = get_member(get_member(node, "value"), "value");
-    if (json_is_number(value)) {
-        buffer_add_format(out, " value=%g", json_number_value(value));
-    } else if (json_string_length(value) > 0 && is_masked(json_string_value(value))) {
+    if (json_is_number(value)
+            ? masked
+            : json_string_length(value) > 0 && (masked || is_masked(json_string_value(value)))) {
         buffer_add_text(out, " filled");
+    } else if (json_is_number(value)) {
+        buffer_add_format(out, " value=%g", json_number_value(value));
     } else if (json_string_length(value) > 0) {
         buffer_add_text(out, " value=");
         add_quoted(out, json_string_value(value), MAX_TEXT_BYTES);
@@ -145,9 +148,11 @@ static void add_line(struct render *render, const struct place *place, const jso
     /* Text has one too: much that can be clicked is only text with a listener. */
     int64_t id = get_integer(node, "backendDOMNodeId", 0);
     int64_t number = id > 0 ? render->source->refer(render->source->context, place->frame, id) : 0;
+    char reference[24];
+    snprintf(reference, sizeof(reference), "e%" PRId64, number);
     if (number)
-        buffer_add_format(out, " [e%" PRId64 "]", number);
-    add_details(out, node, role);
+        buffer_add_format(out, " [%s]", reference);
+    add_details(out, node, role, get_member(render->source->masked, reference));
     end_line(render, start);
 }
 

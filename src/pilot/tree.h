@@ -15,6 +15,7 @@ struct tree_source {
     /* The number by which a node is referred to, or 0. */
     int64_t (*refer)(void *context, size_t frame, int64_t node);
     void *context;
+    const json_t *masked; /* has the name of each reference whose value is not shown; or NULL */
 };
 
 /* Appends at most max_bytes, and then a line that says where it was cut. */

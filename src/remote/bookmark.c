@@ -27,7 +27,8 @@ int bookmark_open(struct bookmark *self, struct task *task, struct cloche_error 
     const json_t *args = task->args;
     bool counts_lines = get_flag(args, "raw") && get_member(args, "limit");
     *self = (struct bookmark){ task };
-    if (!text_has_word("sandbox.logs sandbox.metrics event.list", " ", operation->name) ||
+    if (!text_has_word("sandbox.logs sandbox.metrics event.list agent.events", " ",
+                       operation->name) ||
         counts_lines)
         return 0;
     self->args = json_deep_copy(args);
@@ -112,7 +113,7 @@ const struct operation *bookmark_resume(struct bookmark *self)
     const struct task *task = self->task;
     self->repeating = true;
     /* A session's command cannot be attached to. */
-    if (task->operation->scope == SCOPE_SESSION)
+    if (task->operation->scope == SCOPE_SESSION && task->operation->commands)
         return NULL;
     if (self->last.size) {
         json_object_del(self->args, "tail");

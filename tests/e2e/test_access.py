@@ -177,6 +177,15 @@ class Things:
     def active_tab(self):
         return self.session | {"tab": "active"}
 
+    def turn(self):
+        return self.session | {"turn": "absent"}
+
+    def skill(self):
+        return self.computer | {"skill": "absent"}
+
+    def skill_version(self):
+        return self.skill() | {"version": "1"}
+
     def control(self):
         return self.session | {"if_version": self.main.do("control/return", force=True)["version"]}
 
@@ -211,9 +220,12 @@ MACHINE = [DONE, 403, 403, 403, 403, 403, 403, *NO_PASS]
 MANAGED = [*BEYOND[:7], 404, 403, 403, DONE, 403, 403]
 DRIVEN = [*BEYOND[:7], 404, 404, 403, DONE, DONE, 403]
 HANDED = [*BEYOND[:7], 404, 403, 404, DONE, 403, DONE]
+APPROVED = [*BEYOND[:7], 404, 404, 403, DONE, 403, 403]
 WATCHED = [*BEYOND[:7], 404, 404, 404, DONE, DONE, DONE]
 # Only a caller who is let in learns these.
-AS_FAR_AS_IT_GOES = re.compile(b"orphan_not_found|not_in_control|whose save has failed")
+AS_FAR_AS_IT_GOES = re.compile(
+    b"(orphan|passkey|ceremony|skill)_not_found|not_in_control|whose save has failed|no_model"
+)
 STRANGERS = [
     "no key",
     "bad key",
@@ -395,6 +407,39 @@ ROWS = {
     "desktop.get": ([403] * 9 + [DONE, 403, 403, DONE], lambda t: {}),
     "screen.get": (HANDED, lambda t: t.session),
     "screen.act": (HANDED, lambda t: t.session | {"action": "reload"}),
+    "passkey.list": (MANAGED, lambda t: t.computer),
+    "passkey.remove": (MANAGED, lambda t: t.computer | {"passkey": "absent"}),
+    "ceremony.list": (MANAGED, lambda t: t.computer),
+    "ceremony.approve": (MANAGED, lambda t: t.computer | {"ceremony": "absent"}),
+    "ceremony.decline": (MANAGED, lambda t: t.computer | {"ceremony": "absent"}),
+    "session.ceremony.list": (DRIVEN, lambda t: t.session),
+    "session.ceremony.approve": (APPROVED, lambda t: t.session | {"ceremony": "absent"}),
+    "session.ceremony.decline": (DRIVEN, lambda t: t.session | {"ceremony": "absent"}),
+    "session.ceremony.declare": (DRIVEN, lambda t: t.session | {"reason": "a"}),
+    "agent.get": (DRIVEN, lambda t: t.session),
+    "agent.reset": (DRIVEN, lambda t: t.session),
+    "agent.events": (DRIVEN, lambda t: t.session),
+    "agent.skills": (DRIVEN, lambda t: t.session),
+    "turn.run": (DRIVEN, lambda t: t.session | {"goal": "a"}),
+    "turn.list": (DRIVEN, lambda t: t.session),
+    "turn.get": (DRIVEN, Things.turn),
+    "turn.steer": (DRIVEN, lambda t: t.turn() | {"text": "a"}),
+    "turn.answer": (DRIVEN, lambda t: t.turn() | {"text": "a"}),
+    "turn.cancel": (DRIVEN, Things.turn),
+    "skill.author": (MANAGED, lambda t: t.session | {"content": "a"}),
+    "skill.learn": (MANAGED, Things.turn),
+    "skill.teach": (MANAGED, lambda t: t.session | {"goal": "a"}),
+    "skill.refine": (MANAGED, lambda t: t.session | {"skill": "absent", "goal": "a"}),
+    "skill.list": (MANAGED, lambda t: t.computer),
+    "skill.drafts": (MANAGED, lambda t: t.computer),
+    "skill.get": (MANAGED, Things.skill),
+    "skill.enable": (MANAGED, Things.skill),
+    "skill.disable": (MANAGED, Things.skill),
+    "skill.deactivate": (MANAGED, Things.skill),
+    "skill.versions": (MANAGED, Things.skill),
+    "skill.version": (MANAGED, Things.skill_version),
+    "skill.activate": (MANAGED, Things.skill_version),
+    "skill.remove_version": (MANAGED, Things.skill_version),
     "mock.calls": (INSIDE, Things.mock),
     "mock.script": (INSIDE, Things.mock),
     "mock.simulate": (INSIDE, lambda t: t.mock() | {"event": "stop"}),

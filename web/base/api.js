@@ -63,6 +63,8 @@ export const asSocket = (url) => url.replace(/^http/, "ws");
 export class Api extends EventTarget {
   #credential;
   #online = true;
+  /** @type {string | null | undefined} */
+  #model;
 
   /** @param {string} credential */
   constructor(credential) {
@@ -74,6 +76,7 @@ export class Api extends EventTarget {
   #note(online) {
     if (online === this.#online) return;
     this.#online = online;
+    this.#model = undefined;
     this.dispatchEvent(new Event(online ? "online" : "offline"));
   }
 
@@ -116,6 +119,13 @@ export class Api extends EventTarget {
    */
   async call(method, route, options) {
     return (await this.send(method, route, options)).json();
+  }
+
+  /** That of the resident agent, or null. Only a restart of the server changes it. */
+  async model() {
+    if (this.#model === undefined)
+      this.#model = (await this.call("GET", "/computers/capabilities")).model;
+    return this.#model;
   }
 
   /**

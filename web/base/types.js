@@ -80,7 +80,8 @@
 /**
  * @typedef {object} Control
  * @property {string | null} person
- * @property {{reason: string, at: string} | null} request
+ * @property {{reason: string, at: string, record?: boolean} | null} request
+ * @property {boolean} recording
  * @property {number} version
  */
 
@@ -92,6 +93,24 @@
  * @property {string} created_at
  * @property {string} last_active_at
  * @property {Control} control
+ */
+
+/**
+ * @typedef {object} Turn
+ * @property {string} id
+ * @property {string} kind
+ * @property {string} goal
+ * @property {string} state
+ * @property {{id: string, text: string} | null} question
+ * @property {string | null} reason
+ * @property {string | null} message
+ * @property {string | null} summary
+ * @property {{skill: string, version: string} | null} draft
+ * @property {{name: string}[]} artifacts
+ * @property {number} steps
+ * @property {{input_tokens: number, output_tokens: number}} usage
+ * @property {string} created_at
+ * @property {string | null} ended_at
  */
 
 /**

@@ -114,9 +114,9 @@ export function imageField(api) {
 }
 
 const TONES = {
-  good: "running allowed added returned approved",
+  good: "running allowed added returned approved completed",
   busy: "creating starting resuming pausing stopping saving draining removing inbound taken",
-  warn: "paused modified cut requested forced forced_back",
+  warn: "paused modified cut requested forced forced_back waiting_for_answer waiting_for_person",
   bad: "crashed failed save_failed denied deleted",
 };
 

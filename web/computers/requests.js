@@ -1,4 +1,4 @@
-// Agents that are waiting for a person, announced on every page and in the tab's icon.
+// Agents that are waiting for a person or an answer, announced on every page and in the tab's icon.
 import { path } from "../base/api.js";
 import { h, redraw } from "../base/dom.js";
 import { nameOf } from "../base/format.js";
@@ -21,9 +21,14 @@ async function findRequests(api, signal) {
     const base = path`/computers/${computer.id}/sessions`;
     /** @type {{items: Session[]}} */
     const { items } = await api.call("GET", base, { signal });
-    for (const { name, control } of items.filter(isWaiting)) {
-      const where = `${nameOf(computer)} / ${name}`;
-      found.push({ href: `#${base}${path`/${name}`}`, where, reason: control.request?.reason });
+    for (const session of items) {
+      const route = base + path`/${session.name}`;
+      const agent = (await api.model()) && (await api.call("GET", `${route}/agent`, { signal }));
+      const place = { href: `#${route}`, where: `${nameOf(computer)} / ${session.name}` };
+      if (agent?.turn?.question)
+        found.push({ ...place, verb: "asks", reason: agent.turn.question.text });
+      else if (isWaiting(session))
+        found.push({ ...place, verb: "asks for help", reason: session.control.request?.reason });
     }
   }
   return found;
@@ -43,8 +48,8 @@ export function requestsBanner(api, signal) {
     const link = document.querySelector("link[rel=icon]");
     if (link?.getAttribute("href") !== icon) link?.setAttribute("href", icon);
     redraw(banner, elsewhere, () =>
-      elsewhere.map(({ href, where, reason }) =>
-        h("a", { class: "clipped", href }, `${where} asks for help: `, h("span", {}, reason)),
+      elsewhere.map(({ href, where, verb, reason }) =>
+        h("a", { class: "clipped", href }, `${where} ${verb}: `, h("span", {}, reason)),
       ),
     );
   };

@@ -3,6 +3,7 @@ import { path } from "../base/api.js";
 import { h } from "../base/dom.js";
 import { ask, button, empty, field } from "../base/widgets.js";
 import { desk } from "../desk/desk.js";
+import { agentPanels } from "./agent.js";
 import { handoffsPanel } from "./handoffs.js";
 
 /**
@@ -72,5 +73,7 @@ export function sessionView(view) {
     { class: "stack" },
     PANELS.map((panel) => panel(view)),
   );
-  return h("div", { class: "beside" }, screenOf(view), panels);
+  const agent = agentPanels(view);
+  const main = h("div", { class: "stack" }, agent.question, screenOf(view), agent.panel);
+  return h("div", { class: "beside" }, main, panels);
 }

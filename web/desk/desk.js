@@ -21,12 +21,21 @@ import { livePicture } from "./picture.js";
 
 // Nothing tells of a new title or address.
 const POLL_MS = 700;
+const RECORDED =
+  "Until you hand back, the addresses of the pages and the labels of what you click or type in " +
+  "are sent to an AI model, which writes instructions from them.";
 
 /**
  * @param {Screen} screen
  * @returns {[string, string, string]} a tone, a title and advice
  */
 function situation({ yours, control }) {
+  if (yours && control.recording)
+    return [
+      "good",
+      "You are in control, and your steps are recorded",
+      "Show how it is done, and then hand back.",
+    ];
   if (yours)
     return [
       "good",
@@ -35,6 +44,8 @@ function situation({ yours, control }) {
     ];
   if (control.person)
     return ["busy", "Somebody else is in control", "The agent waits until they hand back."];
+  if (control.request?.record)
+    return ["warn", "The agent asks to be shown", "It learns only if you choose to record."];
   if (control.request)
     return ["warn", "The agent asks for help", "Take control to use the page yourself."];
   return ["", "The agent is in control", "You are only watching."];
@@ -48,12 +59,18 @@ function situation({ yours, control }) {
 function controlButtons({ api, base, may, done }, { yours, control }, refresh) {
   const send = (/** @type {string} */ verb, body = {}, headers = {}) =>
     api.call("POST", `${base}/control/${verb}`, { body, headers }).finally(refresh);
-  const take = () =>
-    send("take", {}, { "If-Match": `"${control.version}"` }).catch((error) => {
+  const take = (body = {}) =>
+    send("take", body, { "If-Match": `"${control.version}"` }).catch((error) => {
       throw isProblem(error, "version_conflict")
         ? new Error("That has just changed. Look again.")
         : error;
     });
+  const teach = () =>
+    ask(
+      { title: "Record your steps?", verb: "Record", work: () => take({ record: true }) },
+      h("p", {}, RECORDED),
+      h("p", {}, "What you type is not recorded, and neither is the screen."),
+    );
   const handBack = () => send("return").then(() => done?.(true));
   const decline = async () => {
     const work = (/** @type {FormData} */ form) =>
@@ -74,8 +91,12 @@ function controlButtons({ api, base, may, done }, { yours, control }, refresh) {
   if (may === "watch") return [];
   if (yours) return [button("Hand back", handBack, { class: "primary" })];
   if (!control.person) {
-    const first = button("Take control", take, { class: control.request && "primary" });
-    return [control.request && button("Decline", decline), first];
+    const lesson = control.request?.record;
+    return [
+      control.request && button("Decline", decline),
+      button("Take control", () => take(), { class: !lesson && control.request && "primary" }),
+      lesson && button("Take control and record", teach, { class: "primary" }),
+    ];
   }
   const forced = Object.entries({ return: "Return it to the agent", take: "Take it from them" });
   return may === "force" ? forced.map(([verb, title]) => button(title, force(verb, title))) : [];
