@@ -103,8 +103,10 @@ globalThis[Symbol.for("pilot")] ??= (() => {
     // The control that has the pointer or the focus, by its label and never by what is in it. A
     // label that is very short may be a key of a pad for a PIN.
     describeUsed(_, which) {
+      // Alone, in a page without a doctype, it would match only links.
+      const hovered = ":hover:not(head)";
       const within = (root) =>
-        which === "hover" ? [...root.querySelectorAll(":hover")].pop() : root.activeElement;
+        which === "hover" ? [...root.querySelectorAll(hovered)].pop() : root.activeElement;
       let used = within(document);
       while (used?.shadowRoot && within(used.shadowRoot)) used = within(used.shadowRoot);
       if (!used || used.matches("iframe, frame")) return "";

@@ -4,6 +4,10 @@ import base64
 import contextlib
 import itertools
 import json
+import os
+import pty
+import re
+import signal
 import struct
 import threading
 import time
@@ -11,12 +15,16 @@ from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 import pytest
+from browsers import HOSTILE, agree, chromium, photograph, press, shows_as_text, signed_in, visit
 from computers import SITE, Computer, Resource, online_server
-from harness import PATIENCE, until
+from harness import PATIENCE, ROOT, until
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+from playwright.sync_api import expect
 from stand_in_model import KEY, USAGE, Refuse, Say, StandInModel, call, conform
 from stand_in_site import PASSWORD, USER
 from websockets.sync.client import connect
+
+import cloche as sdk
 
 names = (f"s{number}" for number in itertools.count())
 APIS = pytest.mark.parametrize("api", ["openai", "anthropic"])
@@ -77,7 +85,7 @@ def server(shared, programs, internet, stand_in):
 
 @pytest.fixture(scope="module")
 def computer(server):
-    return Computer(server)
+    return Computer(server, name="work")
 
 
 def reconfigure(server, *flags):
@@ -300,7 +308,38 @@ def test_a_secret_goes_only_to_a_frame_of_its_origin(session, model):
     assert Turn(session, secrets=secrets[1:]).wait()["reason"] == "completed"
     assert "w0rd" not in model.prompts[-1].raw
     assert 'textbox "Field"' in (line := model.prompts[-1].results[-1].rpartition("iframe")[2])
-    assert 'value="[secret theirs]"' in line
+    assert "] filled" in line
+
+
+def test_a_secret_cannot_be_edited_or_guessed_into_sight(session, model):
+    value, filler = "correct-horse-battery", "x" * 1985
+    fields = "<input aria-label=Own oninput='out.textContent=value'><p id=out></p>"
+    fields += "<input aria-label=Spaced oninput='value=[...value].join(` `)'>"
+    fields += f"<input aria-label=Short maxlength=9><p>{filler}{value}</p>"
+    session.go(f"/echo?html={quote(fields)}")
+    model.script(
+        call("observe"),
+        on('textbox "Short"', "type_secret", name="word"),
+        on('textbox "Spaced"', "type_secret", name="word"),
+        on('textbox "Own"', "type_secret", name="word"),
+        call("act", action="key", keys="Backspace Control+z Backspace Home ArrowRight q"),
+        call("shell", script="echo 'corr…\" cxrr…\"'"),
+        "Done.",
+    )
+    secrets = [{"name": "word", "value": value, "origin": SITE}]
+    assert Turn(session, secrets=secrets).wait()["reason"] == "completed"
+    seen, short, spaced, own, edited, guessed = (each.results[-1] for each in model.prompts[1:])
+    assert 'xxx…"' in seen
+    assert "takes fewer characters" in short
+    assert re.search(r'"Spaced" \[e\d+\] filled', spaced)
+    assert ('text "[secret word]"' in own, 'text "q"' in edited) == (True, True)
+    assert not re.search("correct|horse|h o r s e", seen + spaced + own + edited)
+    assert 'corr…" cxrr…"' in guessed
+    # A value may be a word that the earlier messages are built of.
+    model.script("Done.")
+    secrets = [{"name": each, "value": each, "origin": SITE} for each in ("tool", "call")]
+    assert Turn(session, secrets=secrets).wait()["reason"] == "completed"
+    assert len(model.prompts[0].results) == 6
 
 
 def test_bad_requests_are_refused(session):
@@ -383,8 +422,9 @@ def test_the_agent_waits_for_a_person(session, model):
     assert session.get("/control")["request"]["reason"] == "A CAPTCHA."
     session.do("control/take", force=True)
     assert len(model.prompts) == 1
-    session.do("control/return")
+    session.do("control/return", note="It was a bus.")
     until(lambda: turn.get()["summary"] == "Through.")
+    assert "They say: It was a bus." in model.prompts[1].results[0]
 
     session.do("control/take", force=True)
     model.script(call("navigate", url=f"{SITE}/form"), call("request_person", reason="Again."))
@@ -549,6 +589,7 @@ def test_what_is_no_skill_is_refused(session):
         ("---\nname: a\n---\n", "a description"),
         ("---\n- a\n---\n", "names and values"),
         ("---\nname: a\ndescription: b: c\n---\n", "line 3"),
+        ("---\nname: a\ndescription: Use when: asked\n---\n", "put quotes around"),
         ("---\nname: a\nname: b\ndescription: c\n---\n", "twice"),
         ("---\nname: A--b\ndescription: c\n---\n", "lower-case"),
         (f"---\nname: a\ndescription: {'é' * 1025}\n---\n", "1024"),
@@ -573,6 +614,34 @@ def test_a_skill_is_learned_from_a_turn_or_cancelled(computer, session, model):
     events = session.items("agent/events", turn=learned["id"])
     assert [each["version"] for each in events if each["type"] == "drafted"] == ["1"]
     assert computer.ok("DELETE", "/skills/answers/versions/1")["source"] == "learn"
+
+
+def test_a_skill_s_file_is_read_as_editors_save_it(server, computer, session):
+    text = SKILL.format(name="saved", body="Écrire.")
+    folder = server.cloche.folder / "saved"
+    folder.mkdir()
+    words = "computer", "skill", "author", "work", session.name
+    crlf = text.replace("\n", "\r\n")
+    for data in (
+        crlf.encode("utf-8-sig"),
+        crlf.encode("utf-16"),
+        text.replace("\n", "\r").encode(),
+    ):
+        (folder / "SKILL.md").write_bytes(data)
+        name, version = server.cli.out(*words, "-q", "saved").split()
+        assert (
+            server.cli("computer", "skill", "read", "work", name, version).stdout == text.encode()
+        )
+    assert "not UTF-8" in server.cli.refusal(*words, "-", input=text.encode("cp1252"))
+    assert "No such file" in server.cli.refusal(*words, ".")
+    # Sent as it is, it is kept as it is.
+    marked = "\ufeff" + crlf.replace("---", "--- ")
+    assert draft(session, "author", content=marked)["draft"]["version"] == "4"
+    kept = computer.get("/skills/saved/versions/4")
+    about = "Orders pens: use it when the user is out of them."
+    assert (kept["content"], kept["description"]) == (marked, about)
+    for version in "1234":
+        server.cli.out("computer", "skill", "rm", "work", "saved", version)
 
 
 def sign_in_by_hand(person):
@@ -621,3 +690,183 @@ def test_a_skill_is_taught_only_with_consent_and_without_what_is_typed(
     assert {step["url"] for step in steps} == {f"{SITE}/login"}
     assert PASSWORD.encode() not in model.prompts[0].raw.encode() + stored(server)
     assert computer.ok("DELETE", "/skills/sign-in/versions/1")["source"] == "teach"
+
+
+ENROL = """<body><script>navigator.credentials.create({publicKey: {rp: {name: "a"},
+  challenge: new Uint8Array(16), user: {id: new Uint8Array(1), name: "ada", displayName: ""},
+  pubKeyCredParams: []}}).then(() => document.body.append("Enrolled"))</script>"""
+
+
+def test_the_agent_approves_a_passkey_only_if_its_session_may(computer, session, model):
+    def approve(prompt):
+        return call("approve_passkey", ceremony=re.search(r'"id":"(\w+)"', prompt.results[-1])[1])
+
+    trusted = computer.session(next(names), approves_passkeys=True)
+    trusted.ok("PUT", "/files", ENROL.encode(), path="index.html")
+    trusted.sh("python3 -um http.server 8080 >log 2>&1 & until [ -s log ]; do sleep 0.02; done")
+    begin = (
+        call("declare_passkey", reason="To enrol."),
+        call("navigate", url="http://localhost:8080"),
+    )
+    model.script(*begin, call("approve_passkey", ceremony="any"), "Waiting.")
+    Turn(session).wait()
+    assert "no tool 'approve_passkey'" in model.prompts[-1].results[-1]
+    (ceremony,) = session.items("ceremonies", state="pending", wait_ms=30_000)
+    assert ceremony["intent"]["reason"] == "To enrol."
+    model.script(*begin, call("list_passkey_requests", wait_ms=30_000), approve, "Done.")
+    Turn(trusted).wait()
+    until(lambda: "Enrolled" in trusted.tree())
+    assert [each["state"] for each in computer.items("ceremonies")] == ["pending", "approved"]
+    trusted.ok("DELETE")
+
+
+def test_the_command_line_stands_by_a_turn(server, session, model):
+    cli, run = server.cli, ("computer", "turn", "run", "work", session.name)
+    session.go("/login")
+    model.script(
+        call("observe"),
+        on('textbox "Password"', "type_secret", name="WORD"),
+        call("write_file", path="artifacts/a\x1b.txt", content="a"),
+        "Two\nlines.",
+    )
+    done = cli(*run, "--secret", f"WORD@{SITE}", "Go.", env={"WORD": PASSWORD})
+    assert (done.returncode, done.stdout) == (0, b"Two\nlines.\n")
+    assert re.search(rb"type_secret .*WORD.*artifact: a", done.stderr, re.S)
+    assert not re.search(rb"\x1b|failed", done.stderr)
+    assert "variable WORD is not set" in cli.refusal(*run, "--secret", f"WORD@{SITE}", "Go.")
+    assert "needs a server" in server.cloche.refusal(*run, "Go.")
+    model.script(call("list_files"))
+    done = cli(*run, "--json", "--max-steps", "1", "Go.")
+    assert (done.returncode, json.loads(done.stdout)["reason"]) == (1, "max_steps")
+
+    model.script(call("ask", question="Which?"), call("ask", question="Sure?"))
+    keyboard, terminal = pty.openpty()
+    cli.prefix = ["setsid", "--ctty"]
+    with cli.spawn(*run, "-q", "Ask.", stdin=terminal) as child:
+        assert child.stderr.readline() == b"cloche: the agent asks: Which?\n"
+        os.write(keyboard, b"The left.\n")
+        assert b"Sure?" in child.stderr.readline()
+        os.write(keyboard, b"\x03")
+        assert child.wait(PATIENCE) == 128 + signal.SIGINT
+    os.close(keyboard), os.close(terminal)
+    assert model.prompts[-1].results[-1] == "The user answers: The left."
+    assert session.get("/agent")["turn"]["state"] == "cancelled"
+
+
+def test_the_command_line_manages_turns_and_skills(server, session, model):
+    def do(verb, *words):
+        return server.cli.out("computer", *verb.split(), "work", *words)
+
+    model.script(call("ask", question="Which?"), "Done.")
+    place = session.name, do("turn run -d", session.name, "Ask.")
+    assert re.search(r"^state +waiting_for_answer$", do("turn get --wait", *place), re.M)
+    do("turn steer", *place, "Be quick.")
+    do("turn answer", *place, "The left.")
+    assert re.search(r"steered +Be quick.*ended +completed$", do("agent events -f", *place), re.S)
+    assert json.loads(do("agent events --json", session.name))[-1]["summary"] == "Done."
+    assert re.search(rf"{place[1]} +goal +completed .*Ask", do("turn ls", session.name))
+    model.script(*[call("save_skill", content=SKILL.format(name="asks", body="Ask."))] * 2)
+    assert do("skill learn -q --name asks", *place) == "asks 1"
+    assert do("skill refine -q --from 1", session.name, "asks", "Be brief.") == "asks 2"
+    do("skill activate", "asks", "1")
+    assert re.search(r"asks +2 +draft +refine", do("skill drafts"))
+    assert re.search(r"asks +1 +active +learn", do("agent skills", session.name))
+    do("skill disable", "asks")
+    assert re.search(r"asks +no +1 +2 +Orders pens", do("skill ls"))
+
+    model.script(held := Held())
+    with server.cli.spawn("computer", "turn", "run", "work", session.name, "Wait.") as child:
+        held.wait()
+        assert b"turn " in child.stderr.readline()
+        until(lambda: any(each.get("operation") == "turn.run" for each in server.logged()[-2:]))
+        server.restart()
+        assert (child.wait(PATIENCE), child.stderr.read()[:19]) == (1, b"cloche: interrupted")
+    held.released.set()
+
+
+def test_the_manual_s_python_runs(server, computer, session, model, monkeypatch, programs, capsys):
+    monkeypatch.setenv("CLOCHE_LIBRARY", str(ROOT / "build/lib/libcloche.so"))
+    monkeypatch.setenv("CLOCHE_LIBEXEC", str(programs))
+    monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/agent.md").read_text(), re.S)
+    saving = call("save_skill", content=SKILL.format(name="invoices", body=""))
+    model.script(call("ask", question="Which?"), "Found.", saving, held := Held())
+    with sdk.Client(url=server.url, api_key=server.key) as client:
+        monkeypatch.setattr("cloche._sync.computers.or_default", lambda _: client)
+        scope = {"input": lambda question: f"{question} The last."}
+        exec(example.replace('"main"', repr(session.name)), scope)
+        assert capsys.readouterr().out.endswith("Found.\n")
+        agent, skills = scope["session"].agent, scope["computer"].skills
+        assert [(each.skill, each.state) for each in agent.skills()] == [("invoices", "active")]
+        learned, first = agent.turns()
+        assert (first.info.max_duration, first.info.usage.output_tokens) == (600, 20)
+        assert first.events(cursor="3", limit=1)[0].text == "Which?"
+        assert [each.type for each in learned.follow()][-3:] == ["drafted", "tool_result", "ended"]
+        with pytest.raises(sdk.TurnEnded):
+            first.steer("Late.")
+        turn = agent.refine("invoices", "Shorter.", max_steps=1)
+        with pytest.raises(sdk.Busy):
+            agent.run("More.")
+        with pytest.raises(sdk.Timeout):
+            turn.wait(timeout="1ms")
+        held.wait()
+        assert (turn.cancel().state, agent.get().state) == ("cancelled", "idle")
+        held.released.set()
+        assert skills.deactivate("invoices").active_version is None
+        skills.remove_version("invoices", "1")
+        with pytest.raises(sdk.SkillNotFound):
+            skills.get("invoices")
+
+
+def test_the_dashboard_shows_turns_and_asks_for_answers_and_consent(
+    server, computer, session, model
+):
+    model.script(
+        Say(f"I see {HOSTILE}", (("navigate", {"url": f"{SITE}/login"}),)),
+        call("ask", question=f"Which account? {HOSTILE}"),
+        call("write_file", path="artifacts/who.txt", content=USER),
+        "Saved the name.",
+        call("ask", question="Anything else?"),
+        call("save_skill", content=SKILL.format(name="shown", body="Click.")),
+    )
+    first = Turn(session, "Find out who is signed in.")
+    first.wait()
+    with chromium() as browser, signed_in(browser, server) as page:
+        page.get_by_role("link", name=f"work / {session.name} asks: Which account?").click()
+        question, panel = (
+            page.get_by_role("group", name="Question"),
+            page.get_by_label("Agent", exact=True),
+        )
+        shows_as_text(question)
+        shows_as_text(panel.get_by_label("Journal"), f"I see {HOSTILE}")
+        photograph(page, "question")
+        question.get_by_label("Your answer").fill("Ada's.")
+        press(question, "Answer")
+        expect(panel).to_contain_text(
+            re.compile("completed.*Saved the name.*4 steps, 440 tokens", re.S)
+        )
+        assert model.prompts[2].results[-1] == "The user answers: Ada's."
+        with page.expect_download() as download:
+            press(panel, "Download who.txt")
+        assert download.value.path().read_text() == USER
+
+        panel.get_by_label("A goal for the agent").fill("Go on.")
+        press(panel, "Run")
+        panel.get_by_label("Tell it something").fill("Slowly.")
+        press(panel, "Steer")
+        expect(panel.get_by_label("Journal").first).to_contain_text("Slowly.")
+        press(panel, "Cancel turn")
+        expect(panel.locator("summary").first).to_contain_text("cancelledGo on.")
+        expect(question).to_be_hidden()
+        photograph(page, "turns")
+
+        draft(session, "teach", goal="Show me where to sign in.")
+        link = session.do("desktop", control=True)["url"].removeprefix(server.url)
+        with visit(browser, server, link) as guest:
+            press(guest, "Take control and record")
+            photograph(guest, "consent")
+            agree(guest, "Record")
+            expect(guest.get_by_text("your steps are recorded")).to_be_visible()
+            guest.locator(".yours .live[data-connected] canvas").click()
+            press(guest, "Hand back")
+        expect(panel).to_contain_text("Drafted version 1 of the skill shown.")

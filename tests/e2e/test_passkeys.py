@@ -12,9 +12,11 @@ from urllib.parse import urlencode
 import pytest
 from browsers import HOSTILE, agree, chromium, photograph, press, shows_as_text, signed_in
 from computers import Computer, online_server
-from harness import children_of, processes, until
+from harness import ROOT, children_of, processes, until
 from passkey_site import ORIGIN, OTHER, RP_ID, PasskeySite
 from playwright.sync_api import expect
+
+import cloche as sdk
 
 names = (f"s{number}" for number in itertools.count())
 ASK = "navigator.credentials.get({publicKey: {challenge: new Uint8Array(16)}})"
@@ -326,6 +328,37 @@ def holds(file, text):
         return text.encode() in file.read_bytes()
     except FileNotFoundError:  # the browser's come and go
         return False
+
+
+def test_the_command_line_and_python_decide(server, computer, make, monkeypatch, programs):
+    def do(cli, verb, *words):
+        return cli.out("computer", *verb.split(), computer.id, *words)
+
+    session = make(approves_passkeys=True)
+    agent = session.held_by(session.token).caller.cli
+    do(agent, "ceremony declare --kind enrolment", session.name, "To enrol")
+    made = ask(session, enrol="ada")["id"]
+    listed = do(agent, "ceremony ls --state pending", session.name)
+    assert re.search(rf"{made} +enrolment +pending +{session.name} +{ORIGIN}", listed)
+    do(agent, f"ceremony approve --session {session.name}", made)
+    assert heard(session) == "enrolled ada"
+    do(server.cloche, "ceremony decline", ask(session)["id"])
+    assert re.search(rf"{RP_ID} +ada$", do(server.cloche, "passkey ls"))
+
+    monkeypatch.setenv("CLOCHE_LIBRARY", str(ROOT / "build/lib/libcloche.so"))
+    monkeypatch.setenv("CLOCHE_LIBEXEC", str(programs))
+    with sdk.Client(home=server.cloche.home) as client:
+        same = client.computers.get(computer.id)
+        own = same.sessions.get(session.name).ceremonies
+        own.declare("To sign in", ttl="1m")
+        session.go(f"{ORIGIN}/passkey")
+        (ceremony,) = own.list(state="pending", wait=30)
+        assert (ceremony.intent.reason, ceremony.choices) == ("To sign in", same.passkeys.list())
+        assert same.ceremonies.approve(ceremony.id).state == "approved"
+        assert heard(session) == "welcome ada"
+        with pytest.raises(sdk.CeremonyEnded):
+            own.decline(ceremony.id)
+        assert same.passkeys.remove(ceremony.choices[0].id).user_name == "ada"
 
 
 def test_the_dashboard_decides_and_deletes(server, computer, session):

@@ -113,8 +113,9 @@ def test_every_type_of_error_has_a_class():
     types |= set(re.findall(r'\{ E\w+, "(\w+)" \}', (ROOT / "src/base/error.c").read_text()))
     assert {"not_found", "quota_exceeded"} < types
     only_over_http = {"method_not_allowed", "range_not_satisfiable"}
+    ends_of_turns = {"context_exceeded", "max_steps", "max_tokens", "not_recorded", "refused"}
     known = {getattr(getattr(sdk, name), "type", None) for name in sdk.__all__}
-    assert types - known - only_over_http == set()
+    assert types - known - only_over_http - ends_of_turns == set()
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
