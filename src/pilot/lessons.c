@@ -8,8 +8,9 @@ static void describe(struct task *task, const char *which, char *out)
 {
     int64_t deadline = task->deadline;
     task->deadline = deadline_after(PATIENCE_MS);
-    /* By number, since frames may come and go during each wait. */
-    for (size_t i = 0; !*out && i < LESSER(task->tab->frame_count, MAX_ASKED_FRAMES); i++) {
+    /* By number, since frames may come and go during each wait. The count leaves out the main one.
+     */
+    for (size_t i = 0; !*out && i < LESSER(task->tab->frame_count + 1, MAX_ASKED_FRAMES); i++) {
         const struct frame *frame = TAILQ_FIRST(&task->tab->frames);
         for (size_t skipped = 0; skipped < i; skipped++)
             frame = TAILQ_NEXT(frame, entry);

@@ -774,11 +774,10 @@ def test_the_command_line_manages_turns_and_skills(server, session, model):
     do("skill disable", "asks")
     assert re.search(r"asks +no +1 +2 +Orders pens", do("skill ls"))
 
-    model.script(held := Held())
+    model.script(call("list_files"), held := Held())
     with server.cli.spawn("computer", "turn", "run", "work", session.name, "Wait.") as child:
+        assert [child.stderr.readline().split()[1] for _ in range(2)] == [b"turn", b"list_files"]
         held.wait()
-        assert b"turn " in child.stderr.readline()
-        until(lambda: any(each.get("operation") == "turn.run" for each in server.logged()[-2:]))
         server.restart()
         assert (child.wait(PATIENCE), child.stderr.read()[:19]) == (1, b"cloche: interrupted")
     held.released.set()
@@ -860,7 +859,8 @@ def test_the_dashboard_shows_turns_and_asks_for_answers_and_consent(
         expect(question).to_be_hidden()
         photograph(page, "turns")
 
-        draft(session, "teach", goal="Show me where to sign in.")
+        session.go("/echo?html=" + quote("<a href=/form style='position:fixed;inset:0'>Order</a>"))
+        draft(session, "teach", goal="Show me where to order.")
         link = session.do("desktop", control=True)["url"].removeprefix(server.url)
         with visit(browser, server, link) as guest:
             press(guest, "Take control and record")
@@ -868,5 +868,7 @@ def test_the_dashboard_shows_turns_and_asks_for_answers_and_consent(
             agree(guest, "Record")
             expect(guest.get_by_text("your steps are recorded")).to_be_visible()
             guest.locator(".yours .live[data-connected] canvas").click()
+            expect(guest.get_by_label("Address")).to_have_value(f"{SITE}/form")
             press(guest, "Hand back")
         expect(panel).to_contain_text("Drafted version 1 of the skill shown.")
+    assert 'a \\"Order\\"' in model.prompts[-1].words[0]
