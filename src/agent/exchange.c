@@ -147,10 +147,13 @@ static void classify(struct reply *reply, long status, const char *said)
     bool of_request = status == 200 || status == 400 || status == 422 || status == 500;
     bool passing =
         status == 200 || status == 408 || status == 409 || status == 429 || status >= 500;
-    reply->fault = status == 413 || (of_request && mentions(said, too_long)) ? FAULT_TOO_LONG
-                   : of_request && mentions(said, images)                    ? FAULT_IMAGES
-                   : passing && !mentions(said, lasting)                     ? FAULT_PASSING
-                                                                             : FAULT_FINAL;
+    /* OpenAI's word for one that is more than a whole minute's allowance, and so would never pass.
+     */
+    bool too_large = status == 413 || (status == 429 && strcasestr(said, "request too large"));
+    reply->fault = too_large || (of_request && mentions(said, too_long)) ? FAULT_TOO_LONG
+                   : of_request && mentions(said, images)                ? FAULT_IMAGES
+                   : passing && !mentions(said, lasting)                 ? FAULT_PASSING
+                                                                         : FAULT_FINAL;
 }
 
 static int describe_refusal(struct transfer *self)

@@ -3,12 +3,12 @@
 
 enum { MAX_ID_BYTES = 64, MAX_WAIT_MS = 300000, MAX_INTENT_MS = 3600000 };
 
-#define BOTH(first, second)                        \
-    {                                              \
-        { .fields = first }, { .fields = second }, \
-        {                                          \
-            0                                      \
-        }                                          \
+#define BOTH(first, second)                            \
+    {                                                  \
+        { .fields = (first) }, { .fields = (second) }, \
+        {                                              \
+            0                                          \
+        }                                              \
     }
 
 static const struct field which_fields[] = {

@@ -41,6 +41,8 @@ LONG_FILES = [
     "limits",
     "lifecycle",
     "access",
+    "agent",
+    "passkeys",
     "dashboard",
     "dashboard_computers",
     "fleet",

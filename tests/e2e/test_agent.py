@@ -225,6 +225,7 @@ def test_what_will_not_pass_ends_the_turn(session, model):
         ([Refuse(401, "authentication_error", f"Bad key {KEY}")], "model_error", "401: Bad key ["),
         ([Refuse(429, "insufficient_quota")], "model_error", "429"),
         ([Refuse(503, "api_error", headers={"retry-after-ms": 1})] * 7, "model_error", "503"),
+        ([call("shell", script="x" * (4 << 20))], "model_error", "too long"),
         ([Say("I will not.", stop="refusal")], "refused", "refused"),
     ):
         model.script(*replies)
@@ -248,7 +249,7 @@ def test_a_full_context_loses_its_oldest_steps(session, model, api):
     assert "bytes are left out" in before.results[0]
     assert "step0" not in after.raw
     assert "step2" in after.results[-1]
-    model.script(full, full)
+    model.script(full, Refuse(429, "tokens", "Request too large for the limit of a minute"))
     assert Turn(session).wait()["reason"] == "context_exceeded"
 
 
@@ -667,6 +668,8 @@ def test_a_skill_is_taught_only_with_consent_and_without_what_is_typed(
 ):
     person = session.held_by(session.do("desktop", control=True)["token"])
     assert session.send("POST", "/control/take", {"force": True, "record": True}).status == 409
+    session.do(f"agent/turns/{draft(session, 'teach', goal='Never mind.')['id']}/cancel")
+    assert person.get("/control")["request"] is None
     model.script(call("save_skill", content=SKILL.format(name="sign-in", body="Sign in.")))
     turn = draft(session, "teach", goal="Sign in.", skill="sign-in")
     control = person.get("/control")
