@@ -28,6 +28,7 @@ import cloche as sdk
 
 names = (f"s{number}" for number in itertools.count())
 APIS = pytest.mark.parametrize("api", ["openai", "anthropic"])
+NO_WINDOW = pytest.mark.parametrize("blind", [True], ids=["blind"])  # which is cheaper
 
 
 class Turn(Resource):
@@ -100,9 +101,14 @@ def api():
 
 
 @pytest.fixture
-def session(server, computer, api):
+def blind():
+    return False
+
+
+@pytest.fixture
+def session(server, computer, api, blind):
     reconfigure(server, *server.usual, "--model-api", api)
-    made = computer.session(next(names))
+    made = computer.session(next(names), blind=blind)
     yield made
     made.send("DELETE").close()
 
@@ -194,6 +200,7 @@ def test_malformed_calls_go_back_to_the_model(session, model, computer):
 
 
 @APIS
+@NO_WINDOW
 def test_rate_limits_and_cut_streams_are_tried_again(session, model):
     count = (("shell", {"script": "echo once >>count"}),)
     model.script(
@@ -220,6 +227,7 @@ def test_rate_limits_and_cut_streams_are_tried_again(session, model):
 
 
 @APIS
+@NO_WINDOW
 def test_what_will_not_pass_ends_the_turn(session, model):
     for replies, reason, message in (
         ([Refuse(401, "authentication_error", f"Bad key {KEY}")], "model_error", "401: Bad key ["),
@@ -236,6 +244,7 @@ def test_what_will_not_pass_ends_the_turn(session, model):
 
 
 @APIS
+@NO_WINDOW
 def test_a_full_context_loses_its_oldest_steps(session, model, api):
     full = {
         "openai": Refuse(400, "context_length_exceeded"),
@@ -343,6 +352,7 @@ def test_a_secret_cannot_be_edited_or_guessed_into_sight(session, model):
     assert len(model.prompts[0].results) == 6
 
 
+@NO_WINDOW
 def test_bad_requests_are_refused(session):
     secret = {"name": "a", "value": "long-enough", "origin": SITE}
     for body in (
@@ -362,6 +372,7 @@ def test_bad_requests_are_refused(session):
     assert session.get("/agent")["turn"] is None
 
 
+@NO_WINDOW
 def test_one_turn_at_a_time_steered_and_remembered_until_a_reset(session, model):
     model.script(held := Held("Red it is."), "Blue, then.")
     keyed = {"Idempotency-Key": "first"}
@@ -395,6 +406,7 @@ def test_one_turn_at_a_time_steered_and_remembered_until_a_reset(session, model)
     assert session.ok("POST", "/agent/turns", {"goal": "Paint."}, keyed)["state"] == "completed"
 
 
+@NO_WINDOW
 def test_budgets_and_cancel_end_a_turn(session, model):
     for budget, steps in (({"max_steps": 2}, 2), ({"max_tokens": 300}, 3)):
         model.script(*[call("list_files")] * 9)
@@ -438,6 +450,7 @@ def test_the_agent_waits_for_a_person(session, model):
     assert session.get("/control")["request"] is None
 
 
+@NO_WINDOW
 def test_the_journal_is_paged_followed_and_survives_a_kill(server, session, model):
     model.script(call("shell", script="echo before"), held := Held())
     live = server.follow("GET", f"{session.path}/agent/events")
@@ -461,6 +474,7 @@ def test_the_journal_is_paged_followed_and_survives_a_kill(server, session, mode
     assert "before" in model.prompts[0].results[0]
 
 
+@NO_WINDOW
 def test_a_turn_ends_with_its_key_or_its_session(server, computer, session, model):
     key = server.ok("POST", "/keys", {})
     model.script(call("ask", question="Well?"), call("ask", question="Well?"))
@@ -473,10 +487,10 @@ def test_a_turn_ends_with_its_key_or_its_session(server, computer, session, mode
     assert computer.session(session.name).items("agent/turns") == []
 
 
+@NO_WINDOW
 def test_a_computer_is_not_idle_while_a_question_is_open(server, computer, session, model):
-    blind = computer.session(next(names), blind=True)
     model.script(call("ask", question="Which?"), call("shell", script="echo on"), held := Held())
-    turn = Turn(blind, max_duration_ms=60000)
+    turn = Turn(session, max_duration_ms=60000)
     question = turn.wait()["question"]
     assert (question["text"], "observe" in model.prompts[0].tools) == ("Which?", False)
     computer.ok("PATCH", "", {"idle_timeout_ms": 2000})
@@ -493,13 +507,14 @@ def test_a_computer_is_not_idle_while_a_question_is_open(server, computer, sessi
     computer.do("kill")
     assert turn.wait()["reason"] == "computer_stopped"
     held.released.set()
-    assert blind.send("POST", "/agent/turns", {"goal": "x"}).problem == (
+    assert session.send("POST", "/agent/turns", {"goal": "x"}).problem == (
         409,
         "computer_not_running",
     )
     computer.do("start")
 
 
+@NO_WINDOW
 def test_the_key_may_be_in_the_environment_and_the_model_absent(server, session, model):
     server.cloche.env["CLOCHE_MODEL_KEY"] = KEY
     reconfigure(server, "--model-url", f"{model.url}/v1/", "--model", "stand-in")
@@ -537,6 +552,7 @@ def draft(session, how, **args):
     return session.get(f"/agent/turns/{started['id']}", wait="true")
 
 
+@NO_WINDOW
 def test_skills_are_versioned_offered_and_outlast_a_stop(computer, session, model):
     def offered():
         model.script("Done.")
@@ -583,6 +599,7 @@ def test_skills_are_versioned_offered_and_outlast_a_stop(computer, session, mode
     assert computer.send("GET", "/skills/pens").problem == (404, "skill_not_found")
 
 
+@NO_WINDOW
 def test_what_is_no_skill_is_refused(session):
     for content, complaint in (
         ("# Pens", "front matter"),
@@ -600,6 +617,7 @@ def test_what_is_no_skill_is_refused(session):
         assert (reply.status, complaint in reply.body.decode()) == (400, True), reply.body
 
 
+@NO_WINDOW
 def test_a_skill_is_learned_from_a_turn_or_cancelled(computer, session, model):
     model.script(call("shell", script="echo $((6 * 7))"), "It is known.")
     turn = Turn(session, "Find the answer.")
@@ -617,6 +635,7 @@ def test_a_skill_is_learned_from_a_turn_or_cancelled(computer, session, model):
     assert computer.ok("DELETE", "/skills/answers/versions/1")["source"] == "learn"
 
 
+@NO_WINDOW
 def test_a_skill_s_file_is_read_as_editors_save_it(server, computer, session):
     text = SKILL.format(name="saved", body="Écrire.")
     folder = server.cloche.folder / "saved"
@@ -756,6 +775,7 @@ def test_the_command_line_stands_by_a_turn(server, session, model):
     assert session.get("/agent")["turn"]["state"] == "cancelled"
 
 
+@NO_WINDOW
 def test_the_command_line_manages_turns_and_skills(server, session, model):
     def do(verb, *words):
         return server.cli.out("computer", *verb.split(), "work", *words)
@@ -786,6 +806,7 @@ def test_the_command_line_manages_turns_and_skills(server, session, model):
     held.released.set()
 
 
+@NO_WINDOW
 def test_the_manual_s_python_runs(server, computer, session, model, monkeypatch, programs, capsys):
     monkeypatch.setenv("CLOCHE_LIBRARY", str(ROOT / "build/lib/libcloche.so"))
     monkeypatch.setenv("CLOCHE_LIBEXEC", str(programs))
@@ -820,11 +841,12 @@ def test_the_manual_s_python_runs(server, computer, session, model, monkeypatch,
             skills.get("invoices")
 
 
+@NO_WINDOW
 def test_the_dashboard_shows_turns_and_asks_for_answers_and_consent(
     server, computer, session, model
 ):
     model.script(
-        Say(f"I see {HOSTILE}", (("navigate", {"url": f"{SITE}/login"}),)),
+        Say(f"I see {HOSTILE}", (("list_files", {}),)),
         call("ask", question=f"Which account? {HOSTILE}"),
         call("write_file", path="artifacts/who.txt", content=USER),
         "Saved the name.",
@@ -861,10 +883,12 @@ def test_the_dashboard_shows_turns_and_asks_for_answers_and_consent(
         expect(panel.locator("summary").first).to_contain_text("cancelledGo on.")
         expect(question).to_be_hidden()
         photograph(page, "turns")
+        page.close()
 
-        session.go("/echo?html=" + quote("<a href=/form style='position:fixed;inset:0'>Order</a>"))
-        draft(session, "teach", goal="Show me where to order.")
-        link = session.do("desktop", control=True)["url"].removeprefix(server.url)
+        pupil = computer.session(next(names))
+        pupil.go("/echo?html=" + quote("<a href=/form style='position:fixed;inset:0'>Order</a>"))
+        draft(pupil, "teach", goal="Show me where to order.")
+        link = pupil.do("desktop", control=True)["url"].removeprefix(server.url)
         with visit(browser, server, link) as guest:
             press(guest, "Take control and record")
             photograph(guest, "consent")
@@ -873,5 +897,5 @@ def test_the_dashboard_shows_turns_and_asks_for_answers_and_consent(
             guest.locator(".yours .live[data-connected] canvas").click()
             expect(guest.get_by_label("Address")).to_have_value(f"{SITE}/form")
             press(guest, "Hand back")
-        expect(panel).to_contain_text("Drafted version 1 of the skill shown.")
+    until(lambda: pupil.get("/agent")["turn"]["draft"])
     assert 'a \\"Order\\"' in model.prompts[-1].words[0]

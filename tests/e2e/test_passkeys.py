@@ -273,63 +273,6 @@ def test_a_site_with_a_bad_certificate_cannot_be_entered(session):
     assert "not private" in tree
 
 
-def browser_of(server, computer):
-    family, lines = children_of(server.cloche.keepers()[computer.runtime]), processes()
-    for pid in family:
-        family += children_of(pid)
-    return next(pid for pid in family if "--remote-debugging-pipe" in " ".join(lines.get(pid, [])))
-
-
-def test_keys_outlast_every_runtime_and_show_nowhere(server, image):
-    computer = Computer(server, image=image)
-    session = computer.session()
-    passkey = enrol(session, "eve")
-    computer.do("kill")
-    computer.do("start")
-    assert sign_in(session) == "welcome eve"
-
-    lost = ask(session)
-    os.kill(browser_of(server, computer), signal.SIGKILL)
-    until(lambda: state_of(computer, lost) == "cancelled")
-    assert session.send("GET", "/tabs").problem == (409, "browser_crashed")
-    assert sign_in(session) == "welcome eve"
-
-    computer.do("checkpoint")
-    (file,) = server.cloche.home.glob(f"*/{computer.id}.passkeys.json")
-    secret = json.loads(file.read_text())["passkeys"][0]["private_key"][48:88]
-    shown = [computer.items(each) for each in ("passkeys", "ceremonies", "sessions")]
-    shown += [computer.get(), computer.do("diagnostics"), server.logged()]
-    assert secret not in json.dumps(shown)
-    files = [each for each in server.cloche.home.rglob("*") if each.is_file()]
-    assert [each for each in files if holds(each, secret)] == [file]
-    search = {
-        "argv": ["grep", "-rlsF", "-D", "skip", "-e", secret, "/computer", "/tmp", "/.cloche"]
-    }
-    assert session.do("exec", **search)["stdout"] == ""
-
-    computer.do("stop")
-    assert [each["id"] for each in computer.items("passkeys")] == [passkey]
-    computer.do("start")
-    assert sign_in(session) == "welcome eve"
-
-    ceremony = ask(session)
-    computer.ok("DELETE", f"/passkeys/{passkey}")
-    assert computer.send("DELETE", f"/passkeys/{passkey}").problem == (404, "passkey_not_found")
-    assert refusal(session, ceremony) == (404, "passkey_not_found")
-    computer.do("stop")
-    assert computer.items("passkeys") == []
-    assert secret not in file.read_text()
-    computer.ok("DELETE")
-    assert not file.exists()
-
-
-def holds(file, text):
-    try:
-        return text.encode() in file.read_bytes()
-    except FileNotFoundError:  # the browser's come and go
-        return False
-
-
 def test_the_command_line_and_python_decide(server, computer, make, monkeypatch, programs):
     def do(cli, verb, *words):
         return cli.out("computer", *verb.split(), computer.id, *words)
@@ -384,3 +327,60 @@ def test_the_dashboard_decides_and_deletes(server, computer, session):
         agree(page, "Delete")
         expect(request).to_contain_text("this computer has none for it")
         assert computer.items("passkeys") == []
+
+
+def browser_of(server, computer):
+    family, lines = children_of(server.cloche.keepers()[computer.runtime]), processes()
+    for pid in family:
+        family += children_of(pid)
+    return next(pid for pid in family if "--remote-debugging-pipe" in " ".join(lines.get(pid, [])))
+
+
+# This comes last, since it deletes the computer.
+def test_keys_outlast_every_runtime_and_show_nowhere(server, computer):
+    session = computer.session()
+    passkey = enrol(session, "eve")
+    computer.do("kill")
+    computer.do("start")
+    assert sign_in(session) == "welcome eve"
+
+    lost = ask(session)
+    os.kill(browser_of(server, computer), signal.SIGKILL)
+    until(lambda: state_of(computer, lost) == "cancelled")
+    assert session.send("GET", "/tabs").problem == (409, "browser_crashed")
+    assert sign_in(session) == "welcome eve"
+
+    computer.do("checkpoint")
+    (file,) = server.cloche.home.glob(f"*/{computer.id}.passkeys.json")
+    secret = json.loads(file.read_text())["passkeys"][0]["private_key"][48:88]
+    shown = [computer.items(each) for each in ("passkeys", "ceremonies", "sessions")]
+    shown += [computer.get(), computer.do("diagnostics"), server.logged()]
+    assert secret not in json.dumps(shown)
+    files = [each for each in server.cloche.home.rglob("*") if each.is_file()]
+    assert [each for each in files if holds(each, secret)] == [file]
+    search = {
+        "argv": ["grep", "-rlsF", "-D", "skip", "-e", secret, "/computer", "/tmp", "/.cloche"]
+    }
+    assert session.do("exec", **search)["stdout"] == ""
+
+    computer.do("stop")
+    assert [each["id"] for each in computer.items("passkeys")] == [passkey]
+    computer.do("start")
+    assert sign_in(session) == "welcome eve"
+
+    ceremony = ask(session)
+    computer.ok("DELETE", f"/passkeys/{passkey}")
+    assert computer.send("DELETE", f"/passkeys/{passkey}").problem == (404, "passkey_not_found")
+    assert refusal(session, ceremony) == (404, "passkey_not_found")
+    computer.do("stop")
+    assert computer.items("passkeys") == []
+    assert secret not in file.read_text()
+    computer.ok("DELETE")
+    assert not file.exists()
+
+
+def holds(file, text):
+    try:
+        return text.encode() in file.read_bytes()
+    except FileNotFoundError:  # the browser's come and go
+        return False
