@@ -6,15 +6,14 @@
 #include <stdint.h>
 #include <string.h>
 
-
 #define OPTIONS "log_path=" REPORTS "/report:log_exe_name=1:print_stacktrace=1"
 
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*)
-#define DEFAULTS(tool, more)                                                       \
+#define DEFAULTS(tool, more)                                                             \
     __attribute__((visibility("default"))) const char *__##tool##_default_options(void); \
-    const char *__##tool##_default_options(void)                                   \
-    {                                                                              \
-        return OPTIONS more;                                                       \
+    const char *__##tool##_default_options(void)                                         \
+    {                                                                                    \
+        return OPTIONS more;                                                             \
     }
 DEFAULTS(asan, ":quarantine_size_mb=4:allocator_may_return_null=1")
 DEFAULTS(ubsan, "")

@@ -77,10 +77,10 @@ static const char *lister(const struct verb *verb, int index)
     static const struct {
         const char *family, *operand, *operation;
     } listers[] = {
-        { "", "SANDBOX", "sandbox.list" },        { "", "COMPUTER", "computer.list" },
-        { "", "IMAGE", "image.list" },            { "image", "NAME", "image.list" },
-        { "snapshot", "NAME", "snapshot.list" },  { "rollback", "NAME", "snapshot.list" },
-        { "template", "NAME", "template.list" },  { "volume", "NAME", "volume.list" },
+        { "", "SANDBOX", "sandbox.list" },       { "", "COMPUTER", "computer.list" },
+        { "", "IMAGE", "image.list" },           { "image", "NAME", "image.list" },
+        { "snapshot", "NAME", "snapshot.list" }, { "rollback", "NAME", "snapshot.list" },
+        { "template", "NAME", "template.list" }, { "volume", "NAME", "volume.list" },
         { "secret", "NAME", "secret.list" },
     };
     const char *operand = verb->operands;

@@ -49,7 +49,8 @@ static void put_verb(FILE *page, const struct verb *verb)
 static FILE *start_page(const char *folder, const char *title)
 {
     char path[PATH_MAX];
-    FILE *page = text_format(path, sizeof(path), "%s/%s.1", folder, title) ? NULL : fopen(path, "we");
+    FILE *page =
+        text_format(path, sizeof(path), "%s/%s.1", folder, title) ? NULL : fopen(path, "we");
     if (page)
         fprintf(page, ".TH %s 1 \"\" \"Cloche %s\"\n", title, CLOCHE_VERSION);
     return page;

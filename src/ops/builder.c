@@ -9,7 +9,8 @@
 
 enum { MAX_LINE_BYTES = 2000, CHECK_MS = 1000, LAST_OUTPUT_MS = 100 };
 
-static PRINTF_LIKE(3, 4) void builder_say(struct builder *self, const char *level, const char *format, ...)
+static PRINTF_LIKE(3, 4) void builder_say(struct builder *self, const char *level,
+                                          const char *format, ...)
 {
     char line[MAX_LINE_BYTES];
     va_list list;

@@ -106,8 +106,8 @@ static void lie(const char *name, int fd, uint8_t order)
     static const struct {
         const char *name;
         void (*tell)(int fd, uint8_t order);
-    } lies[] = { { "huge", huge },         { "stall", stall },     { "silence", silence },
-                 { "flood", flood },       { "garbage", garbage }, { "descriptors", descriptors },
+    } lies[] = { { "huge", huge },        { "stall", stall },     { "silence", silence },
+                 { "flood", flood },      { "garbage", garbage }, { "descriptors", descriptors },
                  { "disorder", disorder } };
     if (fork() != 0)
         return;

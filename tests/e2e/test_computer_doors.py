@@ -6,7 +6,6 @@ import copy
 import io
 import json
 import re
-import shlex
 import signal
 import subprocess
 import zipfile

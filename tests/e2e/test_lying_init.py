@@ -62,7 +62,9 @@ def suffer(cloche, server, liar, box):
 def test_lies_end_their_own_calls_and_no_others(cloche, liar, busybox):
     neighbour = cloche.create(image=busybox)
     lies = LIES + [f"control-{lie}" for lie in ("flood", "descriptors", "huge")]
-    boxes = [liar.create("--cpus", "0.2", "--hostname", hostname(lie), image=busybox) for lie in lies]
+    boxes = [
+        liar.create("--cpus", "0.2", "--hostname", hostname(lie), image=busybox) for lie in lies
+    ]
     with contextlib.closing(Server(cloche)) as server, ThreadPoolExecutor(len(boxes)) as pool:
         jobs = [pool.submit(suffer, cloche, server, liar, box) for box in boxes]
         assert server.sh(neighbour, "echo during") == "during"

@@ -63,7 +63,9 @@ def schemathesis(caller, parameters, *flags):
     argv += ["--phases", "fuzzing", "--suppress-health-check", "all", "--warnings", "off", *flags]
     (folder / "hooks.py").write_text(HOOKS)
     env = {"SCHEMATHESIS_HOOKS": str(folder / "hooks.py"), "HOME": str(folder)}
-    done = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True, timeout=10 * PATIENCE)
+    done = subprocess.run(
+        argv, cwd=folder, env=env, capture_output=True, text=True, timeout=10 * PATIENCE
+    )
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr
 
 

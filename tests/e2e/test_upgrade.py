@@ -3,11 +3,16 @@
 import contextlib
 import json
 import sqlite3
+import subprocess
 from pathlib import Path
 
 import pytest
+from computers import Resource, Session
+from servers import Caller
+from write_home import SITE, TAR, serve_site
 
-FORMAT_1 = Path(__file__).with_name("stores") / "format-1.sql"
+STORES = Path(__file__).with_name("stores")
+FORMAT_1 = STORES / "format-1.sql"
 
 
 def query(cloche, sql):
@@ -71,3 +76,43 @@ def test_callers_that_race_to_migrate_all_succeed(old):
             out, said = caller.communicate()
             assert (caller.returncode, said, len(out.split())) == (0, b"", 3)
     assert query(old, "PRAGMA user_version") == [(2,)]
+
+
+def cut_to(new, old):
+    """Without the members that later versions have added."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: cut_to(value, old[key]) for key, value in new.items() if key in old}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return list(map(cut_to, new, old))
+    return new
+
+
+@pytest.mark.parametrize("archive", ["home-2.tar.xz"])
+def test_a_whole_home_opens_and_all_in_it_works(cloche, make_server, archive):
+    subprocess.run([*TAR, "-xpf", STORES / archive, "-C", cloche.folder], check=True)
+    said = json.loads((cloche.folder / "said.json").read_text().replace("{home}", str(cloche.home)))
+    server = make_server("--model-url", "http://127.0.0.1:1", "--model", "small")
+    server.key = said["keys"]["operator"]
+    for route, answer in said["routes"].items():
+        assert cut_to(server.ok("GET", route), answer) == answer, route
+    assert Caller(server, said["keys"]["ada"]).ok("GET", "/volumes/cache")["name"] == "cache"
+    assert cloche.json("doctor", "--leaks")["leaks"] == []
+
+    assert "logged" in cloche.out("logs", "dev")
+    cloche.out("start", "dev", "small", "pretend")
+    script = "cat /first /second /cache/c; stat -c %u:%g /first; echo $K; test ! -e /usr/bin/tac"
+    assert cloche.inside("dev", script).split() == ["1", "2", "c", "7:8", "v"]
+    assert cloche.sh("cat /first; test ! -e /second", image="snapshot:ready") == "1"
+    assert cloche.sh("cat /built", image="template:app") == "built"
+    assert cloche.out("fs", "ls", "small", "/data").split() == ["kept", "new"]
+    assert cloche.out("fs", "read", "pretend", "note") == "mocked"
+
+    computer = Resource(server, "/computers/work")
+    computer.do("start")
+    try:
+        session = Session(computer, "main", None).held_by(said["keys"]["session"])
+        serve_site(session)
+        session.go(SITE)
+        assert "visit=first green" in session.tree()
+    finally:
+        computer.ok("DELETE")
