@@ -26,7 +26,35 @@ from servers import Server, lasting_server
 CLONE_NEWNS = 0x20000
 MODES = ["root", "user", "single-id user"]
 # Each worker takes a whole file at a time. These go first, so that none is left running alone.
-LONG_FILES = ["vm", "conformance", "cgroup_v2", "packages", "passkeys", "python", "images", "computers", "dashboard", "faults", "openapi", "e2b_templates", "snapshots", "browser", "workspace", "computer_doors", "agent", "registry", "clients", "dashboard_computers", "e2b_volumes", "shell", "network", "limits", "lifecycle", "remote", "readme"]
+LONG_FILES = [
+    "vm",
+    "conformance",
+    "cgroup_v2",
+    "packages",
+    "passkeys",
+    "python",
+    "images",
+    "computers",
+    "dashboard",
+    "faults",
+    "openapi",
+    "e2b_templates",
+    "snapshots",
+    "browser",
+    "workspace",
+    "computer_doors",
+    "agent",
+    "registry",
+    "clients",
+    "dashboard_computers",
+    "e2b_volumes",
+    "shell",
+    "network",
+    "limits",
+    "lifecycle",
+    "remote",
+    "readme",
+]
 
 
 # Unlike pytest_sessionstart, this runs however late pytest finds this file.

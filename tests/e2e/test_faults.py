@@ -1,4 +1,4 @@
-"""Kills, power cuts and a full disk, at random moments of a mixed load. make soak goes on longer."""
+"""Kills, power cuts and a full disk, at random moments of a mixed load."""
 
 import collections
 import contextlib

@@ -80,7 +80,8 @@ ASK = {
     # zsh completes only at a terminal.
     "zsh": """zmodload zsh/zpty; zpty z zsh -fi
         zpty -w z 'autoload compinit; compinit -uD; source <(cloche completion zsh)'
-        zpty -w z $1$'\\t\\C-a''print -l completed '; zpty -r z said $'*\\ncompleted\\r*snapshot*\\n*\\n'
+        zpty -w z $1$'\\t\\C-a''print -l completed '
+        zpty -r z said $'*\\ncompleted\\r*snapshot*\\n*\\n'
         print $said""",
 }
 

@@ -87,7 +87,7 @@ def cut_to(new, old):
     return new
 
 
-@pytest.mark.parametrize("archive", ["home-2.tar.xz"])
+@pytest.mark.parametrize("archive", sorted(path.name for path in STORES.glob("*.tar.xz")))
 def test_a_whole_home_opens_and_all_in_it_works(cloche, make_server, archive):
     subprocess.run([*TAR, "-xpf", STORES / archive, "-C", cloche.folder], check=True)
     said = json.loads((cloche.folder / "said.json").read_text().replace("{home}", str(cloche.home)))
