@@ -22,6 +22,23 @@ from pathlib import Path
 CLOCHE = Path(__file__).resolve().parent.parent / "build/bin/cloche"
 GOAL = "Use the shell tool to run `uname -s`, and tell me what it prints."
 CONTEXT = "8192"
+# SmolLM2's own template leaves tools out, and llama.cpp then drops them without a word.
+TEMPLATE = """{%- for message in messages -%}
+{{ '<|im_start|>' + ('user' if message.role == 'tool' else message.role) + '\\n' }}
+{%- if message.role == 'tool' %}{{ '<tool_response>' + message.content + '</tool_response>' }}
+{%- elif message.content %}{{ message.content }}{% endif -%}
+{%- if loop.first and tools -%}
+{{ '\\nYou have these tools:\\n<tools>' }}{{ tools | tojson }}{{ '</tools>\\n' }}
+{{- 'To call one, reply in exactly this form:\\n' }}
+{{- '<tool_call>{"name": "NAME", "arguments": {"ARGUMENT": "VALUE"}}</tool_call>' }}
+{%- endif -%}
+{%- for call in message.tool_calls or [] -%}
+{{ '<tool_call>{"name": "' + call.function.name + '", "arguments": ' }}
+{{- call.function.arguments | tojson }}{{ '}</tool_call>' }}
+{%- endfor -%}
+{{ '<|im_end|>\\n' }}
+{%- endfor -%}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif -%}"""
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -45,7 +62,9 @@ def describe_smollm(writer, folder, config):
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types([kinds.CONTROL if each in special else kinds.NORMAL for each in tokens])
-    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
+    vocabulary = gguf.SpecialVocab(folder, load_merges=True)
+    vocabulary.chat_template = TEMPLATE
+    vocabulary.add_to_gguf(writer)
 
 
 def convert_smollm(folder, path):
@@ -87,7 +106,7 @@ def running(*argv, **options):
         try:
             yield child
         finally:
-            child.terminate()
+            child.kill()
 
 
 @contextlib.contextmanager
@@ -95,7 +114,7 @@ def model_server(program, model, log):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = f"--host 127.0.0.1 --port {port} --ctx-size {CONTEXT} --threads 1 --parallel 1 --jinja"
-    flags += " --seed 1 --offline"
+    flags += " --seed 1 --temp 0 --flash-attn off --offline"
     with running(program, "--model", model, *flags.split(), stdout=log, stderr=log) as child:
         while child.poll() is None:
             with contextlib.suppress(OSError), LOOPBACK.open(f"http://127.0.0.1:{port}/health"):
@@ -116,9 +135,10 @@ def run_turn(server, goal):
 
     computer = "/computers/" + send("POST", "/computers", {"network": {"mode": "none"}})["id"]
     try:
-        send("POST", f"{computer}/sessions", {"name": "main"})
+        # One thread takes minutes just to read the browser's tools.
+        send("POST", f"{computer}/sessions", {"name": "main", "blind": True})
         agent = f"{computer}/sessions/main/agent"
-        budgets = {"max_steps": 4, "max_duration_ms": 120000}
+        budgets = {"max_steps": 3, "max_duration_ms": 300000}
         turn = send("POST", f"{agent}/turns", {"goal": goal} | budgets)
         turn = send("GET", f"{agent}/turns/{turn['id']}?wait=true")
         for event in send("GET", f"{agent}/events")["items"]:
@@ -135,12 +155,14 @@ def main(program, model, goal=GOAL):
         env = {"PATH": os.environ["PATH"], "CLOCHE_HOME": str(folder / "home")}
         with model_server(program, weights, log) as url:
             flags = f"serve --json --quiet --listen 127.0.0.1:0 --model-url {url} --model-no-vision"
-            flags += f" --model-context {CONTEXT} --model-output 200"
+            flags += f" --model-context {CONTEXT} --model-output 48"
             flags += f" --model-api {os.environ.get('MODEL_API', 'openai')}"
             argv = [CLOCHE, *flags.split(), "--model", model.name]
             with running(*argv, env=env, stdout=subprocess.PIPE) as child:
                 reason = run_turn(json.loads(child.stdout.readline()), goal)
-    return reason in ("model_error", "context_exceeded", "error")
+        if failed := reason in ("model_error", "context_exceeded", "error"):
+            print(Path(log.name).read_text()[-2000:], file=sys.stderr)
+    return failed
 
 
 if __name__ == "__main__":

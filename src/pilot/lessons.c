@@ -2,7 +2,7 @@
  * What they type is never looked at, so no password can be in it. */
 #include "pilot/screen.h"
 
-enum { MAX_STEPS = 500, MAX_ASKED_FRAMES = 16, MAX_ELEMENT_BYTES = 200, PATIENCE_MS = 500 };
+enum { MAX_STEPS = 500, MAX_ASKED_FRAMES = 16, MAX_ELEMENT_BYTES = 200, PATIENCE_MS = 2000 };
 
 static void describe(struct task *task, const char *which, char *out)
 {
