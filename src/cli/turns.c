@@ -206,7 +206,7 @@ static int stand_by(struct vigil *self, json_t **out, struct cloche_error *err)
         if (r == 0) {
             tell(self, event.json);
         } else if (read(self->signal_fd, &signal, sizeof(signal)) > 0) {
-            sigprocmask(SIG_UNBLOCK, &endings, NULL);
+            /* They stay blocked, since timeout(1) sends its signal twice. */
             r = call_on_turn(self, "turn.cancel", json_object(), out, err);
             return r < 0 ? r : (int)signal.ssi_signo;
         } else if (r == -ECANCELED && self->question) {

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "ops/handlers.h"
 
-enum { MAX_MESSAGE_BYTES = 32 << 10 };
+enum { MAX_MESSAGE_BYTES = 32 << 10, MIN_SECRET_BYTES = 4 };
 
 /* As a browser writes it, since that is what it is compared with. */
 int check_origin(const char *key, const json_t *value, struct cloche_error *err)
@@ -22,6 +22,9 @@ int check_origin(const char *key, const json_t *value, struct cloche_error *err)
 static int check_secret_value(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)key;
+    if (json_string_length(value) < MIN_SECRET_BYTES)
+        return error_say(err, -EINVAL, "it has fewer than %d bytes, and so cannot be kept hidden",
+                         MIN_SECRET_BYTES);
     for (const char *at = json_string_value(value); *at; at++)
         if ((uint8_t)*at < ' ')
             return error_say(err, -EINVAL, "it has a line break or another control character");
@@ -31,7 +34,7 @@ static int check_secret_value(const char *key, const json_t *value, struct cloch
 static const struct field typed_secret_fields[] = {
     { "name", "What the model calls it.", FIELD_TEXT, .required = true, .min = 1, .max = 64,
       .check = check_name },
-    { "value", "What is typed.", FIELD_TEXT, .required = true, .min = 4, .max = 1024,
+    { "value", "What is typed.", FIELD_TEXT, .required = true, .min = 1, .max = 1024,
       .check = check_secret_value },
     { "origin", "The only one that it is typed on, such as https://example.com.", FIELD_TEXT,
       .required = true, .max = 300, .check = check_origin },

@@ -756,6 +756,7 @@ def test_the_command_line_stands_by_a_turn(server, session, model):
     assert re.search(rb"type_secret .*WORD.*artifact: a", done.stderr, re.S)
     assert not re.search(rb"\x1b|failed", done.stderr)
     assert "variable WORD is not set" in cli.refusal(*run, "--secret", f"WORD@{SITE}", "Go.")
+    assert "fewer than 4" in cli.refusal(*run, "--secret", f"W@{SITE}", "Go.", env={"W": "abc"})
     assert "needs a server" in server.cloche.refusal(*run, "Go.")
     model.script(call("list_files"))
     done = cli(*run, "--json", "--max-steps", "1", "Go.")
@@ -769,6 +770,7 @@ def test_the_command_line_stands_by_a_turn(server, session, model):
         os.write(keyboard, b"The left.\n")
         assert b"Sure?" in child.stderr.readline()
         os.write(keyboard, b"\x03")
+        child.send_signal(signal.SIGINT)
         assert child.wait(PATIENCE) == 128 + signal.SIGINT
     os.close(keyboard), os.close(terminal)
     assert model.prompts[-1].results[-1] == "The user answers: The left."
