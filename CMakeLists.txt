@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(cloche VERSION 0.1.0 DESCRIPTION "Sandboxes for AI agents" LANGUAGES C)
 
 option(CLOCHE_TESTS "Build the unit tests" OFF)
-option(CLOCHE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(CLOCHE_SANITIZE OFF CACHE STRING "Build with sanitizers: address, with undefined, or thread")
 option(CLOCHE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 option(CLOCHE_WERROR "Treat warnings as errors" OFF)
 option(CLOCHE_STATIC "Link cloche and the keeper statically, so that they start sooner" ON)
@@ -75,14 +75,14 @@ cloche_folder(server/opensandbox USES server_dialect)
 cloche_folder(server/e2b USES server_dialect)
 cloche_folder(server/web USES server_door)
 cloche_folder(server USES server_fleet server_mcp server_e2b server_opensandbox server_web agent EXCEPT main.c)
-cloche_folder(cli USES transfer mcp EXCEPT main.c no_dlopen.c)
+cloche_folder(cli USES transfer mcp EXCEPT main.c no_dlopen.c manual_writer.c)
 
 set_source_files_properties(src/provider/native/programs.c PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/cloche")
 
 set_source_files_properties(src/cli/main.c src/library/client.c src/registry/http.c
   src/server/rest/openapi.c src/server/announce.c src/server/front.c src/mcp/protocol.c src/remote/trip.c
-  src/pilot/browser.c src/agent/exchange.c src/server/fleet/life.c
+  src/pilot/browser.c src/agent/exchange.c src/cli/manual_writer.c src/server/fleet/life.c
   PROPERTIES
   COMPILE_DEFINITIONS CLOCHE_VERSION="${PROJECT_VERSION}")
 
@@ -119,6 +119,9 @@ endfunction()
 
 cloche_embed(store postgres_format_1 src/store/format_1.sql)
 cloche_embed(store postgres_format_2 src/store/format_2.sql)
+cloche_embed(cli bash_completion deploy/completions/cloche.bash)
+cloche_embed(cli zsh_completion deploy/completions/_cloche)
+cloche_embed(cli fish_completion deploy/completions/cloche.fish)
 cloche_embed(shell remote_script src/shell/remote.sh)
 foreach(part kernel display figures charts)
   cloche_embed(code python_${part} src/code/drivers/cloche_${part}.py)
@@ -165,8 +168,16 @@ if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND SQLITE_ARCHIVE AND MD_ARCHIVE AND ZLIB_
   target_link_options(cloche-disk PRIVATE -static-pie)
 endif()
 
-# They run inside a sandbox, whose libraries are the image's.
-if(NOT CLOCHE_SANITIZE)
+if(CLOCHE_SANITIZE)
+  set_source_files_properties(src/base/clone.c src/isolation/filter_compiler.c PROPERTIES
+    COMPILE_DEFINITIONS SANITIZED)
+  add_library(sanitizer-reports OBJECT tests/sanitizer_reports.c)
+  target_compile_definitions(sanitizer-reports PRIVATE REPORTS="${PROJECT_BINARY_DIR}/reports")
+  foreach(name "" -serve -keeper -gateway -image -disk -remote -shell -opensandbox)
+    target_link_libraries(cloche${name} PRIVATE sanitizer-reports)
+  endforeach()
+else()
+  # They run inside a sandbox, whose libraries are the image's.
   target_link_options(cloche-vm PRIVATE -static-pie)
   if(CLOCHE_STATIC AND JANSSON_ARCHIVE AND ZLIB_ARCHIVE)
     target_link_options(cloche-pilot PRIVATE -static-pie)
@@ -177,6 +188,7 @@ include(cmake/init.cmake)
 include(cmake/web.cmake)
 include(cmake/library.cmake)
 include(cmake/install.cmake)
+include(cmake/package.cmake)
 
 if(CLOCHE_TESTS OR CLOCHE_FUZZ)
   enable_testing()

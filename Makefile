@@ -2,13 +2,14 @@
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
+SEED ?= 1
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCLOCHE_WERROR=$(if $(CI),ON,OFF)
 # The end-to-end tests and the peers in the benchmarks need root.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 PRETTIER = node_modules/.bin/prettier --log-level warn '**/*.js' 'web/*.{css,html}'
 
-.PHONY: all demo test unit fuzz e2e lint format bench install clean
+.PHONY: all demo test unit fuzz e2e lint format bench soak install deb clean
 .NOTPARALLEL:
 
 all:
@@ -38,7 +39,7 @@ fuzz: build/sanitized
 .PHONY: build/sanitized
 build/sanitized:
 	@scripts/install-packages build test
-	@$(CONFIGURE) -B $@ -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON -DCLOCHE_SANITIZE=ON \
+	@$(CONFIGURE) -B $@ -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON -DCLOCHE_SANITIZE=address \
 	    -DCLOCHE_FUZZ=ON >/dev/null
 	@cmake --build $@ -j $(JOBS) --target unit-tests fuzzers
 
@@ -65,10 +66,23 @@ BUILD_REQUIRES = import sys, tomllib; \
 
 # One more than there are CPUs, as the tests often wait. 0 is for none.
 WORKERS ?= $(shell expr $(JOBS) + 1)
-IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-worker-restart 0)
+IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --no-loadscope-reorder \
+    --max-worker-restart 0)
 e2e: build/tools/bin/schemathesis build/wheels build/nomad/bin/nomad node_modules/.package-lock.json all
 	@scripts/install-packages test
 	$(AS_ROOT) build/tools/bin/python -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
+
+# The long forms of the tests of faults, and the rest again under sanitizers. It takes hours.
+FAULT_TESTS = $(addprefix tests/e2e/test_,faults.py model.py lying_init.py)
+THREADED_TESTS = $(addprefix tests/e2e/test_,server.py rest.py proxy.py fleet.py e2b.py mcp.py \
+    opensandbox.py agent.py network.py secrets.py injections.py ports.py)
+soak: build/tools/bin/schemathesis build/wheels node_modules/.package-lock.json all
+	@scripts/install-packages test
+	$(AS_ROOT) env CLOCHE_SOAK=1 CLOCHE_SEED=$(SEED) build/tools/bin/python -B -m pytest $(FAULT_TESTS)
+	$(AS_ROOT) scripts/test-sanitized address $(IN_WORKERS)
+	$(AS_ROOT) scripts/test-sanitized thread $(IN_WORKERS) $(THREADED_TESTS)
+	@$(MAKE) --no-print-directory guards fuzz FUZZ_SECONDS=600
+	$(AS_ROOT) scripts/try-in-bare-debian demo
 
 build/lint/bin/ruff: requirements-lint.txt
 	@scripts/install-packages lint
@@ -87,7 +101,7 @@ ONCE_EACH = import json, sys; \
 lint: build/lint/bin/ruff node_modules/.package-lock.json
 	@scripts/install-packages build test lint
 	@$(CONFIGURE) -B build/tidy -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON \
-	    -DCLOCHE_SANITIZE=ON -DCLOCHE_FUZZ=ON >/dev/null
+	    -DCLOCHE_SANITIZE=address -DCLOCHE_FUZZ=ON >/dev/null
 	@mkdir -p build/tidy/once
 	@$(PYTHON) -c '$(ONCE_EACH)' <build/tidy/compile_commands.json \
 	    >build/tidy/once/compile_commands.json
@@ -96,7 +110,8 @@ lint: build/lint/bin/ruff node_modules/.package-lock.json
 	    clang-tidy --quiet -p build/tidy/once $(TIDY_ALIASES) $(TIDY_DEPTH) 2>build/tidy.log
 	scripts/check-includes
 	scripts/generate-python --check
-	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh src/opensandbox/*.sh src/code/drivers/*.sh
+	shellcheck .ci/run scripts/* examples/*.sh src/shell/*.sh src/opensandbox/*.sh src/code/drivers/*.sh \
+	    deploy/completions/*.bash
 	build/lint/bin/ruff check
 	build/lint/bin/ruff format --check
 	build/lint/bin/mypy
@@ -116,6 +131,12 @@ bench: all node_modules/.package-lock.json
 
 install: all
 	cmake --install build
+
+deb:
+	@scripts/install-packages build deb
+	@scripts/fetch-web-packages
+	@$(CONFIGURE) -B build/deb -DCMAKE_INSTALL_PREFIX=/usr >/dev/null
+	@cmake --build build/deb -j $(JOBS) --target package
 
 clean:
 	rm -rf build node_modules

@@ -5,6 +5,7 @@ with Sandbox.create("host") as sandbox:
 """
 
 from cloche import options, records
+from cloche._aio.agent import AsyncTurn
 from cloche._aio.client import AsyncClient
 from cloche._aio.code import AsyncCodeContexts, AsyncCodeRun
 from cloche._aio.commands import AsyncCommand, AsyncProcess
@@ -15,6 +16,7 @@ from cloche._aio.sandbox import AsyncSandbox
 from cloche._aio.sessions import AsyncSession
 from cloche._aio.streams import AsyncStream
 from cloche._aio.tenancy import AsyncLease
+from cloche._sync.agent import Turn
 from cloche._sync.client import Client
 from cloche._sync.code import CodeContexts, CodeRun
 from cloche._sync.commands import Command, Process
@@ -28,8 +30,12 @@ from cloche._sync.tenancy import Lease
 from cloche.errors import (
     AlreadyExists,
     BrowserCrashed,
+    Busy,
     Cancelled,
     CapacityExceeded,
+    CeremonyEnded,
+    CeremonyFailed,
+    CeremonyNotFound,
     ClocheError,
     CommandFailed,
     CommandNotFound,
@@ -60,6 +66,8 @@ from cloche.errors import (
     NavigationFailed,
     NodeLost,
     NodeNotFound,
+    NoModel,
+    NoQuestion,
     NoSpace,
     NotADirectory,
     NotEmpty,
@@ -70,6 +78,7 @@ from cloche.errors import (
     OrphanNotFound,
     OutcomeUnknown,
     OutOfMemory,
+    PasskeyNotFound,
     PersonInControl,
     PreconditionRequired,
     ProtocolError,
@@ -82,6 +91,7 @@ from cloche.errors import (
     SecretNotFound,
     SessionBlind,
     SessionNotFound,
+    SkillNotFound,
     SnapshotNotFound,
     StdinClosed,
     StoppedOutside,
@@ -91,6 +101,8 @@ from cloche.errors import (
     Timeout,
     TooLarge,
     TransportFailed,
+    TurnEnded,
+    TurnNotFound,
     Unauthenticated,
     Unavailable,
     Unreachable,
@@ -109,6 +121,7 @@ from cloche.records import (
     Result,
     SandboxInfo,
     Tab,
+    TurnInfo,
 )
 
 __all__ = [
@@ -125,9 +138,14 @@ __all__ = [
     "AsyncSandbox",
     "AsyncSession",
     "AsyncStream",
+    "AsyncTurn",
     "BrowserCrashed",
+    "Busy",
     "Cancelled",
     "CapacityExceeded",
+    "CeremonyEnded",
+    "CeremonyFailed",
+    "CeremonyNotFound",
     "Client",
     "ClocheError",
     "CodeContext",
@@ -169,6 +187,8 @@ __all__ = [
     "Mock",
     "NavigationBlocked",
     "NavigationFailed",
+    "NoModel",
+    "NoQuestion",
     "NoSpace",
     "NodeLost",
     "NodeNotFound",
@@ -183,6 +203,7 @@ __all__ = [
     "OutOfMemory",
     "OutcomeUnknown",
     "Output",
+    "PasskeyNotFound",
     "PersonInControl",
     "PreconditionRequired",
     "Process",
@@ -200,6 +221,7 @@ __all__ = [
     "Session",
     "SessionBlind",
     "SessionNotFound",
+    "SkillNotFound",
     "SnapshotNotFound",
     "StdinClosed",
     "StoppedOutside",
@@ -211,6 +233,10 @@ __all__ = [
     "Timeout",
     "TooLarge",
     "TransportFailed",
+    "Turn",
+    "TurnEnded",
+    "TurnInfo",
+    "TurnNotFound",
     "Unauthenticated",
     "Unavailable",
     "Unreachable",

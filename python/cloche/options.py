@@ -291,7 +291,6 @@ class ComputerOptions(ComputerChanges, total=False):
     name: str
     owner: str
     start: bool
-    provider: Literal["native", "vm"]
     cpus: float
     memory: Size
     disk: Size
@@ -362,3 +361,21 @@ class ActOptions(TypedDict, total=False):
     timeout: Duration
     paths: Sequence[AnyPath]
     accept: bool
+    origin: str
+
+
+class Budgets(TypedDict, total=False):
+    max_steps: int
+    max_tokens: int
+    max_duration: Duration
+
+
+class TurnSecret(TypedDict):
+    name: str
+    value: str
+    origin: str
+
+
+CeremonyState: TypeAlias = Literal[
+    "pending", "approved", "declined", "expired", "cancelled", "failed"
+]

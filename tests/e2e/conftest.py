@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    CGROUPS,
     HYBRID,
     ROOT,
     USER_ID,
@@ -26,26 +27,35 @@ CLONE_NEWNS = 0x20000
 MODES = ["root", "user", "single-id user"]
 # Each worker takes a whole file at a time. These go first, so that none is left running alone.
 LONG_FILES = [
-    "cgroup_v2",
     "vm",
     "nomad",
     "nodes",
     "conformance",
-    "remote",
-    "computers",
+    "cgroup_v2",
+    "packages",
+    "passkeys",
+    "python",
     "images",
-    "shell",
-    "browser",
-    "clients",
-    "openapi",
+    "computers",
     "dashboard",
+    "faults",
+    "openapi",
+    "e2b_templates",
+    "snapshots",
     "browser",
+    "workspace",
+    "computer_doors",
+    "agent",
+    "registry",
+    "clients",
+    "dashboard_computers",
+    "e2b_volumes",
+    "shell",
+    "network",
     "limits",
     "lifecycle",
-    "access",
-    "dashboard",
-    "dashboard_computers",
-    "fleet",
+    "remote",
+    "readme",
 ]
 
 
@@ -159,6 +169,25 @@ def delegated(shared):
         subprocess.run(["chown", "-R", f"{USER_ID}:{USER_ID}", folder], check=True)
     setup = [f"echo $$ >{folder}/shell/cgroup.procs" for folder in folders]
     yield setup, {"CLOCHE_CGROUP_PARENT": f"/{shared.name}"} if V2 else {}
+    for folder in folders:
+        remove_cgroup(folder)
+
+
+@pytest.fixture
+def own_cgroup_parent(shared):
+    """Gives a Cloche a CLOCHE_CGROUP_PARENT under the tests' own cgroups, in a private view."""
+    folders = [parent / f"{shared.name}-parent" for parent in own_cgroups()]
+
+    def give(cloche):
+        cloche.env["CLOCHE_CGROUP_PARENT"] = "/" + folders[0].name
+        if not V2:
+            cloche.setup = ["umount /sys/fs/cgroup/systemd || :"] + [
+                f"mount --bind {folder.parent} {CGROUPS / folder.relative_to(CGROUPS).parts[0]}"
+                for folder in folders
+            ]
+        return folders
+
+    yield give
     for folder in folders:
         remove_cgroup(folder)
 
