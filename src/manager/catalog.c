@@ -303,8 +303,14 @@ int builder_locate(const struct call *call, struct node_name *out, struct cloche
         *out = node_named(get_text(node, "name"));
         return 0;
     }
-    auto_json json_t *note = json_pack("{s:s}", "node", manager_node(manager));
-    *out = manager->fleet->node;
+    auto_json json_t *open = NULL;
+    json_t *anywhere =
+        json_pack("{s:i,s:[s]}", "memory_bytes", 0, "preferred", manager_node(manager));
+    if (fleet_ask(manager, SEAT_RESERVE, anywhere, &open, err) < 0)
+        return negative(err->code);
+    const char *chosen = call->detour ? get_text(open, "node") : NULL;
+    *out = chosen ? node_named(chosen) : manager->fleet->node;
+    auto_json json_t *note = json_pack("{s:s}", "node", out->text);
     return note ? note_write(manager, (struct note){ KIND_BUILDER, key.text, note }, err)
                 : error_oom(err);
 }

@@ -138,6 +138,8 @@ static int connect_and_join(struct manager *manager, const char *url, struct clo
     if (!(manager->fleet = calloc(1, sizeof(*manager->fleet))))
         return error_oom(err);
     pthread_mutex_init(&manager->fleet->beat_mutex, NULL);
+    pthread_mutex_init(&manager->fleet->queue_mutex, NULL);
+    TAILQ_INIT(&manager->fleet->queue);
     if (read_registry(manager->fleet, err) < 0 ||
         store_open_postgres(url, &manager->store, err) < 0)
         return negative(err->code);

@@ -1,6 +1,8 @@
 /* Shared by the parts of the manager that make it a node of a fleet. fleet.h has the outline. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "manager/fleet.h"
 #include "manager/storage.h"
 
@@ -26,6 +28,8 @@ struct fleet {
     _Atomic bool draining;
     _Atomic bool unswept;
     _Atomic bool ending; /* some of its sandboxes are to be removed */
+    pthread_mutex_t queue_mutex;
+    TAILQ_HEAD(, waiter) queue; /* for room, by who came to this node first */
     _Atomic int64_t waiting;
     int64_t catalogued_ms;
 };

@@ -75,24 +75,79 @@ static bool is_shortage(int r, const struct cloche_error *err)
     return r < 0 && error_is(err, "capacity_exceeded");
 }
 
-static int reserve(const struct call *call, const json_t *request, struct placement *out,
-                   struct cloche_error *err)
+struct waiter {
+    json_t *request;
+    TAILQ_ENTRY(waiter) link;
+};
+
+static bool agree(const struct waiter *one, const struct waiter *other, const char *key)
+{
+    const char *text = get_text(one->request, key);
+    return text ? text_equal(text, get_text(other->request, key)) : !get_text(other->request, key);
+}
+
+/* Of those who wait for the same nodes only the first asks the store for room. What an owner has
+ * waiting counts against its quota, so that it cannot fill the queue. */
+static int take_turn(struct manager *manager, struct waiter *self, bool first_time,
+                     struct placement *out, struct cloche_error *err)
+{
+    struct load own = { 0 };
+    bool behind = false;
+    pthread_mutex_lock(&manager->fleet->queue_mutex);
+    for (const struct waiter *each = TAILQ_FIRST(&manager->fleet->queue); each != self;
+         each = TAILQ_NEXT(each, link)) {
+        behind |= agree(each, self, "only");
+        if (agree(each, self, "owner")) {
+            own.sandboxes++;
+            own.memory_bytes += get_integer(each->request, "memory_bytes", 0);
+        }
+    }
+    pthread_mutex_unlock(&manager->fleet->queue_mutex);
+    if (behind && !first_time)
+        return error_typed(err, -EAGAIN, "capacity_exceeded",
+                           "the fleet is full: others have waited longer; try again later");
+    auto_json json_t *request =
+        json_pack("{s:b,s:I,s:I}", "behind", behind, "queued", (json_int_t)own.sandboxes,
+                  "queued_bytes", (json_int_t)own.memory_bytes);
+    return json_object_update(request, self->request) < 0 ? error_oom(err)
+                                                          : reserve_now(manager, request, out, err);
+}
+
+static int wait_in_line(const struct call *call, json_t *request, struct placement *out,
+                        struct cloche_error *err)
 {
     struct fleet *fleet = call->manager->fleet;
-    int r = reserve_now(call->manager, request, out, err);
-    if (!is_shortage(r, err))
-        return r;
     AUTO(bell_leave) struct listener listener = { 0 };
-    int64_t deadline = clock_now_ms() + fleet->capacity.queue_timeout_ms;
+    struct waiter self = { request };
     struct cloche_error ignored;
-    bool waits = ++fleet->waiting <= fleet->capacity.queue_length &&
-                 bell_listen(call->manager, &listener, &ignored) == 0;
+    int64_t deadline = clock_now_ms() + fleet->capacity.queue_timeout_ms;
+    pthread_mutex_lock(&fleet->queue_mutex);
+    TAILQ_INSERT_TAIL(&fleet->queue, &self, link);
+    bool waits = ++fleet->waiting <= fleet->capacity.queue_length;
+    pthread_mutex_unlock(&fleet->queue_mutex);
+    waits = waits && bell_listen(call->manager, &listener, &ignored) == 0;
+    int r = take_turn(call->manager, &self, true, out, err);
     while (waits && is_shortage(r, err) && deadline_left_ms(deadline) > 0)
         r = bell_await(&listener, call->cancel_fd, deadline) == -ECANCELED
                 ? error_set(err, -ECANCELED, "wait for room")
-                : reserve_now(call->manager, request, out, err);
+                : take_turn(call->manager, &self, false, out, err);
+    pthread_mutex_lock(&fleet->queue_mutex);
+    TAILQ_REMOVE(&fleet->queue, &self, link);
     fleet->waiting--;
+    pthread_mutex_unlock(&fleet->queue_mutex);
+    if (waits)
+        bell_ring(call->manager);
     return r;
+}
+
+/* One that is starting mostly has its seat already. */
+static int reserve(const struct call *call, json_t *request, struct placement *out,
+                   struct cloche_error *err)
+{
+    if (call->manager->fleet->waiting > 0 && !get_flag(request, "starting"))
+        return wait_in_line(call, request, out, err);
+    int r = reserve_now(call->manager, request, out, err);
+    return is_shortage(r, err) ? wait_in_line(call, request, out, err) : r;
 }
 
 static json_t *request_of(struct manager *manager, const struct record *record, const char *id,

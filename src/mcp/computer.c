@@ -20,7 +20,7 @@ static json_t *name_of(const struct mcp_session *session)
                              : json_sprintf("mcp-%s", session->tag);
 }
 
-static json_t *key_of(const struct mcp_session *session)
+json_t *mcp_computer_key(const struct mcp_session *session)
 {
     return json_pack("{s:o}", "computer", name_of(session));
 }
@@ -60,7 +60,7 @@ int mcp_check_computer(const struct mcp_session *session, const struct call *cal
     const json_t *network = get_member(session->spec, "network");
     if (!session->computer || !network)
         return 0;
-    if (mcp_ask(call, "computer.get", key_of(session), &computer, err) < 0)
+    if (mcp_ask(call, "computer.get", mcp_computer_key(session), &computer, err) < 0)
         return error_is(err, "computer_not_found") ? 0 : negative(err->code);
     return json_equal(network, get_member(get_member(computer, "spec"), "network"))
                ? 0
@@ -75,13 +75,13 @@ static int prepare(const struct use *use, struct cloche_error *err)
 {
     const struct mcp_session *session = use->session;
     auto_json json_t *computer = NULL;
-    int r = mcp_ask(use->call, "computer.get", key_of(session), &computer, err);
+    int r = mcp_ask(use->call, "computer.get", mcp_computer_key(session), &computer, err);
     if (r < 0 && (!error_is(err, "computer_not_found") || create(use, err) < 0))
         return negative(err->code);
     if (text_equal(get_text(computer, "state"), "paused"))
         return error_say(err, -EBUSY, "the user has paused the computer; ask them to resume it");
     if (mcp_check_computer(session, use->call, err) < 0 ||
-        mcp_ask(use->call, "computer.start", key_of(session), NULL, err) < 0)
+        mcp_ask(use->call, "computer.start", mcp_computer_key(session), NULL, err) < 0)
         return negative(err->code);
     r = mcp_ask(use->call, "session.create",
                 json_pack("{s:o,s:s}", "computer", name_of(session), "name", OWN_SESSION), NULL,
@@ -119,5 +119,5 @@ int mcp_release_computer(const struct mcp_session *session, const struct call *c
                     json_pack("{s:{s:s}}", "labels", MCP_LABEL, session->tag), &own, err);
     return r < 0 || json_array_size(get_member(own, "items")) == 0
                ? r
-               : mcp_ask(call, "computer.remove", key_of(session), NULL, err);
+               : mcp_ask(call, "computer.remove", mcp_computer_key(session), NULL, err);
 }

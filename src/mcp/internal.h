@@ -48,6 +48,8 @@ MUST_CHECK int use_call(struct use *use, json_t **out, struct cloche_error *err)
 
 /* computer.c */
 bool mcp_can_browse(const struct mcp_session *session);
+/* The arguments that name its computer. */
+json_t *mcp_computer_key(const struct mcp_session *session);
 /* Sets the computer and its session in use->args. */
 MUST_CHECK int use_find_session(struct use *use, struct cloche_error *err);
 /* Calls operation with use->args; if need be it first makes or starts the computer. */
@@ -62,6 +64,8 @@ TOOL(tool_browser);
 /* Takes over args. out may be NULL. */
 MUST_CHECK int mcp_ask(const struct call *call, const char *operation, json_t *args, json_t **out,
                        struct cloche_error *err);
+/* Has the request sent to the next node of the fleet on which the session has something. */
+void mcp_pass_on(const struct mcp_session *session, const struct call *call);
 /* Sets the sandbox in use->args, and makes the default one if need be. */
 MUST_CHECK int use_find_sandbox(struct use *use, struct cloche_error *err);
 TOOL(tool_create_sandbox);

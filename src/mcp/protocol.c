@@ -65,12 +65,15 @@ static json_t *introduce(const struct mcp_session *session, const json_t *params
 static void cancel(const struct mcp_session *session, const struct call *call, const json_t *id)
 {
     struct running *each = NULL;
+    bool found = false;
     pthread_mutex_lock(&session->calls->mutex);
     LIST_FOREACH(each, &session->calls->all, link)
         if (text_equal(each->tag, session->tag) && text_equal(each->caller, call->caller) &&
             json_equal(each->id, id))
-            eventfd_write(each->cancel_fd, 1);
+            found = eventfd_write(each->cancel_fd, 1) == 0;
     pthread_mutex_unlock(&session->calls->mutex);
+    if (!found && call->detour)
+        mcp_pass_on(session, call);
 }
 
 /* The call ends if its caller leaves, or cancels it. Then it gets no answer. */

@@ -29,6 +29,26 @@ int mcp_list_sandboxes(const struct mcp_session *session, const struct call *cal
     return r;
 }
 
+/* Asked without a detour, the store says where a thing is. */
+void mcp_pass_on(const struct mcp_session *session, const struct call *call)
+{
+    struct call staying = *call;
+    struct cloche_error ignored;
+    auto_json json_t *things = NULL;
+    auto_json json_t *sandbox = NULL;
+    auto_json json_t *computer = NULL;
+    staying.detour = NULL;
+    if (mcp_list_sandboxes(session, &staying, &things, &ignored) < 0)
+        things = json_array();
+    if (session->sandbox &&
+        mcp_ask(&staying, "sandbox.get", json_pack("{s:s}", "sandbox", session->sandbox), &sandbox,
+                &ignored) == 0)
+        json_array_append(things, sandbox);
+    if (mcp_ask(&staying, "computer.get", mcp_computer_key(session), &computer, &ignored) == 0)
+        json_array_append(things, computer);
+    ops_visit_next_node(call, things);
+}
+
 /* Only a name that is here already: a source would be a folder of the host, a snapshot may show
  * one, and a pull would use the network. */
 static int choose_image(json_t *args, const char *image, struct cloche_error *err)

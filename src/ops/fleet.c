@@ -211,6 +211,21 @@ int fleet_reach(const struct call *call, struct record *record, struct cloche_er
     return r < 0 || is_here(call, &placement) ? r : send_call(call, &placement, err);
 }
 
+void ops_visit_next_node(const struct call *call, const json_t *things)
+{
+    struct placement next = { 0 };
+    struct cloche_error ignored;
+    const char *here = manager_node(call->manager);
+    for (size_t i = 0; here && i < json_array_size(things); i++) {
+        const char *node = get_text(json_array_get(things, i), "node");
+        if (node && (call->detour->hops ? strcmp(node, here) > 0 : !text_equal(node, here)) &&
+            (!*next.node.text || strcmp(node, next.node.text) < 0))
+            aim(&next, node);
+    }
+    if (*next.node.text)
+        BEST_EFFORT(send_call(call, &next, &ignored));
+}
+
 static MANAGER_TASK(task_operation)
 {
     const char *name = get_text(args, "name");

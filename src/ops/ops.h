@@ -80,6 +80,10 @@ MUST_CHECK int ops_check(const struct call *call, const char *name, const json_t
 MUST_CHECK int ops_call(const struct call *call, const char *name, const json_t *args, json_t **out,
                         struct cloche_error *err);
 
+/* Takes the detour to the first node, by name, that has one of these sandboxes or computers and
+ * that the request has not been sent to. Does nothing if there is none. */
+void ops_visit_next_node(const struct call *call, const json_t *things);
+
 /* Starts an operation that streams. With collect, a command's output comes in its result and not
  * as events. */
 MUST_CHECK int ops_open(const struct call *call, const char *name, const json_t *args, bool collect,

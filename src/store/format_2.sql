@@ -285,7 +285,9 @@ BEGIN
         RETURN '{}';
     END IF;
     IF most > 0 OR most_bytes > 0 THEN
-        SELECT count(*) AS sandboxes, coalesce(sum(memory_bytes), 0) AS bytes INTO used FROM seats
+        SELECT count(*) + coalesce((args->>'queued')::bigint, 0) AS sandboxes,
+            coalesce(sum(memory_bytes), 0) + coalesce((args->>'queued_bytes')::bigint, 0) AS bytes
+            INTO used FROM seats
             WHERE owner = args->>'owner' AND id IS DISTINCT FROM args->>'leaving';
         IF (most > 0 AND used.sandboxes >= most)
                 OR (most_bytes > 0 AND used.bytes + bytes > most_bytes) THEN
@@ -295,7 +297,9 @@ BEGIN
     END IF;
     SELECT name INTO chosen FROM nodes
         WHERE (sole IS NULL OR name = sole) AND is_open(nodes, starting)
-            AND (args->>'id' IS NULL OR has_room(nodes, bytes))
+            AND (max_memory_bytes = 0 OR bytes <= max_memory_bytes OR bytes IS NULL)
+            AND (args->>'id' IS NULL
+                 OR (has_room(nodes, bytes) AND args->'behind' IS DISTINCT FROM 'true'))
         ORDER BY fullness(nodes) - CASE WHEN args->'preferred' ? name THEN 0.25 ELSE 0 END,
             name = args->>'here' DESC, random()
         LIMIT 1;

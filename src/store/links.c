@@ -282,7 +282,7 @@ static int run_script(struct link *link, const char *sql, struct cloche_error *e
 
 static int read_version(struct link *link, struct cloche_error *err)
 {
-    auto_rows struct rows rows = { 0 };
+    auto_rows struct rows rows = { &link->links->pq };
     int r =
         link_run(link,
                  (struct statement){

@@ -37,17 +37,17 @@ int64_t rows_integer(const struct rows *rows, int row, int column);
 /* Makes or migrates the schema. One of a newer version is refused and left as it is. */
 MUST_CHECK int links_open(const char *url, struct migrations migrations, struct links **out,
                           struct cloche_error *err);
-void links_close(struct links *links);
+void links_close(struct links *self);
 DEFINE_AUTO(struct links, links_close)
-void links_set_timeout(struct links *links, int64_t timeout_ms);
+void links_set_timeout(struct links *self, int64_t timeout_ms);
 
 /* Returns how many rows it gave or changed; -EEXIST if it broke the rule that names are unique.
  * out may be NULL. */
-MUST_CHECK int links_run(struct links *links, struct statement statement, struct rows *out,
+MUST_CHECK int links_run(struct links *self, struct statement statement, struct rows *out,
                          struct cloche_error *err);
 
 /* For a transaction of several statements. One that is left open is rolled back. */
-MUST_CHECK int link_take(struct links *links, struct link **out, struct cloche_error *err);
+MUST_CHECK int link_take(struct links *self, struct link **out, struct cloche_error *err);
 MUST_CHECK int link_run(struct link *link, struct statement statement, struct rows *out,
                         struct cloche_error *err);
 void link_return(struct link *link);

@@ -189,6 +189,15 @@ def test_an_mcp_session_may_come_to_another_node_each_time(fleet):
     with fleet.only("n3"):
         run(one, "echo once >>/tmp/a")
     assert run(two, "cat /tmp/a").count("once") == 1
+
+    slow = {"name": "run_command", "arguments": {"command": "touch /tmp/on; sleep 500"}}
+    with ThreadPoolExecutor() as pool:
+        cancelled = pool.submit(ask, one, "tools/call", slow, session)
+        run(two, "until [ -e /tmp/on ]; do sleep .02; done")
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+        assert two.send("POST", "/mcp", notice, session).status == 202
+        assert cancelled.result().status == 202
+
     assert nodes_of(three.ok("GET", "/sandboxes")["items"]) == {"n3": 1}
     assert two.send("DELETE", "/mcp", None, session).status == 204
     assert three.ok("GET", "/sandboxes")["items"] == []
