@@ -151,6 +151,9 @@ MUST_CHECK int cli_connect(struct cli *cli, struct cloche_error *err);
 /* These open CLOCHE_HOME at their first use. */
 MUST_CHECK int cli_call(struct cli *cli, const char *operation, json_t **out,
                         struct cloche_error *err);
+/* With --json it also prints them. */
+MUST_CHECK int cli_list(struct cli *cli, const char *operation, json_t **items,
+                        struct cloche_error *err);
 MUST_CHECK int cli_open(struct cli *cli, const char *operation, bool collect, struct stream **out,
                         struct cloche_error *err);
 /* Cloche's own words: one line on stderr. */

@@ -7,11 +7,8 @@
 
 VERB(verb_node_list)
 {
-    auto_json json_t *result = NULL;
-    int r = cli_call(cli, "node.list", &result, err);
-    const json_t *items = get_member(result, "items");
-    if (r == 0 && cli->json)
-        cli_print_json(items);
+    auto_json json_t *items = NULL;
+    int r = cli_list(cli, "node.list", &items, err);
     if (r < 0 || cli->json)
         return r;
     printf("%-20s %-9s %6s %8s %10s  %s\n", "NAME", "STATE", "LIVE", "STOPPED", "MEMORY", "URL");

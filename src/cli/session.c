@@ -27,6 +27,16 @@ int cli_call(struct cli *cli, const char *operation, json_t **out, struct cloche
     return r < 0 ? r : ops_call(&cli->call, operation, cli->args, out, err);
 }
 
+int cli_list(struct cli *cli, const char *operation, json_t **items, struct cloche_error *err)
+{
+    auto_json json_t *result = NULL;
+    int r = cli_call(cli, operation, &result, err);
+    *items = json_incref(get_member(result, "items"));
+    if (r == 0 && cli->json)
+        cli_print_json(*items);
+    return r;
+}
+
 int cli_open(struct cli *cli, const char *operation, bool collect, struct stream **out,
              struct cloche_error *err)
 {

@@ -165,11 +165,8 @@ static void print_row(const struct cli *cli, const json_t *item)
 int cli_catalog(struct cli *cli, const char *heading,
                 void (*print)(const struct cli *cli, const json_t *item), struct cloche_error *err)
 {
-    auto_json json_t *result = NULL;
-    int r = cli_call(cli, cli->verb->operation, &result, err);
-    const json_t *items = get_member(result, "items");
-    if (r == 0 && cli->json)
-        cli_print_json(items);
+    auto_json json_t *items = NULL;
+    int r = cli_list(cli, cli->verb->operation, &items, err);
     if (r < 0 || cli->json)
         return r;
     int width = (int)strlen("NAME");

@@ -53,11 +53,8 @@ VERB(verb_gc)
 
 VERB(verb_providers)
 {
-    auto_json json_t *result = NULL;
-    int r = cli_call(cli, "provider.list", &result, err);
-    const json_t *items = get_member(result, "items");
-    if (r == 0 && cli->json)
-        cli_print_json(items);
+    auto_json json_t *items = NULL;
+    int r = cli_list(cli, "provider.list", &items, err);
     if (r < 0 || cli->json)
         return r;
     size_t i = 0;

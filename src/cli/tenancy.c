@@ -45,11 +45,8 @@ VERB(verb_issue)
 
 VERB(verb_roll)
 {
-    auto_json json_t *result = NULL;
-    int r = cli_call(cli, cli->verb->operation, &result, err);
-    const json_t *items = get_member(result, "items");
-    if (r == 0 && cli->json)
-        cli_print_json(items);
+    auto_json json_t *items = NULL;
+    int r = cli_list(cli, cli->verb->operation, &items, err);
     if (r < 0 || cli->json)
         return r;
     const char *const *columns = family_of(cli)->columns;
