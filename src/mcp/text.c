@@ -5,11 +5,12 @@
 bool text_add_lossy(struct buffer *out, const void *data, size_t size)
 {
     bool valid = true;
-    for (const uint8_t *next = data, *end = next + size; next < end;) {
-        size_t length = *next ? utf8_character(next, (size_t)(end - next)) : 0;
+    for (size_t at = 0; at < size;) {
+        const uint8_t *next = (const uint8_t *)data + at;
+        size_t length = *next ? utf8_character(next, size - at) : 0;
         valid &= length > 0;
         buffer_add(out, length ? (const void *)next : "\xef\xbf\xbd", length ? length : 3);
-        next += GREATER(length, 1);
+        at += GREATER(length, 1);
     }
     return valid;
 }

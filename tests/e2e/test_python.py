@@ -454,10 +454,10 @@ def test_keys_quotas_and_the_machine(client):
     assert client.quotas.get().sandboxes == 0
     assert client.quotas.set("ada", max_memory="2g").max_memory_bytes == 2 << 30
     assert "mock" in [each.name for each in client.providers()]
-    assert client.doctor().checks[0].name
     client.gc()
     client.sandboxes.create(provider="mock").remove()
     assert client.gc().purged_records == 1
+    assert client.doctor().checks[0].name
     with pytest.raises(sdk.ClocheError, match="no-such-kernel"):
         client.setup_vm(kernel="/no-such-kernel")
 

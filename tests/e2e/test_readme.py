@@ -1,5 +1,6 @@
 """The README's examples, run as they are written, with stand-ins for the hosts that they name."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -8,6 +9,8 @@ import sys
 
 from harness import PATIENCE, ROOT, until
 from providers import give_kernel
+from servers import Server
+from stand_in_model import KEY, Say, StandInModel
 
 README = (ROOT / "README.md").read_text()
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", README, re.M | re.S)
@@ -25,9 +28,16 @@ def run(cloche, *argv, **options):
 
 def run_script(cloche, script):
     # test_install.py runs the first, and this suite is the second.
-    if not script.startswith("make demo"):
+    if script.startswith("make demo"):
+        return
+    with contextlib.ExitStack() as stack:
+        if "CLOCHE_URL" in script:
+            model = stack.enter_context(contextlib.closing(StandInModel()))
+            model.script(Say("Found."))
+            server = Server(cloche, "--model-url", model.url, "--model", "stand-in")
+            cloche = stack.enter_context(contextlib.closing(server)).cli
         status, said = run(cloche, "sh", "-exc", script, input="")
-        assert status == 0, said
+    assert status == 0, said
 
 
 def run_session(cloche, session):
@@ -56,7 +66,7 @@ def test_every_example_runs(online, internet, shared, busybox, sshd):
     (tools / "ssh").write_text(f'#!/bin/sh\nshift\nexec /usr/bin/{sshd.via()} "$@"\n')
     (tools / "ssh").chmod(0o755)
     cloche.env["PATH"] = f"{tools}:{cloche.programs}:{cloche.env['PATH']}"
-    cloche.env.update(API_KEY="the-real-key", PYTHONPATH=str(ROOT / "python"))
+    cloche.env.update(API_KEY="the-real-key", CLOCHE_MODEL_KEY=KEY, PYTHONPATH=str(ROOT / "python"))
     cloche.env["CLOCHE_LIBRARY"] = str(ROOT / "build/lib/libcloche.so")
     cloche.out("image", "import", busybox, "python:3.12")
     ways = {
