@@ -14,27 +14,49 @@
 #define ID_PREFIX "vol_"
 enum { ID_DIGITS = SANDBOX_ID_LENGTH - (sizeof(ID_PREFIX) - 1) };
 
+#define DRAFT "volume"
+
+static int write_draft(int work_fd, json_t *labels)
+{
+    char digits[ID_DIGITS + 1] = "";
+    int r = random_hex(digits, sizeof(digits));
+    auto_json json_t *facts = json_pack("{s:s+,s:o,s:o}", "id", ID_PREFIX, digits, "created_at",
+                                        time_to_json(clock_wall_ms()), "labels",
+                                        labels ? json_incref(labels) : json_object());
+    if (r == 0)
+        r = or_errno(mkdirat(work_fd, DRAFT, 0700));
+    if (r == 0)
+        r = or_errno(mkdirat(work_fd, DRAFT "/" VOLUME_DATA, 0755));
+    if (r == 0) /* whatever the caller's umask */
+        r = or_errno(fchmodat(work_fd, DRAFT "/" VOLUME_DATA, 0755, 0));
+    if (r == 0)
+        r = facts_write(work_fd, DRAFT "/" VOLUME_FACTS, facts);
+    if (r == 0)
+        r = path_sync(work_fd, DRAFT "/" VOLUME_FACTS);
+    return r < 0 ? r : path_sync(work_fd, DRAFT);
+}
+
 /* Returns 1 if it has made it. */
 static int make(const struct manager *manager, const char *name, json_t *labels,
                 struct cloche_error *err)
 {
     auto_close int volumes_fd = dir_open(manager->home_fd, HOME_VOLUMES);
-    int r = volumes_fd < 0 ? volumes_fd : or_errno(mkdirat(volumes_fd, name, 0700));
-    bool made = r == 0;
-    auto_close int fd = made || r == -EEXIST ? dir_open(volumes_fd, name) : r;
-    r = fd < 0 ? fd : or_errno(mkdirat(fd, VOLUME_DATA, 0755));
-    if (r == 0) /* whatever the caller's umask */
-        r = or_errno(fchmodat(fd, VOLUME_DATA, 0755, 0));
-    r = r == -EEXIST ? 0 : r;
-    char digits[ID_DIGITS + 1] = "";
-    if (r == 0 && made)
-        r = random_hex(digits, sizeof(digits));
-    auto_json json_t *facts = json_pack("{s:s+,s:o,s:o}", "id", ID_PREFIX, digits, "created_at",
-                                        time_to_json(clock_wall_ms()), "labels",
-                                        labels ? json_incref(labels) : json_object());
-    if (r == 0 && made && (r = facts_write(fd, VOLUME_FACTS, facts)) == 0)
-        r = LESSER(path_sync(fd, VOLUME_FACTS), path_sync(volumes_fd, "."));
-    return r < 0 ? error_set(err, r, "make the volume '%s'", name) : made;
+    auto_close int old_fd = volumes_fd < 0 ? -1 : dir_open(volumes_fd, name);
+    if (old_fd >= 0 && faccessat(old_fd, VOLUME_DATA, F_OK, 0) == 0)
+        return 0;
+    /* It gets its name when it is whole. */
+    struct call call = { (struct manager *)manager, NULL, -1 };
+    auto_work struct work work = NO_WORK;
+    if (work_open(&call, &work, err) < 0)
+        return error_wrap(err, negative(err->code), "make the volume '%s'", name);
+    int r = volumes_fd < 0 ? volumes_fd : write_draft(work.lease.fd, labels);
+    if (r == 0)
+        r = or_errno(renameat(work.lease.fd, DRAFT, volumes_fd, name));
+    if (r == -ENOTEMPTY || r == -EEXIST)
+        return 0;
+    if (r == 0)
+        r = path_sync(volumes_fd, ".");
+    return r < 0 ? error_set(err, r, "make the volume '%s'", name) : 1;
 }
 
 bool spec_has_volumes(const json_t *spec)

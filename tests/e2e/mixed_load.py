@@ -16,7 +16,8 @@ from soak import chance
 class Promise:
     """exists is None after a create or a removal that was not answered."""
 
-    exists: bool | None = None
+    exists: bool | None
+    limited: bool
     files: dict = dataclasses.field(default_factory=dict)
 
 
@@ -36,12 +37,12 @@ class Worker:
                 child.communicate(options.get("input"), timeout=2 * PATIENCE)
             finally:
                 self.load.callers.discard(child)
-        return child.returncode == 0
+        return child.returncode == 0 and self.load.powered
 
     def rest(self, method, path, /, body=None, **query):
         try:
             reply = self.load.server.send(method, path, body, **query)
-            return bool(reply.body) and reply.status < 300
+            return bool(reply.body) and reply.status < 300 and self.load.powered
         except (ConnectionError, http.client.HTTPException):
             return False
 
@@ -56,7 +57,7 @@ class Worker:
         spec = {"name": name, "image": image} | ({"disk_bytes": 8 << 20} if limited else {})
         words = ["create", "--name", name, *["--disk", "8m"] * limited, image]
         made = self.either(words, "POST", "/sandboxes", spec)
-        self.sandboxes[name] = Promise(made or None)
+        self.sandboxes[name] = Promise(made or None, limited)
         return made
 
     def remove(self, name):
@@ -72,7 +73,9 @@ class Worker:
         path, text = f"/{next(self.names)}", self.chance.randbytes(600).hex()
         route = f"/sandboxes/{name}/files"
         done = self.either(["fs", "write", name, path], "PUT", route, text.encode(), path=path)
-        if done and (not self.load.syncs or self.cli("exec", name, "sync", "-f", path)):
+        # A limited disk is a sparse file, whose writes can fail after they have been taken.
+        syncs = self.load.syncs or self.sandboxes[name].limited
+        if done and (not syncs or self.cli("exec", name, "sync", path, "/")):
             self.sandboxes[name].files[path] = text
         return done
 
@@ -127,11 +130,12 @@ class Load:
     def __init__(self, server, image, *, syncs=False):
         self.server, self.cloche, self.image, self.syncs = server, server.cloche, image, syncs
         self.callers, self.doubtful = set(), set()
+        self.powered = True  # what is said after a power cut is heard by nobody
         self.workers = [Worker(self, name) for name in ("ash", "elm", "oak")]
 
     @contextlib.contextmanager
     def going(self):
-        stop = threading.Event()
+        stop, self.powered = threading.Event(), True
         with ThreadPoolExecutor() as pool:
             jobs = [pool.submit(worker.work, stop) for worker in self.workers]
             try:
@@ -159,4 +163,4 @@ class Load:
             assert set(worker.volumes) <= volumes
 
     def assert_holds(self, words, files):
-        assert self.cloche.out(*words, "cat", "/dev/null", *files) == "".join(files.values())
+        assert self.cloche.out(*words, "cat", "/dev/null", *files) == "".join(files.values()), words

@@ -73,7 +73,7 @@ def holdings(server):
         "cgroups": cloche.cgroups(),
         "loop devices": [path for path in loop_files() if cloche.env["CLOCHE_HOME"] in path],
         "descriptors": sorted(name.split(":")[0] for name in held if not is_the_store(name)),
-        "files": sorted(path.relative_to(cloche.home) for path in cloche.home.glob("*/**/*")),
+        "files": {str(path.relative_to(cloche.home)) for path in cloche.home.glob("*/**/*")},
     }
 
 
@@ -115,7 +115,8 @@ def loaded(cloche, busybox, **options):
         assert cloche.json("doctor", "--leaks")["leaks"] == []
         with contextlib.suppress(AssertionError):
             until(lambda: holdings(server) == before, 10)
-        assert holdings(server) == before
+        for kind, held in holdings(server).items():
+            assert held == before[kind], kind
 
 
 def test_kills_lose_nothing_and_leave_nothing(cloche, busybox):
@@ -165,6 +166,7 @@ def test_the_same_after_reboots(own_cgroup_parent, cloche, busybox):
                 until(lambda enough=enough: load.acknowledged >= enough)
                 time.sleep(dice.uniform(0, 0.02))
                 stop.set()
+                load.powered = False
                 cut_the_power(cloche)
                 load.server.stop(signal.SIGKILL)
                 kill_all_own(cloche)
