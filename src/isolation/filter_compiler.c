@@ -79,6 +79,11 @@ static const char for_gateway[] =
 
 static const char for_nesting[] = "mount umount2 pivot_root setns sethostname setdomainname";
 
+/* The flags of clone3() are behind a pointer. A sandbox's own user namespace limits them, but the
+ * child that unpacks may be the host's root, in none. */
+static const char not_for_unpacking[] =
+    "clone clone3 fork vfork unshare execve execveat socket socketpair";
+
 /* These get EPERM. Any other call gets ENOSYS, after which programs fall back to an older one.
  * That includes io_setup(), whose pool the whole machine shares. */
 static const char forbidden[] =
@@ -168,6 +173,8 @@ static void refuse_arguments(struct compiler *filter)
         RULE(filter, REFUSE, "clone", HAS(0, CLONE_NEWUSER));
         RULE(filter, REFUSE, "unshare", HAS(0, CLONE_NEWUSER));
     }
+    if (filter->kind == FILTER_UNPACKING)
+        set_actions(filter, REFUSE, not_for_unpacking);
     if (filter->kind != FILTER_WRITABLE_BIND)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(mode_setters); i++) {

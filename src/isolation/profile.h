@@ -20,6 +20,7 @@ enum filter_kind {
     FILTER_WRITABLE_BIND, /* also refuses set-id modes */
     FILTER_NESTED,        /* allows namespaces and mounts of the sandbox's own */
     FILTER_GATEWAY,       /* not a sandbox's: sockets, threads, and reading files */
+    FILTER_UNPACKING,     /* nor this: the plain one, without processes or sockets */
     FILTER_COUNT,
 };
 

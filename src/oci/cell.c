@@ -115,7 +115,7 @@ static int enter_cell(const struct cell *cell, struct cloche_error *err)
     if (chdir(CELL) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
         chdir("/") < 0 || fd_arrange(&cell->unpacking.tar_fd, 1) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || sys_capset(FILE_CAPABILITIES, 0) < 0 ||
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &syscall_filters[FILTER_PLAIN]) < 0)
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &syscall_filters[FILTER_UNPACKING]) < 0)
         return error_errno(err, "confine the unpacking");
     return 0;
 }
