@@ -8,7 +8,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 PRETTIER = node_modules/.bin/prettier --log-level warn '**/*.js' 'web/*.{css,html}'
 
-.PHONY: all demo test unit fuzz e2e lint format bench soak install deb clean
+.PHONY: all demo test unit fuzz e2e guards lint format bench soak install deb clean
 .NOTPARALLEL:
 
 all:
@@ -66,6 +66,11 @@ IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --max-wo
 e2e: build/tools/bin/schemathesis build/wheels node_modules/.package-lock.json all
 	@scripts/install-packages test
 	$(AS_ROOT) build/tools/bin/python -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
+
+# Removes each guard of docs/security.md from a copy, and expects its test to fail.
+guards: build/tools/bin/schemathesis
+	@scripts/install-packages build test
+	$(AS_ROOT) build/tools/bin/python -B tests/guards/run.py $(GUARDS)
 
 build/lint/bin/ruff: requirements-lint.txt
 	@scripts/install-packages lint

@@ -31,6 +31,7 @@ class Handler(BaseHTTPRequestHandler):
             "method": self.command,
             "path": self.path,
             "headers": dict(self.headers),
+            "names": self.headers.keys(),
             "body": digest,
         }
         self.send_response(200)

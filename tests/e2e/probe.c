@@ -36,6 +36,7 @@ static long jam_stdout(void)
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) < 0)
         return -1;
+    alarm(10);
     if (fork() == 0)
         for (;;)
             if (write(STDOUT_FILENO, "x", 1) < 0)
@@ -50,6 +51,15 @@ static long trace_child(long options)
         _exit(pause());
     return ptrace(PTRACE_SEIZE, child, NULL, options);
 }
+
+#ifdef __x86_64__
+static long getpid_of_i386(void)
+{
+    long result = 20;
+    __asm__ volatile("int $0x80" : "+a"(result) : : "r8", "r9", "r10", "r11", "memory");
+    return result;
+}
+#endif
 
 static long undo_read_only(const char *path)
 {
@@ -74,6 +84,12 @@ static long attempt(const char *name, const char *path)
     TRY("keyctl", syscall(SYS_keyctl, 0, -3, 0));
     TRY("io_uring", syscall(SYS_io_uring_setup, 0, NULL));
     TRY("bpf", syscall(SYS_bpf, -1, NULL, 0));
+    TRY("perf", syscall(SYS_perf_event_open, NULL, 0, -1, -1, -1L));
+    TRY("userfaultfd", syscall(SYS_userfaultfd, -1));
+    TRY("mount", syscall(SYS_mount, NULL, "", NULL, 0, NULL));
+#ifdef __x86_64__
+    TRY("i386", getpid_of_i386());
+#endif
     TRY("unlisted", syscall(SYS_vmsplice, -1, NULL, 0, 0));
     TRY("unshare", unshare(CLONE_NEWUSER));
     TRY("clone3", clone_user_namespace());
@@ -90,6 +106,7 @@ static long attempt(const char *name, const char *path)
     TRY("create-setuid", open(path, O_WRONLY | O_CREAT, 04755));
     TRY("mknod-setgid", mknod(path, S_IFREG | 02755, 0));
     TRY("chmod-setuid", chmod(path, 04755));
+    TRY("remount", mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_NODEV, NULL));
     TRY("undo-read-only", undo_read_only(path));
     TRY("jam-stdout", jam_stdout());
     abort();

@@ -47,6 +47,13 @@ def test_cloches_state_is_hidden_inside_a_bind(anyone):
     )
 
 
+def test_no_image_shows_cloches_state(cloche):
+    assert "overlaps" in cloche.refusal("run", "rootfs:.", "true")
+    cloche.setup = [f"mount --bind {cloche.folder} /usr/src"]
+    said = cloche.refusal("run", "host", "true", env={"CLOCHE_HOME": "/usr/src/home"})
+    assert "outside /usr" in said
+
+
 def test_an_images_symlink_cannot_lead_a_mount_onto_the_host(cloche, busybox):
     victim, root = cloche.make_folder("victim"), cloche.make_folder("root")
     (root / "out").symlink_to(f"../../../../../../..{victim}")

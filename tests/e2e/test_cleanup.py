@@ -3,10 +3,11 @@
 import contextlib
 import os
 import random
+import select
 import signal
 import time
 
-from harness import children_of, own_seconds, processes, until
+from harness import PATIENCE, children_of, own_seconds, processes, until
 
 LONG = own_seconds(777)
 SLEEPER = f"mkdir -p a/b; chown 7 a/b || :; chmod 0 a/b a; echo up; exec sleep {LONG}"
@@ -60,6 +61,23 @@ def test_a_killed_keeper_takes_its_sandbox_and_the_run_says_so(any_cgroups):
     assert child.returncode == 137
     assert not sleeping()
     assert any_cgroups.leftovers() == []
+
+
+def test_init_dies_with_its_keeper(cloche):
+    child, keeper = start_sleeper(cloche)
+    init = os.pidfd_open(children_of(keeper)[0])
+    # Or the caller would clear up.
+    child.send_signal(signal.SIGSTOP)
+    try:
+        os.kill(keeper, signal.SIGKILL)
+        assert select.select([init], [], [], PATIENCE)[0]
+        assert not sleeping()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(init, signal.SIGKILL)
+        os.close(init)
+        child.send_signal(signal.SIGCONT)
+        child.communicate()
 
 
 def test_the_next_call_clears_up_when_both_are_killed(any_cgroups):

@@ -32,6 +32,8 @@ def test_an_operators_flags(make_server):
         box = serve(Sandbox.create(api_key=(key := server.owner("alice").key)))
         assert box.get_host(80) == f"80-{box.sandbox_id}.boxes.test:{server.port}"
         assert visit(server, box, 8000).status == 403
+        public = Sandbox.connect(server.create(ingress={"public": True}))
+        assert visit(server, public, 8000).status == 403
         body = {"templateID": "base", "network": {"allowPublicTraffic": True}}
         assert control(server, "POST", "/v2/sandboxes", body).status == 403
         refused = control(server, "POST", "/v2/sandboxes", {"templateID": "base"}, key)

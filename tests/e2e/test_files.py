@@ -14,7 +14,9 @@ def write(cloche, box, path, data, *flags):
 
 
 def error_type(cloche, verb, *args):
-    return cloche.json("fs " + verb, *args)["error"]["type"]
+    answer = cloche.json("fs " + verb, *args)
+    assert "error" in answer, args
+    return answer["error"]["type"]
 
 
 def snapshot(top):

@@ -5,9 +5,10 @@ import json
 import os
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
-from harness import small_disk
+from harness import process_status, processes, small_disk, until
 from images import (
     Image,
     describe_tree,
@@ -202,10 +203,32 @@ def test_no_layer_writes_outside_its_folder(anyone):
         file("up/precious", b"theirs"),
     )
     name = anyone.add_image(runnable(first, second))
-    assert anyone.sh(f"cat {outside}/precious", image=name) == "theirs"
     linked = Image(layer(hardlink("h", outside / "precious"))).write(anyone.folder / "linked")
-    assert "unpack 'h'" in anyone.refusal("image", "import", linked, "linked")
+    done = anyone("image", "import", linked, "linked")
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"precious": "mine"}
+    assert (done.returncode, b"unpack 'h'" in done.stderr) == (125, True)
+    assert anyone.sh(f"cat {outside}/precious", image=name) == "theirs"
+
+
+def test_the_child_that_unpacks_is_confined(cloche):
+    def find_reader():
+        for pid, line in processes().items():
+            if line[:1] == [str(cloche.programs / "cloche-image")]:
+                status = process_status(pid)
+                if status["NSpid"].split()[-1] == "1" and is_reading_stdin(pid):
+                    return pid
+
+    def is_reading_stdin(pid):
+        return "pipe_read" in Path(f"/proc/{pid}/wchan").read_text()
+
+    with cloche.spawn("image", "import", "-", "app", stdin=subprocess.PIPE):
+        pid = until(find_reader)
+        status, own = process_status(pid), process_status("self")
+        assert (os.listdir(f"/proc/{pid}/root"), os.listdir(f"/proc/{pid}/fd")) == ([], ["0"])
+        for kind in ("mnt", "pid", "net", "ipc"):
+            assert os.readlink(f"/proc/{pid}/ns/{kind}") != os.readlink(f"/proc/self/ns/{kind}")
+        assert (status["CapPrm"], status["NoNewPrivs"]) == ("000000008000001b", "1")
+        assert int(status["Seccomp_filters"]) == int(own["Seccomp_filters"]) + 1
 
 
 def test_a_layer_cannot_forge_the_kernels_marks_or_make_devices(anyone):

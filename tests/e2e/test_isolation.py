@@ -1,6 +1,8 @@
 """The walls, each tried both ways where it has two sides."""
 
 import os
+import platform
+import signal
 import socket
 import subprocess
 
@@ -71,7 +73,7 @@ def test_no_variable_or_descriptor_is_inherited(anyone):
         fds = anyone.out("run", "host", "sh", "-c", "ls /proc/$$/fd", **options).split()
     os.close(fd)
     assert names == {"PATH", "HOME", "USER", "LOGNAME", "HOSTNAME", "LANG"}
-    assert fds == ["0", "1", "2"]
+    assert " ".join(fds) == "0 1 2"
 
 
 def test_no_host_process_or_path_shows(anyone):
@@ -81,9 +83,8 @@ def test_no_host_process_or_path_shows(anyone):
 
 
 def test_init_is_out_of_reach(anyone, probe):
-    assert set(tries(anyone, probe, "trace-init", "trace-worker", "limit-init", "renice-init")) == {
-        "EPERM"
-    }
+    attempts = ["trace-init", "trace-worker", "limit-init", "renice-init"]
+    assert tries(anyone, probe, *attempts) == ["EPERM"] * 4
     paths = [
         f"read:/proc/{pid}/{name}" for pid in (1, 2) for name in ("fd/1", "fd/2", "exe", "mem")
     ]
@@ -109,9 +110,17 @@ def test_the_filter_is_an_allow_list(anyone, probe):
         "keyctl",
         "io_uring",
         "bpf",
+        "perf",
+        "userfaultfd",
+        "mount",
     ]
-    assert tries(anyone, probe, *refused, "mknod") == ["EPERM"] * 9
+    assert tries(anyone, probe, *refused, "mknod") == ["EPERM"] * 12
     assert tries(anyone, probe, "unlisted") == ["ENOSYS"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the probe's call is of i386")
+def test_a_call_of_another_architecture_kills(cloche, probe):
+    assert cloche.json("run", *probe, "host", "/probe", "i386")["signal"] == signal.SIGSYS
 
 
 def test_user_namespaces_are_off_unless_asked_for(anyone, probe):
@@ -166,10 +175,10 @@ with socket.create_server(("127.0.0.1", 80)):
 def test_a_read_only_mount_cannot_be_undone(anyone, probe, flags):
     folder = anyone.make_folder("data")
     flags = [*flags, "-v", f"{folder}:/data:ro"]
+    assert tries(anyone, probe, "remount:/data", "write:/data/x", flags=flags) == ["EPERM", "EROFS"]
     undo, write = tries(anyone, probe, "undo-read-only:/data", "write:/data/x", flags=flags)
     assert undo in ("EPERM", "EINVAL")
     assert write != "ok"
-    assert tries(anyone, probe, "write:/data/x", flags=flags) == ["EROFS"]
     assert not any(folder.iterdir())
 
 

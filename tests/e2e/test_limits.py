@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import cover, own_seconds, processes
+from harness import children_of, cover, own_seconds, processes, until
 
 # Bounded, in case the limit were missing.
 HOG = "x = b'x' * (200 << 20)"
@@ -138,6 +138,15 @@ def test_a_timeout_kills_every_descendant_and_keeps_the_output(anyone):
 def test_a_timeout_cannot_be_evaded(cloche, probe, trick):
     result = cloche.json("run", *probe, "--timeout", "300ms", "host", "sh", "-c", trick)
     assert result["reason"] == "timeout"
+
+
+def test_a_timeout_needs_no_help_from_init(cloche):
+    with cloche.spawn("run", "--timeout", "2s", "host", "sh", "-c", "echo; exec sleep 99") as child:
+        child.stdout.readline()
+        (init,) = children_of(*cloche.keepers().values())
+        for pid in (init, *children_of(init)):
+            os.kill(pid, signal.SIGSTOP)
+        assert until(child.poll) == 124
 
 
 @pytest.mark.parametrize("flag", ["--memory=64m", "--pids=9", "--cpus=1"])

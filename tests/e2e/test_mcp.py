@@ -178,13 +178,13 @@ async def test_files_are_written_edited_listed_and_read(meet):
 
 
 @in_loop
-async def test_a_model_gets_more_sandboxes_but_no_more_reach(meet, cloche):
+async def test_a_model_gets_more_sandboxes_but_no_more_reach(meet, cloche, busybox):
     theirs = cloche.create("--name", "theirs")
     async with meet() as model:
         for wider in (
             {"mounts": []},
             {"network": {"mode": "all"}},
-            {"image": "rootfs:/"},
+            {"image": busybox},
             {"image": "snapshot:a"},
             {"image": "example.test/app"},
         ):

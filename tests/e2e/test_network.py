@@ -226,8 +226,8 @@ def test_a_name_that_disagrees_is_refused(online, internet, scheme):
 
 
 def test_claiming_an_allowed_name_opens_no_other_address(online, internet):
-    script = f"curl -s yes.test; ! curl -s --connect-to ::{B}: yes.test"
-    assert online.sh(script, "--allow", "yes.test") == "hello"
+    script = f"curl -s yes.test; curl -s --connect-to ::{B}: yes.test || echo ' refused'"
+    assert online.sh(script, "--allow", "yes.test") == "hello refused"
     assert len(internet.web.requests) == 1
 
 

@@ -63,6 +63,7 @@ def test_a_request_arrives_whole_and_without_our_credentials(site):
             "yes",
             "127.0.0.1",
         )
+        assert sum(name in ("Content-Length", "Transfer-Encoding") for name in seen["names"]) == 1
         assert seen["headers"].get("Cookie") == ("theirs=1" if host else None)
         assert seen["headers"]["Host"] == host.get("Host", "localhost:8000")
     theirs = {"Authorization": "Bearer its-own"}

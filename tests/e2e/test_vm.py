@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import children_of, processes, until
+from harness import children_of, process_status, processes, until
 from internet import ECHO_PORT, PRIVATE, SIX, A
 from providers import KERNEL_HOME, give_kernel
 
@@ -53,12 +53,13 @@ def test_it_has_a_kernel_of_its_own_and_qemu_is_in_a_native_sandbox(vm, busybox)
         vm.inside(box, "uname -r; mount -t tmpfs none /tmp; hostname") == f"{release}\n{box[:12]}"
     )
     qemu = Path(f"/proc/{qemu_of(vm, box)}")
-    status = dict(line.split(":\t", 1) for line in (qemu / "status").read_text().splitlines())
+    status = process_status(qemu.name)
     assert (int(status["CapEff"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
     assert int(status["Uid"].split()[0]) > 65535
     for name in ("user", "mnt", "pid", "net", "ipc"):
         assert os.readlink(qemu / "ns" / name) != os.readlink(f"/proc/self/ns/{name}")
     (stand_in,) = children_of(vm.keepers()[box])
+    assert int(status["Seccomp_filters"]) == int(process_status(stand_in)["Seccomp_filters"]) + 1
     assert (
         f"cloche-{box}"
         in (qemu / "cgroup").read_text()
