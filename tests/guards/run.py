@@ -71,12 +71,14 @@ class Copy:
             own = [case for case in cases if case.get("name") == name]
             # Trouble in a fixture is an <error>, and only that in the test itself a <failure>.
             ends = [end for case in own for end in case]
-            if own and not ends:
+            if not own:
+                yield test, ("was not run; does it need other parameters?", said)
+            elif not ends:
                 yield test, (PASSED, "")
             elif ends and is_assertion(ends[0]):
                 yield test, (ASSERTED, ends[0].text)
             else:
-                yield test, (BROKE, "".join(end.text or "" for end in ends) or said)
+                yield test, (BROKE, "".join(end.text or "" for end in ends))
 
     def try_without(self, removal):
         changed = removal.sources(self.root)
