@@ -95,8 +95,8 @@ static int hide_files(void)
                                              (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1 };
     auto_close int fd =
         (int)syscall(SYS_landlock_create_ruleset, &all, sizeof(all.handled_access_fs), 0);
-    if (fd < 0)
-        return 0;
+    if (fd < 0) /* EPERM is from a container's filter that does not know the call */
+        return errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM ? 0 : negative(-errno);
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
         let_read(fd, folders[i]);
     for (size_t i = 0; i < ARRAY_SIZE(linked); i++) {

@@ -1,6 +1,8 @@
 """Volumes, tmpfs mounts, and limits on the disk."""
 
+import contextlib
 import os
+import subprocess
 
 import pytest
 from harness import loop_files, small_disk, until
@@ -125,3 +127,15 @@ def test_a_writer_that_has_left_its_command_is_stopped_too(cloche):
         loop = "sleep 0.3; for i in $(seq 999); do head -c 2M /dev/zero >>/f; sleep 0.02; done"
         cloche.inside(box, f"setsid sh -c '{loop}' </dev/null >/dev/null 2>&1 &")
         assert cloche.json("wait", "--timeout", "30", box)[0]["reason"] == "disk_full"
+
+
+def test_a_volume_that_could_not_be_made_leaves_no_half(cloche, make_server):
+    with small_disk(cloche, "16m"), contextlib.closing(make_server()) as server:
+        filler = cloche.mounted / "filler"
+        subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "conv=fsync"], capture_output=True)
+        body = {"name": "data", "labels": {"a": "b"}}
+        # Block by block, so that each step of making it meets the full disk.
+        while server.send("POST", "/volumes", body).status != 201:
+            assert cloche.stored("volumes") == []
+            os.truncate(filler, filler.stat().st_size - 1024)
+        assert server.ok("GET", "/volumes/data")["labels"] == {"a": "b"}
