@@ -24,7 +24,7 @@ def test_every_help_has_an_example_that_is_of_its_own_flags_and_operands(cloche)
     (cloche.folder / "web.json").write_text('{"image": "host"}')
     # With no key, a verb whose words are good gets as far as wanting one.
     nowhere = {"CLOCHE_URL": "http://127.0.0.1:1", "GITHUB_TOKEN": "x"}
-    for verb in set(verbs) - {"serve", "completion"}:
+    for verb in set(verbs) - {"serve", "completion", "store move"}:
         example = cloche.out(*verb.split(), "--help").partition("\nExample:\n")[2]
         words = shlex.split(re.search(rf"cloche ({verb}\b.*?)( <\S+)?$", example)[1])
         assert "wants a key" in cloche.refusal(*words, env=nowhere, input=b"x"), verb

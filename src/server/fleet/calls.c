@@ -37,8 +37,9 @@ static int read_answer(const char *node, const struct response *response, json_t
     if (!get_text(error, "type") || !get_text(error, "message"))
         return error_typed(err, -EHOSTUNREACH, "unavailable", "the node '%s' refuses this one: %s",
                            node, get_text(answer, "detail") ? get_text(answer, "detail") : "");
-    error_typed(err, negative(-(int)get_integer(answer, "errno", EIO)), get_text(error, "type"),
-                "%s", get_text(error, "message"));
+    int code = negative(-(int)get_integer(answer, "errno", EIO));
+    const char *type = get_text(error, "type");
+    error_typed(err, code, type, "%s", get_text(error, "message"));
     return negative(error_blame(err, get_text(error, "field") ? get_text(error, "field") : ""));
 }
 
