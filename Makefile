@@ -54,6 +54,9 @@ node_modules/.package-lock.json: package-lock.json
 	@scripts/install-packages node
 	npm ci --silent
 
+build/nomad/bin/nomad:
+	scripts/fetch-nomad
+
 # What pip needs to build the Python package, since the tests have no network.
 build/wheels: pyproject.toml build/tools/bin/schemathesis
 	build/tools/bin/pip download --quiet --dest $@ $$($(PYTHON) -c '$(BUILD_REQUIRES)' <$<)
@@ -65,7 +68,9 @@ BUILD_REQUIRES = import sys, tomllib; \
 WORKERS ?= $(shell expr $(JOBS) + 1)
 IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --no-loadscope-reorder \
     --max-worker-restart 0)
-e2e: build/tools/bin/schemathesis build/wheels node_modules/.package-lock.json all
+E2E_NEEDS = build/tools/bin/schemathesis build/wheels build/nomad/bin/nomad \
+    node_modules/.package-lock.json all
+e2e: $(E2E_NEEDS)
 	@scripts/install-packages test
 	$(AS_ROOT) build/tools/bin/python -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
 
@@ -77,8 +82,8 @@ guards: build/tools/bin/schemathesis
 # The long forms of the tests of faults, and the rest again under sanitizers. It takes hours.
 FAULT_TESTS = $(addprefix tests/e2e/test_,faults.py model.py lying_init.py)
 THREADED_TESTS = $(addprefix tests/e2e/test_,server.py rest.py proxy.py fleet.py e2b.py mcp.py \
-    opensandbox.py agent.py network.py secrets.py injections.py ports.py)
-soak: build/tools/bin/schemathesis build/wheels node_modules/.package-lock.json all
+    opensandbox.py agent.py network.py secrets.py injections.py ports.py nodes.py)
+soak: $(E2E_NEEDS)
 	@scripts/install-packages test
 	$(AS_ROOT) env CLOCHE_SOAK=1 CLOCHE_SEED=$(SEED) build/tools/bin/python -B -m pytest $(FAULT_TESTS)
 	$(AS_ROOT) scripts/test-sanitized address $(IN_WORKERS)

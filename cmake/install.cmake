@@ -1,6 +1,7 @@
 install(TARGETS cloche)
 install(TARGETS cloche-keeper cloche-init cloche-image cloche-disk cloche-gateway cloche-vm
   cloche-guest cloche-shell cloche-serve cloche-remote cloche-opensandbox cloche-pilot
+  cloche-dynamic
   DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/cloche)
 
 # A profile names one folder, so the installed programs and those built here each have theirs.
@@ -12,6 +13,7 @@ install(FILES ${PROJECT_BINARY_DIR}/installed/cloche
   DESTINATION ${CMAKE_INSTALL_DATADIR}/cloche/apparmor)
 configure_file(deploy/systemd/cloche.service.in cloche.service @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/cloche.service DESTINATION lib/systemd/system)
+install(FILES deploy/nomad/cloche.nomad.hcl DESTINATION ${CMAKE_INSTALL_DATADIR}/cloche/nomad)
 install(FILES deploy/completions/cloche.bash RENAME cloche
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 # Debian keeps the first of these folders for its packages, and zsh looks in the second for the rest.

@@ -80,6 +80,10 @@ MUST_CHECK int ops_check(const struct call *call, const char *name, const json_t
 MUST_CHECK int ops_call(const struct call *call, const char *name, const json_t *args, json_t **out,
                         struct cloche_error *err);
 
+/* Takes the detour to the first node, by name, that has one of these sandboxes or computers and
+ * that the request has not been sent to. Does nothing if there is none. */
+void ops_visit_next_node(const struct call *call, const json_t *things);
+
 /* Starts an operation that streams. With collect, a command's output comes in its result and not
  * as events. */
 MUST_CHECK int ops_open(const struct call *call, const char *name, const json_t *args, bool collect,
@@ -92,6 +96,11 @@ MUST_CHECK int ops_control(struct stream *stream, const char *name, const json_t
 /* Connects to a port of a sandbox that the caller may reach. */
 MUST_CHECK int ops_dial(const struct call *call, const char *sandbox, uint16_t port,
                         struct tunnel *out, struct cloche_error *err);
+
+/* Does what another node asks by node_ask(). Only for a message that is proved to be a node's. */
+MUST_CHECK int ops_answer_node(struct manager *manager, const struct service *service,
+                               const json_t *message, int cancel_fd, json_t **out,
+                               struct cloche_error *err);
 
 /* {type, message, field}, as a batch reports a failure. */
 json_t *ops_error_to_json(const struct cloche_error *error);

@@ -28,6 +28,8 @@ MODES = ["root", "user", "single-id user"]
 # Each worker takes a whole file at a time. These go first, so that none is left running alone.
 LONG_FILES = [
     "vm",
+    "nomad",
+    "nodes",
     "conformance",
     "cgroup_v2",
     "packages",

@@ -135,7 +135,7 @@ def test_a_volume_that_could_not_be_made_leaves_no_half(cloche, make_server):
         subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "conv=fsync"], capture_output=True)
         body = {"name": "data", "labels": {"a": "b"}}
         # Block by block, so that each step of making it meets the full disk.
-        while server.send("POST", "/volumes", body).status != 201:
+        while server.send("POST", "/volumes", body).status >= 300:
             assert cloche.stored("volumes") == []
             os.truncate(filler, filler.stat().st_size - 1024)
         assert server.ok("GET", "/volumes/data")["labels"] == {"a": "b"}
