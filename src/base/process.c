@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/sys.h"
+#include "base/text.h"
 
 static int plan_fds(posix_spawn_file_actions_t *actions, const int *fds, size_t count)
 {
@@ -23,6 +24,19 @@ static int plan_fds(posix_spawn_file_actions_t *actions, const int *fds, size_t 
     return r == 0 ? 0 : r == ENOMEM ? -ENOMEM : -EMFILE;
 }
 
+/* The store's URL opens a whole fleet, and no helper has a use for it. */
+static char **withhold_secrets(char *const *env)
+{
+    size_t count = 0;
+    while (env && env[count])
+        count++;
+    char **kept = calloc(count + 1, sizeof(*kept));
+    for (char **next = kept; kept && env && *env; env++)
+        if (!text_after(*env, "CLOCHE_STORE=") && !text_after(*env, "PGPASSWORD="))
+            *next++ = *env;
+    return kept;
+}
+
 int process_spawn(const char *const *argv, char *const *env, const int *fds, size_t count,
                   pid_t *pid)
 {
@@ -37,9 +51,10 @@ int process_spawn(const char *const *argv, char *const *env, const int *fds, siz
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    int r = plan_fds(&actions, fds, count);
+    auto_free char **kept = withhold_secrets(env);
+    int r = kept ? plan_fds(&actions, fds, count) : -ENOMEM;
     if (r == 0)
-        r = -posix_spawnp(pid, argv[0], &actions, &attributes, (char *const *)argv, env);
+        r = -posix_spawnp(pid, argv[0], &actions, &attributes, (char *const *)argv, kept);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return r;

@@ -6,7 +6,8 @@
 #include "base/error.h"
 
 /* Starts argv[0], looked up in PATH, in a session of its own and with default signal handling.
- * It gets fds[i] as descriptor i, /dev/null where that is -1, and no other. */
+ * It gets fds[i] as descriptor i, /dev/null where that is -1, and no other; and env, but for
+ * the login to a fleet's store. */
 MUST_CHECK int process_spawn(const char *const *argv, char *const *env, const int *fds,
                              size_t count, pid_t *pid);
 

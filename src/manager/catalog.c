@@ -108,6 +108,23 @@ static int note_entry(struct manager *manager, struct shelf shelf, const json_t 
     return r < 0 ? r : write_note(manager, shelf, get_text(entry, "name"), note, err);
 }
 
+/* If the store goes away, it is not known whether the note leads to the old stack or to the new.
+ * So the old one is kept as a copy, for as long as the note is of it. */
+static int keep_old(const struct work *work, struct shelf shelf, const json_t *old,
+                    struct cloche_error *err)
+{
+    if (!text_equal(get_text(old, "node"), manager_node(work->call->manager)) ||
+        get_member(old, PARCEL))
+        return 0;
+    auto_json json_t *copy =
+        json_pack("{s:O,s:O,s:s,s:b,s:{s:s,s:s?,s:O}}", "name", get_member(old, "id"), "id",
+                  get_member(old, "id"), "owner", COPIES, "keep", true, "copy_of", "shelf",
+                  shelf.folder, "owner", shelf.realm, "name", get_member(old, "name"));
+    return copy ? shelf_add(&work->lease, (struct shelf){ shelf.home_fd, HOME_IMAGES, COPIES },
+                            copy, true, err)
+                : error_oom(err);
+}
+
 int entry_publish(const struct work *work, const char *folder, const char *name, json_t *made,
                   json_t *extra, bool replace, json_t *warnings, struct cloche_error *err)
 {
@@ -128,6 +145,8 @@ int entry_publish(const struct work *work, const char *folder, const char *name,
                 : lock_name(work->call, shelf, name, &lock, err);
     if (r == 0 && (r = read_note(manager, shelf, name, &old, err)) == 0 && old && !replace)
         r = shelf_refuse(name, err);
+    if (r == 0)
+        r = keep_old(work, shelf, old, err);
     if (r == 0 && (r = entry_add(work, folder, name, made, take_ptr(&members), true, err)) == 0)
         r = note_entry(manager, shelf, made, err);
     shared_lock_release(&lock);
@@ -299,7 +318,7 @@ int builder_locate(const struct call *call, struct node_name *out, struct cloche
         r = fleet_ask(manager, NODE_GET, json_incref(noted), &node, err);
     if (r < 0 && r != -ENOENT)
         return r;
-    if (get_text(node, "url") && !text_equal(get_text(node, "state"), "lost")) {
+    if (get_text(node, "url") && !text_has_word("lost stopped", " ", get_text(node, "state"))) {
         *out = node_named(get_text(node, "name"));
         return 0;
     }
@@ -327,7 +346,10 @@ static int tend_copy(struct manager *manager, const json_t *copy, struct cloche_
         return r == -ENOENT ? 1 : r;
     }
     int r = read_note(manager, shelf, get_text(origin, "name"), &note, err);
-    return r < 0 ? r : !text_equal(get_text(note, PARCEL), get_text(copy, "name"));
+    const char *name = get_text(copy, "name");
+    return r < 0 ? r
+                 : !text_equal(get_text(note, PARCEL), name) &&
+                       !text_equal(get_text(note, "id"), name);
 }
 
 static bool is_of(const json_t *note, const json_t *entry)
@@ -377,7 +399,13 @@ static int tend_entry(struct manager *manager, struct shelf shelf, const json_t 
     if (work_open(&call, &work, err) < 0 ||
         (noted && send_if_able(&work, get_text(entry, "id"), &parcel, err) < 0))
         return negative(err->code);
-    return noted && !parcel ? 0 : square_entry(&work, shelf, entry, parcel, err);
+    int r = noted && !parcel ? 0 : square_entry(&work, shelf, entry, parcel, err);
+    /* It may have been removed or replaced while it was being sent. */
+    auto_json json_t *now = NULL;
+    if (r >= 0 && parcel && read_note(manager, shelf, get_text(entry, "name"), &now, err) == 0 &&
+        !json_equal(get_member(now, PARCEL), parcel))
+        parcel_drop(manager, json_string_value(parcel));
+    return r;
 }
 
 static int tend_one(struct manager *manager, const char *folder, const json_t *entry,

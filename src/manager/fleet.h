@@ -67,7 +67,10 @@ MANAGER_TASK(task_node_remove);
 MUST_CHECK int fleet_serve(struct manager *manager, const struct presence *presence,
                            struct cloche_error *err);
 int64_t fleet_beat_ms(const struct manager *manager);
+/* -ENODEV if the node has been removed. */
 MUST_CHECK int fleet_beat(struct manager *manager, struct cloche_error *err);
+/* For a node that has been removed, and so has no records. */
+void fleet_kill_all(struct manager *manager);
 /* What may take minutes: pushing, parking, and dropping what the fleet has deleted. */
 MUST_CHECK int fleet_do_chores(struct manager *manager, struct cloche_error *err);
 /* Takes no more placements, and beats no more. */

@@ -2,6 +2,7 @@
  * finds those that have fallen silent. Two that both take themselves for it do no harm. */
 #include <stdatomic.h>
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "manager/member.h"
 
@@ -59,6 +60,7 @@ int fleet_beat(struct manager *manager, struct cloche_error *err)
     auto_json json_t *said = NULL;
     pthread_mutex_lock(&fleet->beat_mutex);
     bool left = fleet->left;
+    int64_t asked_ms = clock_now_ms();
     int r = left ? 0 : fleet_ask(manager, NODE_BEAT, describe(manager), &said, err);
     pthread_mutex_unlock(&fleet->beat_mutex);
     fleet->leads = get_flag(said, "leads");
@@ -67,9 +69,11 @@ int fleet_beat(struct manager *manager, struct cloche_error *err)
     fleet->ending |= get_flag(said, "ending");
     if (r < 0 || left)
         return r;
-    if (!said)
-        return error_say(err, -ENODEV, "the node '%s' has been removed from its fleet",
-                         fleet->node.text);
+    if (!said) {
+        fleet->member_until_ms = 0;
+        return fleet_check_member(manager, err);
+    }
+    fleet_confirm_member(fleet, asked_ms);
     if (get_member(said, "resumed_ms_ago"))
         fleet->resumed_ms = clock_wall_ms() - get_integer(said, "resumed_ms_ago", 0);
     fleet->heard_ms = clock_now_ms();
@@ -140,6 +144,16 @@ int fleet_serve(struct manager *manager, const struct presence *presence, struct
     return fleet_beat(manager, err) < 0 || fleet_tend(manager, err) < 0 ? negative(err->code) : 0;
 }
 
+void fleet_kill_all(struct manager *manager)
+{
+    auto_dir DIR *dir = dir_list(manager->site.sandboxes_fd, ".");
+    for (struct dirent *entry = NULL; dir && (entry = dir_next(dir));) {
+        struct target target = { &native_provider, &manager->site, "", -1, NO_DEADLINE };
+        if (text_format(target.id, sizeof(target.id), "%s", entry->d_name) == 0)
+            record_fence(&native_provider, &target);
+    }
+}
+
 void fleet_leave(struct manager *manager)
 {
     struct fleet *fleet = manager->fleet;
@@ -182,5 +196,7 @@ int fleet_do_chores(struct manager *manager, struct cloche_error *err)
         clock_now_ms() - fleet->catalogued_ms < CATALOGUE_BEATS * fleet_beat_ms(manager))
         return r;
     fleet->catalogued_ms = clock_now_ms();
+    if (fleet->leads && *fleet->registry)
+        parcels_drop_again(manager);
     return catalog_tend(manager, PUSH_UNSENT, err) < 0 ? negative(err->code) : r;
 }

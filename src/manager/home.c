@@ -79,7 +79,7 @@ static int open_home(struct manager *manager, const char *chosen, struct cloche_
 int store_ensure(struct manager *manager, struct cloche_error *err)
 {
     if (manager->store)
-        return 0;
+        return manager->fleet ? fleet_check_member(manager, err) : 0;
     char path[PATH_MAX] = ":memory:";
     if (manager->site.home && fleet_check_absent(manager, err) < 0)
         return negative(err->code);

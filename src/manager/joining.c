@@ -33,6 +33,37 @@ int fleet_check_absent(const struct manager *manager, struct cloche_error *err)
                : 0;
 }
 
+/* Only a node that has been silent for longer can be removed, or one that has no server. */
+void fleet_confirm_member(struct fleet *fleet, int64_t asked_ms)
+{
+    enum { UNSERVED_MS = 1000 };
+    int64_t lost_after_ms = fleet->presence.lost_after_ms;
+    fleet->member_until_ms = asked_ms + (lost_after_ms ? lost_after_ms / 2 : UNSERVED_MS);
+}
+
+static int say_removed(const struct fleet *fleet, int code, struct cloche_error *err)
+{
+    return error_say(err, code,
+                     "the node '%s' has been removed from its fleet; reboot, so that none of its "
+                     "sandboxes runs on, and start with a new CLOCHE_HOME",
+                     fleet->node.text);
+}
+
+int fleet_check_member(struct manager *manager, struct cloche_error *err)
+{
+    struct fleet *fleet = manager->fleet;
+    int64_t now = clock_now_ms();
+    if (now < fleet->member_until_ms)
+        return 0;
+    auto_json json_t *args = json_pack("{s:s}", "node", fleet->node.text);
+    auto_json json_t *said = NULL;
+    int r = manager->store->methods->ask_fleet(manager->store, NODE_JOIN, args, &said, err);
+    if (r < 0 || !text_equal(get_text(said, "home"), fleet->home))
+        return r < 0 ? r : say_removed(fleet, -ENODEV, err);
+    fleet_confirm_member(fleet, now);
+    return 0;
+}
+
 static int read_registry(struct fleet *fleet, struct cloche_error *err)
 {
     const char *given = variable("CLOCHE_FLEET_REGISTRY");
@@ -122,10 +153,7 @@ static int join(struct manager *manager, struct cloche_error *err)
     if (text_equal(get_text(said, "home"), fleet->home))
         return !fresh ? 0 : write_facts(manager, said, err) < 0 ? negative(err->code) : 1;
     if (!fresh)
-        return error_say(err, -EINVAL,
-                         "the node '%s' has been removed from its fleet; reboot, so that none of "
-                         "its sandboxes runs on, and start with a new CLOCHE_HOME",
-                         fleet->node.text);
+        return say_removed(fleet, -EINVAL, err);
     unlinkat(manager->home_fd, HOME_NODE, 0);
     return error_say(err, -EEXIST,
                      "the fleet has another node called '%s'; choose another CLOCHE_NODE, or if "
@@ -143,7 +171,10 @@ static int connect_and_join(struct manager *manager, const char *url, struct clo
     if (read_registry(manager->fleet, err) < 0 ||
         store_open_postgres(url, &manager->store, err) < 0)
         return negative(err->code);
-    return join(manager, err);
+    manager->fleet->member_until_ms = NO_DEADLINE;
+    int r = join(manager, err);
+    fleet_confirm_member(manager->fleet, clock_now_ms());
+    return r;
 }
 
 /* Tokens that this home has signed are given up for the fleet's. */

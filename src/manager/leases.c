@@ -125,29 +125,55 @@ MANAGER_TASK(task_lease_renew)
 
 struct members {
     const char *lease;
-    json_t *sandboxes;
+    struct manager *manager;
+    bool hurried;
+    json_t *awaited;
+    json_t *afar;
 };
 
 static int add_member(const struct record *record, void *context)
 {
     struct members *members = context;
+    bool afar = members->hurried && !fleet_is_here(members->manager, record->fields);
     return text_equal(get_text(record->fields, "lease"), members->lease)
-               ? add_item(members->sandboxes, json_pack("{s:s}", "id", record->id))
+               ? add_item(afar ? members->afar : members->awaited,
+                          json_pack("{s:s}", "id", record->id))
                : 0;
 }
 
+/* The order is in the record, for a node that is away to find. Waiting would hold up other leases.
+ */
+static int order_removals(const struct call *call, const json_t *sandboxes,
+                          struct cloche_error *err)
+{
+    for (size_t i = 0; i < json_array_size(sandboxes); i++) {
+        auto_record struct record record = { 0 };
+        struct order order = { "removed", .no_wait = true, .force = true };
+        const char *id = get_text(json_array_get(sandboxes, i), "id");
+        if ((manager_find(call, id, false, &record, err) < 0 ||
+             manager_remove(call, &record, &order, err) < 0) &&
+            !error_is(err, "sandbox_not_found"))
+            return negative(err->code);
+    }
+    return 0;
+}
+
 /* With its lock. Whoever adds a sandbox meanwhile looks at the lease again afterwards. */
-static int end(struct manager *manager, json_t *lease, struct cloche_error *err)
+static int end(struct manager *manager, json_t *lease, bool hurried, struct cloche_error *err)
 {
     const char *id = get_text(lease, "id");
     const char *owner = get_text(lease, "owner");
     auto_json json_t *sandboxes = json_array();
+    auto_json json_t *afar = json_array();
+    struct members members = { id, manager, hurried, sandboxes, afar };
+    const struct call call = { manager, "lease", -1 };
     struct query own = { .owner = owner }; /* the operator's may hold anybody's */
     if (set_member(lease, "ended", json_true()) < 0)
         return error_oom(err);
     if (note_write(manager, (struct note){ KIND, id, lease }, err) < 0 ||
-        records_walk(manager, own, add_member, &(struct members){ id, sandboxes }, err) < 0 ||
-        manager_remove_each(&(struct call){ manager, "lease", -1 }, sandboxes, true, NULL, err) < 0)
+        records_walk(manager, own, add_member, &members, err) < 0 ||
+        order_removals(&call, afar, err) < 0 ||
+        manager_remove_each(&call, sandboxes, true, NULL, err) < 0)
         return negative(err->code);
     return note_write(manager, (struct note){ KIND, id }, err);
 }
@@ -157,7 +183,7 @@ MANAGER_TASK(task_lease_remove)
     auto_json json_t *lease = NULL;
     auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
     return lock_and_find(call, get_text(args, "lease"), &lock, &lease, err) < 0 ||
-                   end(call->manager, lease, err) < 0
+                   end(call->manager, lease, false, err) < 0
                ? negative(err->code)
                : describe(lease, out, err);
 }
@@ -169,7 +195,9 @@ static int end_if_lapsed(struct manager *manager, const char *id, struct cloche_
     int r = shared_lock_take(&(struct call){ manager, NULL, -1 }, id, &lock, err);
     if (r == 0)
         r = note_read(manager, KIND, id, &lease, err);
-    return r == -ENOENT ? 0 : r == 0 && has_lapsed(manager, lease) ? end(manager, lease, err) : r;
+    return r == -ENOENT                           ? 0
+           : r == 0 && has_lapsed(manager, lease) ? end(manager, lease, true, err)
+                                                  : r;
 }
 
 int manager_tend(struct manager *manager, struct cloche_error *err)

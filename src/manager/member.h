@@ -14,8 +14,9 @@
 
 struct fleet {
     struct node_name node;
-    char home[33];                 /* tells this home from another that takes its name */
-    char registry[REFERENCE_SIZE]; /* HOST/REPOSITORY, or "" */
+    char home[33];                   /* tells this home from another that takes its name */
+    char registry[REFERENCE_SIZE];   /* HOST/REPOSITORY, or "" */
+    _Atomic int64_t member_until_ms; /* it cannot have been removed before then */
     /* Of a server. */
     struct presence presence;
     struct capacity capacity;
@@ -43,6 +44,11 @@ static inline struct node_name node_named(const char *name)
 
 /* joining.c: opens the store that CLOCHE_STORE names, if it names one. */
 MUST_CHECK int fleet_open(struct manager *manager, struct cloche_error *err);
+/* -ENODEV once the node has been removed. Its name may then be another home's, whose records this
+ * one would take for its own. */
+MUST_CHECK int fleet_check_member(struct manager *manager, struct cloche_error *err);
+/* The store has said that the node is still this home, in answer to a question from asked_ms. */
+void fleet_confirm_member(struct fleet *fleet, int64_t asked_ms);
 /* Fails for a home that is a node, whose sandboxes would all seem to be nobody's. */
 MUST_CHECK int fleet_check_absent(const struct manager *manager, struct cloche_error *err);
 /* home.c: a manager that has no store yet. Close *out even after a failure. */
@@ -109,6 +115,8 @@ MUST_CHECK int parcel_fetch(struct work *work, const char *digest, json_t **out,
                             struct cloche_error *err);
 /* If the registry deletes anything. digest may be NULL. */
 void parcel_drop(struct manager *manager, const char *digest);
+/* Those that could not be dropped at the time. */
+void parcels_drop_again(struct manager *manager);
 /* Refuses a caller's pull from the repository that has everybody's. */
 MUST_CHECK int parcels_guard(const struct call *call, const struct reference *reference,
                              struct cloche_error *err);

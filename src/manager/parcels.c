@@ -5,6 +5,11 @@
 #include "base/text.h"
 #include "manager/member.h"
 
+#define KIND_UNWANTED "unwanted"
+/* Some registries never delete anything. */
+#define UNWANTED_MS (7 * INT64_C(86400000))
+enum { DROP_PATIENCE_MS = 5000 };
+
 bool stack_can_travel(const struct manager *manager, const json_t *image)
 {
     return manager->fleet && *manager->fleet->registry && !get_member(image, "memory") &&
@@ -55,15 +60,37 @@ int parcel_fetch(struct work *work, const char *digest, json_t **out, struct clo
     return image_of_id(manager->site.home, manager->home_fd, get_text(made, "id"), out, err);
 }
 
+static int try_drop(struct manager *manager, const char *digest, struct cloche_error *err)
+{
+    struct call call = { manager, NULL, -1, deadline_after(DROP_PATIENCE_MS) };
+    int r =
+        work_run(&(struct work){ &call, NO_LEASE },
+                 (struct errand){ IMAGE_PROGRAM, "delete", naming(manager, digest) }, NULL, err);
+    return r == -ENOENT ? 0 : r;
+}
+
 void parcel_drop(struct manager *manager, const char *digest)
 {
-    enum { PATIENCE_MS = 5000 };
     struct cloche_error ignored;
-    struct call call = { manager, NULL, -1, deadline_after(PATIENCE_MS) };
-    if (digest && manager->fleet && *manager->fleet->registry)
-        BEST_EFFORT(work_run(&(struct work){ &call, NO_LEASE },
-                             (struct errand){ IMAGE_PROGRAM, "delete", naming(manager, digest) },
-                             NULL, &ignored));
+    if (!digest || !manager->fleet || !*manager->fleet->registry ||
+        try_drop(manager, digest, &ignored) == 0)
+        return;
+    auto_json json_t *value = json_string(digest);
+    BEST_EFFORT(note_write(
+        manager, (struct note){ KIND_UNWANTED, digest, value, clock_wall_ms() + UNWANTED_MS },
+        &ignored));
+}
+
+void parcels_drop_again(struct manager *manager)
+{
+    struct cloche_error ignored;
+    auto_json json_t *digests = NULL;
+    int r = notes_read(manager, KIND_UNWANTED, &digests, &ignored);
+    for (size_t i = 0; r == 0 && i < json_array_size(digests); i++) {
+        const char *digest = json_string_value(json_array_get(digests, i));
+        if ((r = try_drop(manager, digest, &ignored)) == 0)
+            r = note_write(manager, (struct note){ KIND_UNWANTED, digest }, &ignored);
+    }
 }
 
 int parcels_guard(const struct call *call, const struct reference *reference,

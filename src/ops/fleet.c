@@ -180,6 +180,11 @@ int fleet_perform(const struct request *request, struct answer answer, struct cl
     if (r == 0)
         r = is_here(&call, &placement) ? request_perform_here(&placed, answer, err)
                                        : perform_elsewhere(&placed, &placement, answer, err);
+    /* The other node may have made it, and nobody would know. */
+    if (r == -EHOSTUNREACH && call.seat && is_among(request, "sandbox.create")) {
+        auto_json json_t *doubted = json_pack("[{s:s}]", "id", call.seat);
+        manager_take_back(&call, doubted);
+    }
     if (r < 0 && r != -EREMOTE && *placement.seat)
         seat_release(call.manager, placement.seat);
     if (r >= 0 && call.detour && !request->operation->replayable)

@@ -317,6 +317,11 @@ static int migrate(struct link *link, struct migrations migrations, struct cloch
 static int check_url(const struct links *self, struct cloche_error *err)
 {
     bool is_url = text_after(self->url, "postgres://") || text_after(self->url, "postgresql://");
+    /* With a bare @ or / in it, part of the password would be taken for a host or a port. */
+    const char *rest = is_url ? strstr(self->url, "//") + 2 : "";
+    rest += strcspn(rest, "@/");
+    rest += *rest == '@';
+    is_url &= rest[strcspn(rest, "@?")] != '@';
     PQconninfoOption *options = is_url ? self->pq.PQconninfoParse(self->url, NULL) : NULL;
     if (!options)
         return error_say(err, -EINVAL,

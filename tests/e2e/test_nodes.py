@@ -19,7 +19,7 @@ from clusters import LOST_AFTER, PASSWORD, Fleet, Postgres, new_home
 from computers import Computer
 from e2b import Sandbox, Template, Volume
 from e2b_door import envd, out, pointed_at, serve, visit
-from harness import until
+from harness import PATIENCE, until
 from opensandbox import SandboxSync
 from opensandbox.config import ConnectionConfigSync
 from registries import Certificate, docker_registry, free_port
@@ -612,6 +612,71 @@ def test_without_its_registry_things_stay_and_a_node_can_be_given_up(shared, pro
         one.ok("DELETE", "/snapshots/s")
         assert one.ok("POST", "/volumes", {"name": "v"})["node"] == "n1"
         assert "has been removed" in two.cloche.refusal("serve", "--listen", "0")
+
+
+def test_a_removed_node_that_returns_leaves_its_namesake_alone(shared, programs, postgres):
+    store = postgres.database()
+    with contextlib.closing(Fleet(shared, programs, store, 2)) as fleet:
+        one, old = fleet.nodes
+        stray = fleet.create_on("n2")
+        old.child.send_signal(signal.SIGSTOP)
+        try:
+            until(lambda: fleet.states()["n2"] == "lost")
+            one.ok("DELETE", "/nodes/n2")
+            home = new_home(shared, programs, CLOCHE_STORE=store, CLOCHE_NODE="n2")
+            fleet.nodes[1] = new = Server(home, "--lost-after", LOST_AFTER)
+            new.name, new.key = "n2", one.key
+            box = fleet.create_on("n2")
+        finally:
+            old.child.send_signal(signal.SIGCONT)
+        assert old.child.wait(PATIENCE) == 0
+        until(lambda: stray not in old.cloche.keepers())
+        assert (get(one, box)["state"], fleet.states()["n2"]) == ("running", "ready")
+
+
+def test_a_lease_ends_although_another_is_of_a_node_that_is_away(fleet):
+    one, _, three = fleet.nodes
+    first, second = (one.ok("POST", "/leases", {"ttl_ms": 60_000})["id"] for _ in range(2))
+    far, near = fleet.create_on("n3", lease=first), fleet.create_on("n1", lease=second)
+    three.stop()
+    try:
+        one.ok("POST", f"/leases/{first}/renew", {"ttl_ms": 1000})
+        until(lambda: fleet.admin.state(far) == "removing")
+        one.ok("POST", f"/leases/{second}/renew", {"ttl_ms": 1000})
+        until(lambda: fleet.admin.state(near) == "removed")
+    finally:
+        three.start()
+    until(lambda: fleet.admin.state(far) == "removed")
+
+
+def test_a_snapshot_outlasts_a_replacement_that_the_store_does_not_take(shared, programs, postgres):
+    store = postgres.database()
+    with contextlib.closing(Fleet(shared, programs, store, 1)) as fleet:
+        home, box = fleet.admin, fleet.admin.create()
+        home.inside(box, "echo old >/a")
+        home.out("snapshot", "create", box, "s")
+        home.inside(box, "echo new >/a")
+        postgres.sql(store, "ALTER TABLE cloche.notes ADD CHECK (kind != 'snapshots') NOT VALID")
+        home.refusal("snapshot", "create", "--replace", box, "s")
+        home.out("rm", "-f", box)
+        fleet.nodes[0].restart()
+        until(lambda: not home.stored("snapshots"))
+        home.out("gc")
+        assert home.sh("cat /a", image="snapshot:s") == "old"
+
+
+def test_the_stores_password_reaches_no_helper_and_no_message(fleet):
+    record = fleet.admin.folder / "variables"
+    via = f"sh -c 'env >{record}; exec \"$@\"' -"
+    root = fleet.admin.make_folder("via")
+    assert fleet.admin.out("run", "--via", via, "--via-root", root, "echo", "there") == "there"
+    assert "CLOCHE_HOME=" in record.read_text()
+    assert PASSWORD not in record.read_text()
+    for password in ("first/second", "first@second"):
+        said = fleet.admin.refusal(
+            "ls", env={"CLOCHE_STORE": fleet.store.replace(PASSWORD, password)}
+        )
+        assert "%XX" in said
 
 
 def test_nodes_that_speak_tls_know_each_other_by_their_certificates(

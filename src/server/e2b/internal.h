@@ -18,6 +18,7 @@ struct e2b_memory {
     pthread_mutex_t signers_mutex;
     json_t *signers; /* the tokens that may have signed a URL; NULL if there may be new ones */
     int64_t listed_ms;
+    int64_t rest_ms; /* until when no stranger has them listed again */
     pthread_mutex_t watchers_mutex;
     LIST_HEAD(, watcher) watchers;
 };

@@ -6,7 +6,7 @@
 #include "server/e2b/internal.h"
 
 #define VERSION_MARK "v1_"
-enum { MAX_SIGNED_BYTES = 8192, RELISTING_MS = 500 };
+enum { MAX_SIGNED_BYTES = 8192, RELISTING_MS = 500, RESTS_PER_LISTING = 20 };
 
 void signers_forget(struct e2b_memory *memory)
 {
@@ -16,18 +16,24 @@ void signers_forget(struct e2b_memory *memory)
 }
 
 /* On one machine, only a caller with a key can have these listed again. In a fleet another node may
- * have given a token out, so a list from before since_ms is made afresh, a few times a second. */
+ * have given a token out, so a list from before since_ms is made afresh. Anybody can cause
+ * that, so it takes only a small share of the time. */
 static json_t *signers_get(struct server *server, int64_t since_ms, struct cloche_error *err)
 {
     struct e2b_memory *memory = server->e2b;
     pthread_mutex_lock(&memory->signers_mutex);
-    if (memory->signers && memory->listed_ms < since_ms) {
-        usleep((useconds_t)deadline_left_ms(memory->listed_ms + RELISTING_MS) * 1000);
-        json_decref(take_ptr(&memory->signers));
+    while (memory->signers && memory->listed_ms < since_ms && deadline_left_ms(memory->rest_ms)) {
+        int left_ms = deadline_left_ms(memory->rest_ms);
+        pthread_mutex_unlock(&memory->signers_mutex);
+        usleep((useconds_t)left_ms * 1000);
+        pthread_mutex_lock(&memory->signers_mutex);
     }
-    if (!memory->signers) {
+    if (!memory->signers || memory->listed_ms < since_ms) {
+        json_decref(take_ptr(&memory->signers));
         memory->listed_ms = clock_now_ms();
         BEST_EFFORT(manager_lasting_tokens(server->manager, &memory->signers, err));
+        int64_t took_ms = clock_now_ms() - memory->listed_ms;
+        memory->rest_ms = deadline_after(GREATER(RELISTING_MS, RESTS_PER_LISTING * took_ms));
     }
     json_t *signers = json_incref(memory->signers);
     pthread_mutex_unlock(&memory->signers_mutex);

@@ -1,4 +1,6 @@
 /* Joining the fleet, and the threads that keep a node in it. */
+#include <signal.h>
+
 #include "base/text.h"
 #include "base/thread.h"
 #include "server/fleet/internal.h"
@@ -20,7 +22,14 @@ static void *beat(void *argument)
     for (bool failing = false; !server->service.stopping;) {
         usleep((useconds_t)(failing ? LESSER(beat_ms, RETRY_MS) : beat_ms) * 1000);
         lines_expire(node);
-        bool failed = fleet_beat(server->manager, &error) < 0;
+        int r = fleet_beat(server->manager, &error);
+        if (r == -ENODEV) {
+            log_failure(server, "killing every sandbox, and stopping", &error);
+            fleet_kill_all(server->manager);
+            kill(getpid(), SIGTERM);
+            break;
+        }
+        bool failed = r < 0;
         if (failed && !failing)
             log_failure(server, "out of touch with the fleet", &error);
         if (failing && !failed)
