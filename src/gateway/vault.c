@@ -87,15 +87,17 @@ static int prepare_tls(struct gateway *gateway, const json_t *settings, struct c
 int vault_open(struct gateway *gateway, json_t *settings, struct vault **out,
                struct cloche_error *err)
 {
-    json_t *secrets = get_member(settings, "secrets");
-    const json_t *injections = get_member(settings, "injections");
     if (!spec_intercepts(settings))
         return 0;
     auto_vault struct vault *vault = calloc(1, sizeof(*vault));
     if (!vault)
         return error_oom(err);
     vault->holders = 1;
-    vault->settings = json_incref(settings);
+    /* Any thread may be the last to let go, and jansson's counts do not order that. */
+    if (!(settings = vault->settings = json_deep_copy(settings)))
+        return error_oom(err);
+    json_t *secrets = get_member(settings, "secrets");
+    const json_t *injections = get_member(settings, "injections");
     if (json_object_size(secrets) > MAX_SECRETS || json_array_size(injections) > MAX_INJECTIONS)
         return error_say(err, -E2BIG, "there are too many secrets or injections");
     int r = prepare_tls(gateway, settings, err);

@@ -389,6 +389,7 @@ def test_the_log_and_the_metrics_count_the_bytes(online):
         assert line in log
 
 
+@pytest.mark.counts_threads
 def test_there_is_no_gateway_before_the_first_packet_and_it_has_no_privileges(anyone_online):
     box = anyone_online.create()
     anyone_online.inside(box, "true")

@@ -65,6 +65,7 @@ def test_a_bad_flag_is_refused_before_the_first_key_is_spent(cloche, flags, said
     assert cloche.json("key ls") == []
 
 
+@pytest.mark.counts_threads
 def test_an_ordinary_user_can_serve(make_cloche):
     with contextlib.closing(Server(make_cloche("user"))) as server:
         assert server.sh(server.create(), "id -u") == "0"
