@@ -37,17 +37,16 @@ static int write_draft(int work_fd, json_t *labels)
 }
 
 /* Returns 1 if it has made it. */
-static int make_folder(const struct manager *manager, const char *name, json_t *labels,
+static int make_folder(const struct call *call, const char *name, json_t *labels,
                        struct cloche_error *err)
 {
-    auto_close int volumes_fd = dir_open(manager->home_fd, HOME_VOLUMES);
+    auto_close int volumes_fd = dir_open(call->manager->home_fd, HOME_VOLUMES);
     auto_close int old_fd = volumes_fd < 0 ? -1 : dir_open(volumes_fd, name);
     if (old_fd >= 0 && faccessat(old_fd, VOLUME_DATA, F_OK, 0) == 0)
         return 0;
     /* It gets its name when it is whole. */
-    struct call call = { (struct manager *)manager, NULL, -1 };
     auto_work struct work work = NO_WORK;
-    if (work_open(&call, &work, err) < 0)
+    if (work_open(call, &work, err) < 0)
         return error_wrap(err, negative(err->code), "make the volume '%s'", name);
     int r = volumes_fd < 0 ? volumes_fd : write_draft(work.lease.fd, labels);
     if (r == 0)
@@ -67,12 +66,12 @@ static int make(const struct call *call, const char *name, json_t *labels, struc
 {
     struct qualified folder = qualify(call->realm, name);
     if (!call->manager->fleet)
-        return make_folder(call->manager, folder.text, labels, err);
+        return make_folder(call, folder.text, labels, err);
     auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
     auto_json json_t *all = json_object();
     int made = volume_claim(call, name, &lock, err);
     if (made == 0)
-        made = make_folder(call->manager, folder.text, labels, err);
+        made = make_folder(call, folder.text, labels, err);
     return made < 0 || describe_folder(call, name, all, err) < 0 ||
                    volume_note(call, name, get_member(all, folder.text), err) < 0
                ? negative(err->code)
