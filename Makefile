@@ -3,6 +3,7 @@ PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 SEED ?= 1
+export CMAKE_C_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCLOCHE_WERROR=$(if $(CI),ON,OFF)
 # The end-to-end tests and the peers in the benchmarks need root.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
@@ -32,7 +33,7 @@ unit:
 	@$(MAKE) --no-print-directory build/sanitized
 	@ctest --test-dir build/sanitized --output-on-failure --no-tests=error
 
-FUZZ_SECONDS ?= 10
+FUZZ_SECONDS ?= 2
 fuzz: build/sanitized
 	@printf '%s\n' build/sanitized/bin/fuzz_* | xargs -P $(JOBS) -n 1 scripts/fuzz $(FUZZ_SECONDS)
 
@@ -40,7 +41,7 @@ fuzz: build/sanitized
 build/sanitized:
 	@scripts/install-packages build test
 	@$(CONFIGURE) -B $@ -DCMAKE_C_COMPILER=clang -DCLOCHE_TESTS=ON -DCLOCHE_SANITIZE=address \
-	    -DCLOCHE_FUZZ=ON >/dev/null
+	    -DCLOCHE_FUZZ=ON -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1' >/dev/null
 	@cmake --build $@ -j $(JOBS) --target unit-tests fuzzers
 
 # pytest, and the clients that the end-to-end tests drive.
@@ -86,6 +87,7 @@ THREADED_TESTS = $(addprefix tests/e2e/test_,server.py rest.py proxy.py fleet.py
 soak: $(E2E_NEEDS)
 	@scripts/install-packages test
 	$(AS_ROOT) env CLOCHE_SOAK=1 CLOCHE_SEED=$(SEED) build/tools/bin/python -B -m pytest $(FAULT_TESTS)
+	$(AS_ROOT) build/tools/bin/python -B -m pytest -m long
 	$(AS_ROOT) scripts/test-sanitized address $(IN_WORKERS)
 	$(AS_ROOT) scripts/test-sanitized thread $(IN_WORKERS) $(THREADED_TESTS)
 	@$(MAKE) --no-print-directory guards fuzz FUZZ_SECONDS=600

@@ -43,8 +43,8 @@
 #define PILOT_HOME "/computer/browser"
 #define PILOT_SOCKET PILOT_HOME "/pilot.sock"
 #define PILOT_USER "900:900"
-#define PILOT_ATTACH PILOT_HOME "/attach" /* the host makes it, and what it holds, as PILOT_USER \
-                                           */
+/* The host makes it, and what it holds, as PILOT_USER. */
+#define PILOT_ATTACH PILOT_HOME "/attach"
 #define PILOT_DOWNLOADS PILOT_HOME "/downloads"
 
 enum {

@@ -1,20 +1,23 @@
 """The native provider's tests again, in a vm whose kernel has only cgroup v2."""
 
-import os
 import subprocess
 import sysconfig
 
+import pytest
 from harness import ROOT
 
 VM = ["--provider", "vm"]
 NATIVE_TESTS = ["test_limits.py", "test_cleanup.py", "test_lifecycle.py"]
-# Under emulation these take seven minutes, so usually one of each kind runs, as root and as a user.
+# Under emulation these take seven minutes, so usually only root's limit, pause and clean-up run.
 EVERY = "limits or cleanup or pause"
-KINDS = "out_of_memory or process_limit or nproc or both_are_killed or pause_stops or cgroup_parent"
-USUAL = f"({KINDS}) and not (v1 or single or uidmap or without_a_cgroup)"
+USUAL = "(out_of_memory or both_are_killed or pause_stops) and root and not v1"
 
 
-def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
+@pytest.mark.parametrize(
+    "chosen",
+    [pytest.param(USUAL, id="usual"), pytest.param(EVERY, id="every", marks=pytest.mark.long)],
+)
+def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm, chosen):
     script = f"""
         test -e /sys/fs/cgroup/cgroup.controllers
         echo 9999 >/proc/sys/user/max_user_namespaces
@@ -26,7 +29,7 @@ def test_the_native_provider_s_tests_pass_on_cgroup_v2(vm):
         cd /repo/tests/e2e
         export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=/packages
         CLOCHE_TEST_PATIENCE=120 exec /usr/bin/python3 -B -m pytest --tb=short \\
-            -k '{EVERY if os.environ.get("CLOCHE_TEST_ALL") else USUAL}' {" ".join(NATIVE_TESTS)}"""
+            -k '{chosen}' {" ".join(NATIVE_TESTS)}"""
     binds = ["-v", f"{ROOT}:/repo:ro", "-v", f"{sysconfig.get_path('purelib')}:/packages:ro"]
     argv = vm.argv("run", *VM, "--net", "none", *binds, "host", "sh", "-ec", script)
     done = subprocess.run(

@@ -75,7 +75,7 @@ def programs_under(prefix):
     }
 
 
-@pytest.mark.parametrize("way", ["folder", "git"])
+@pytest.mark.parametrize("way", ["folder", pytest.param("git", marks=pytest.mark.long)])
 def test_pip_gives_a_working_package(cloche, make_cloche, way):
     folder = cloche.folder
     source = copy_checkout(folder / "source")

@@ -137,6 +137,7 @@ def test_export_and_import_over_each_base(anyone, app, busybox, make_cloche, bas
         assert not system or each.sh("cat /bin/b; ! ls /bin/yes", image=name) == "2"
 
 
+@pytest.mark.long
 def test_a_chain_of_200_snapshots_starts(cloche):
     box = cloche.create(image=cloche.add_image(runnable(*[layer()] * 119, BASE)))
     for number in range(200):

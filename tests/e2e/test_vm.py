@@ -82,6 +82,7 @@ def test_emulation_is_warned_of_and_can_be_refused(vm, busybox):
     assert "asks for KVM" in vm.refusal("run", *VM, busybox, "true", env={"CLOCHE_VM_ACCEL": "kvm"})
 
 
+@pytest.mark.long
 def test_setup_from_a_package_that_is_named_and_what_it_refuses(cloche, busybox):
     cloche.env["CLOCHE_VM_ACCEL"] = "emulation"
     assert "cloche vm setup" in cloche.refusal("run", *VM, busybox, "true")
@@ -313,6 +314,7 @@ def test_a_snapshot_keeps_processes_and_says_when_it_does_not(vm):
     assert not sleeps("exec", box)
 
 
+@pytest.mark.long
 def test_a_removed_file_that_is_too_large_to_save_is_said(vm, busybox):
     box = vm.create(*VM, image=busybox)
     command = vm.out(
