@@ -55,7 +55,7 @@ def idle_fleet(work: Path, busybox: Path) -> None:
         empty = create_and_exec(image, box)
         before, boxes = used_kib(), set()
         for _ in range(IDLE_SANDBOXES // 100):
-            boxes.update(output(CLOCHE, "create", "-n", "100", image).split())
+            boxes.update(output(CLOCHE, "create", "--rm", "-n", "100", image).split())
         time.sleep(3)
         mib = (used_kib() - before) / 1024 / len(boxes)
         pids = processes_of(boxes)
@@ -64,7 +64,9 @@ def idle_fleet(work: Path, busybox: Path) -> None:
         spent = cpu_ms(pids) - start
         crowded = create_and_exec(image, box)
     finally:
-        output(CLOCHE, "rm", "-f", *output(CLOCHE, "ls", "-q").split())
+        everything = output(CLOCHE, "ls", "-q").split()
+        output(CLOCHE, "rm", "-f", "--no-wait", *everything)
+        output(CLOCHE, "rm", "-f", *everything)
     print(f"\n{len(boxes)} idle sandboxes, in {len(pids)} processes")
     print(f"  {'each, with the kernel':<34} {mib:9.2f} MiB         {verdict(mib, 3)}")
     print(f"  {'CPU time of all, in 30 s':<34} {spent:9.2f} ms          {verdict(spent, 0)}")
