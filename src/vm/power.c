@@ -10,7 +10,8 @@
 #include "vm/vm.h"
 #include "wire/rights.h"
 
-enum { BOOT_TIMEOUT_MS = 120000, SERVER_FD_PORT = 3, SERVER_FD_ORDERS };
+enum { FIRST_BOOT_TIMEOUT_MS = 40000, BOOT_TIMEOUT_MS = 120000 };
+enum { SERVER_FD_PORT = 3, SERVER_FD_ORDERS };
 
 static int on_frame(struct mux *mux, struct frame *frame)
 {
@@ -134,13 +135,26 @@ static int save_names(struct vm *vm, int fd, struct cloche_error *err)
                                 : 0;
 }
 
+static int try_boot(struct vm *vm, const int files[MACHINE_FILE_COUNT], int64_t timeout_ms,
+                    struct cloche_error *err)
+{
+    if (qemu_start(vm, files, err) < 0 || monitor_greet(vm, err) < 0)
+        return negative(err->code);
+    return await(vm, MUX_QUIET, timeout_ms, err);
+}
+
 /* Nothing of the sandbox has been shown to the guest or to QEMU yet. */
 static int boot_cold(struct vm *vm, const int files[MACHINE_FILE_COUNT], struct cloche_error *err)
 {
     int draft_fd = files[MACHINE_DRAFT];
-    if (qemu_start(vm, files, err) < 0 || monitor_greet(vm, err) < 0 ||
-        await(vm, MUX_QUIET, BOOT_TIMEOUT_MS, err) < 0)
-        return negative(err->code);
+    int r = try_boot(vm, files, FIRST_BOOT_TIMEOUT_MS, err);
+    /* Now and then an emulated kernel hangs as it boots, before it has used either port. */
+    if (r == -ETIMEDOUT) {
+        qemu_end(vm);
+        r = try_boot(vm, files, BOOT_TIMEOUT_MS, err);
+    }
+    if (r < 0)
+        return r;
     if (draft_fd >= 0 && (memory_save(vm, draft_fd, err) < 0 || save_names(vm, draft_fd, err) < 0))
         return error_wrap(err, err->code, "make a template");
     return 0;

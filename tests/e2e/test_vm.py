@@ -346,6 +346,18 @@ def test_a_boot_that_is_cancelled_leaves_no_template(vm, busybox):
     assert set(templates.iterdir()) == before
 
 
+@pytest.mark.long
+def test_a_boot_that_hangs_is_started_again(vm, busybox):
+    box = vm.out("create", "--no-wait", *VM, "--memory", "600m", busybox)
+    until(lambda: children_of(vm.keepers()[box]))
+    hung = until(lambda: qemu_of(vm, box))
+    time.sleep(0.5)
+    os.kill(hung, signal.SIGSTOP)
+    until(lambda: vm.json("inspect", box)["state"] != "creating", seconds=120)
+    assert vm.out("exec", box, "echo", "up") == "up"
+    assert qemu_of(vm, box) != hung
+
+
 @pytest.mark.parametrize("end", ["panic", "qemu", "keeper"])
 def test_a_machine_that_dies_says_why_and_leaves_nothing(vm, busybox, end):
     box = vm.create(*VM, image=busybox)
