@@ -44,8 +44,7 @@ int handoff_record(const struct computer *self, const char *session, const char 
 }
 
 struct follower {
-    struct stream stream;
-    struct listener listener;
+    struct bell_stream base;
     struct manager *manager;
     struct phrase kind;
     json_t *session; /* the only one that is wanted, or NULL */
@@ -88,7 +87,7 @@ static json_t *take_next(struct follower *self)
 
 static void follower_clear(struct follower *self)
 {
-    bell_leave(&self->listener);
+    bell_leave(&self->base.listener);
     json_decref(self->session);
     json_decref(self->page);
     json_decref(self->ready);
@@ -110,7 +109,7 @@ MANAGER_TASK(task_handoff_list)
 
 static struct follower *self_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct follower, stream);
+    return CONTAINER_OF(stream, struct follower, base.stream);
 }
 
 static int read_event(struct stream *stream, struct event *event, struct cloche_error *err)
@@ -120,16 +119,10 @@ static int read_event(struct stream *stream, struct event *event, struct cloche_
     self->begun = true;
     if (event->json)
         return 1;
-    bell_reset(&self->listener);
+    bell_reset(&self->base.listener);
     json_decref(take_ptr(&self->page));
     int r = notes_read(self->manager, self->kind.text, &self->page, err);
     return r < 0 ? r : (event->json = take_next(self)) != NULL;
-}
-
-static struct pollfd readiness(struct stream *stream, bool writing)
-{
-    (void)writing;
-    return (struct pollfd){ self_of(stream)->listener.fd, POLLIN, 0 };
 }
 
 static void close_stream(struct stream *stream)
@@ -141,13 +134,15 @@ static void close_stream(struct stream *stream)
 int handoffs_follow(const struct call *call, const json_t *args, struct stream **out,
                     struct cloche_error *err)
 {
-    static const struct stream_methods methods = { read_event, readiness, .close = close_stream };
+    static const struct stream_methods methods = { read_event, bell_readiness,
+                                                   .close = close_stream };
     struct follower *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);
-    self->stream.methods = &methods;
-    auto_stream struct stream *stream = &self->stream;
-    if (bell_listen(call->manager, &self->listener, err) < 0 || begin(self, call, args, err) < 0)
+    self->base.stream.methods = &methods;
+    auto_stream struct stream *stream = &self->base.stream;
+    if (bell_listen(call->manager, &self->base.listener, err) < 0 ||
+        begin(self, call, args, err) < 0)
         return negative(err->code);
     if (!get_member(args, "cursor"))
         self->after = cursor_of(last_of(self->page));

@@ -4,8 +4,7 @@
 enum { DEFAULT_PAGE = 200 };
 
 struct follower {
-    struct stream stream;
-    struct listener listener;
+    struct bell_stream base;
     struct manager *manager;
     json_t *place; /* {computer, session} */
     char thread[TURN_ID_LENGTH + 1];
@@ -17,7 +16,7 @@ struct follower {
 
 static void follower_clear(struct follower *self)
 {
-    bell_leave(&self->listener);
+    bell_leave(&self->base.listener);
     json_decref(self->place);
     json_decref(self->turn);
     json_decref(self->event);
@@ -91,13 +90,13 @@ MANAGER_TASK(task_agent_events)
 
 static struct follower *self_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct follower, stream);
+    return CONTAINER_OF(stream, struct follower, base.stream);
 }
 
 static int catch_up(struct follower *self, struct cloche_error *err)
 {
     THREAD(thread);
-    bell_reset(&self->listener);
+    bell_reset(&self->base.listener);
     if (thread_find(&thread, &(struct call){ self->manager, "agent", -1 }, self->place, err) < 0)
         return negative(err->code);
     if (!text_equal(thread.id, self->thread))
@@ -118,12 +117,6 @@ static int read_event(struct stream *stream, struct event *event, struct cloche_
     return self->event ? 1 : error_oom(err);
 }
 
-static struct pollfd readiness(struct stream *stream, bool writing)
-{
-    (void)writing;
-    return (struct pollfd){ self_of(stream)->listener.fd, POLLIN, 0 };
-}
-
 static void close_stream(struct stream *stream)
 {
     follower_clear(self_of(stream));
@@ -133,13 +126,15 @@ static void close_stream(struct stream *stream)
 int agent_events_follow(const struct call *call, const json_t *args, struct stream **out,
                         struct cloche_error *err)
 {
-    static const struct stream_methods methods = { read_event, readiness, .close = close_stream };
+    static const struct stream_methods methods = { read_event, bell_readiness,
+                                                   .close = close_stream };
     struct follower *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);
-    self->stream.methods = &methods;
-    auto_stream struct stream *stream = &self->stream;
-    if (bell_listen(call->manager, &self->listener, err) < 0 || begin(self, call, args, err) < 0)
+    self->base.stream.methods = &methods;
+    auto_stream struct stream *stream = &self->base.stream;
+    if (bell_listen(call->manager, &self->base.listener, err) < 0 ||
+        begin(self, call, args, err) < 0)
         return negative(err->code);
     *out = take_ptr(&stream);
     return 0;

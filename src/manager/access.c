@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "manager/member.h"
 
-bool record_is_visible(const struct call *call, const struct record *record)
+static bool record_is_visible(const struct call *call, const struct record *record)
 {
     const struct principal *principal = call->principal;
     return !principal ||

@@ -136,6 +136,13 @@ int bell_await(const struct listener *listener, int cancel_fd, int64_t deadline)
     return r == -ECANCELED ? r : deadline_left_ms(deadline) == 0 ? -ETIMEDOUT : 0;
 }
 
+struct pollfd bell_readiness(struct stream *stream, bool writing)
+{
+    (void)writing;
+    const struct bell_stream *self = CONTAINER_OF(stream, struct bell_stream, stream);
+    return (struct pollfd){ self->listener.fd, POLLIN, 0 };
+}
+
 void bell_leave(struct listener *listener)
 {
     struct manager *manager = take_ptr(&listener->manager);

@@ -5,8 +5,7 @@
 enum { PAGE = 256 };
 
 struct follower {
-    struct stream stream;
-    struct listener listener;
+    struct bell_stream base;
     struct event_query query;
     char owner[MAX_OWNER_BYTES + 1];
     char sandbox[SANDBOX_ID_LENGTH + 1];
@@ -18,15 +17,15 @@ struct follower {
 
 static struct follower *self_of(struct stream *stream)
 {
-    return CONTAINER_OF(stream, struct follower, stream);
+    return CONTAINER_OF(stream, struct follower, base.stream);
 }
 
 static int read_page(struct follower *self, struct cloche_error *err)
 {
     json_decref(take_ptr(&self->page));
     self->next = 0;
-    bell_reset(&self->listener);
-    return WITH_STORE(self->listener.manager, err, get_events, &self->query, &self->page);
+    bell_reset(&self->base.listener);
+    return WITH_STORE(self->base.listener.manager, err, get_events, &self->query, &self->page);
 }
 
 static int read_event(struct stream *stream, struct event *event, struct cloche_error *err)
@@ -42,16 +41,10 @@ static int read_event(struct stream *stream, struct event *event, struct cloche_
     return r < 0 ? r : event->json != NULL;
 }
 
-static struct pollfd readiness(struct stream *stream, bool writing)
-{
-    (void)writing;
-    return (struct pollfd){ self_of(stream)->listener.fd, POLLIN, 0 };
-}
-
 static void close_stream(struct stream *stream)
 {
     struct follower *self = self_of(stream);
-    bell_leave(&self->listener);
+    bell_leave(&self->base.listener);
     json_decref(self->page);
     json_decref(self->ready);
     free(self);
@@ -79,15 +72,16 @@ static int read_query(const struct call *call, const json_t *args, struct follow
 int manager_follow_events(const struct call *call, const json_t *args, struct stream **out,
                           struct cloche_error *err)
 {
-    static const struct stream_methods methods = { read_event, readiness, .close = close_stream };
+    static const struct stream_methods methods = { read_event, bell_readiness,
+                                                   .close = close_stream };
     struct follower *self = calloc(1, sizeof(*self));
     if (!self)
         return error_oom(err);
-    self->stream.methods = &methods;
-    auto_stream struct stream *stream = &self->stream;
+    self->base.stream.methods = &methods;
+    auto_stream struct stream *stream = &self->base.stream;
     if (read_query(call, args, self, err) < 0 || store_require_notes(call->manager, err) < 0 ||
         WITH_STORE(call->manager, err, keep_events) < 0 ||
-        bell_listen(call->manager, &self->listener, err) < 0 || read_page(self, err) < 0)
+        bell_listen(call->manager, &self->base.listener, err) < 0 || read_page(self, err) < 0)
         return negative(err->code);
     const char *cursor = get_text(args, "cursor");
     self->ready =

@@ -20,6 +20,12 @@ struct listener {
     LIST_ENTRY(listener) link;
 };
 
+/* The start of a stream that has more to give only after the bell has rung. */
+struct bell_stream {
+    struct stream stream;
+    struct listener listener;
+};
+
 struct bell {
     pthread_mutex_t mutex;
     LIST_HEAD(, listener) listeners;
@@ -158,7 +164,6 @@ MUST_CHECK int proxy_change(json_t *spec, const json_t *changes, json_t *kept,
 MUST_CHECK int ports_yield(json_t *spec, const json_t *taken);
 
 /* access.c */
-bool record_is_visible(const struct call *call, const struct record *record);
 /* Gives visit each record that matches, until that returns other than 0. Unless query says
  * otherwise, those that are being removed are left out. */
 MUST_CHECK int records_walk(struct manager *manager, struct query query,
@@ -181,6 +186,7 @@ MUST_CHECK int bell_keep_watching(struct manager *manager, struct cloche_error *
 void bell_reset(const struct listener *listener);
 /* Returns 0 when it is time to look again, which is at least once a second. */
 MUST_CHECK int bell_await(const struct listener *listener, int cancel_fd, int64_t deadline);
+struct pollfd bell_readiness(struct stream *stream, bool writing);
 void bell_leave(struct listener *listener);
 void bell_close(struct bell *bell);
 

@@ -319,7 +319,7 @@ int spec_read(const json_t *json, struct spec *out, struct cloche_error *err)
     return out->pool.failed ? error_oom(err) : 0;
 }
 
-void spec_clear(struct spec *spec)
+static void spec_clear(struct spec *spec)
 {
     pool_clear(&spec->pool);
 }

@@ -80,7 +80,6 @@ struct spec {
 
 /* out borrows json. */
 MUST_CHECK int spec_read(const json_t *json, struct spec *out, struct cloche_error *err);
-void spec_clear(struct spec *spec);
 
 /* The limits, with their defaults applied. */
 static inline uint64_t spec_memory_bytes(const struct spec *spec)
