@@ -4,6 +4,9 @@ PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 SEED ?= 1
 export CMAKE_C_COMPILER_LAUNCHER ?= $(shell command -v ccache)
+# So that a checkout elsewhere finds the same objects.
+export CCACHE_BASEDIR ?= $(CURDIR)
+export CCACHE_NOHASHDIR ?= 1
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DCLOCHE_WERROR=$(if $(CI),ON,OFF)
 # The end-to-end tests and the peers in the benchmarks need root.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)

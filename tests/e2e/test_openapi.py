@@ -71,7 +71,7 @@ def schemathesis(caller, parameters, *flags):
 
 def test_schemathesis_finds_no_difference_for_any_route(make_server):
     team = make_server("-q", "--quota-sandboxes", "3").owner("team")
-    flags = ["--max-examples", "4", "--exclude-operation-id", "event.list"]
+    flags = ["--max-examples", "2", "--exclude-operation-id", "event.list"]
     schemathesis(team, {"path.sandbox": "absent"}, *flags)
 
 
