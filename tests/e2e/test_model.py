@@ -4,7 +4,9 @@ must be what some order of their steps gives in a model of the manual's table of
 import contextlib
 import functools
 import itertools
+import subprocess
 
+from harness import PATIENCE
 from soak import chance, rounds
 
 OK, REFUSED = True, False
@@ -55,11 +57,28 @@ def outcomes(state, callers):
     return found or {(state, callers)}
 
 
+def thaw_for_a_moment(cloche, box, commands):
+    """A pause may freeze a command that it did not refuse, which then waits for a resume."""
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        for caller in commands:
+            caller.wait(PATIENCE / 6)
+    if any(caller.poll() is None for caller in commands) and cloche.state(box) == "paused":
+        cloche.out("resume", box)
+        for caller in commands:
+            caller.wait(PATIENCE)
+        cloche.out("pause", box)
+
+
 def race(cloche, box, verbs):
     with contextlib.ExitStack() as stack:
         lines = [[*verb.split(), box, *["true"] * (verb == "exec")] for verb in verbs]
         callers = [stack.enter_context(cloche.spawn(*words)) for words in lines]
-        said = [caller.communicate()[1].decode() for caller in callers]
+        commands = [caller for caller, verb in zip(callers, verbs, strict=True) if verb == "exec"]
+        for caller in set(callers) - set(commands):
+            caller.wait(PATIENCE)
+        if "pause" in verbs:
+            thaw_for_a_moment(cloche, box, commands)
+        said = [caller.communicate(timeout=PATIENCE)[1].decode() for caller in callers]
     # A command that a stop has killed was not refused.
     return tuple(caller.returncode != 125 for caller in callers), said
 
