@@ -4,6 +4,7 @@
 
 #include "agent/internal.h"
 #include "model/address.h"
+#include "outgoing/outgoing.h"
 
 /* A model on a CPU can read a long prompt for minutes before it says anything. */
 enum { CONNECT_SECONDS = 30, STALL_SECONDS = 600, MAX_RETRY_AFTER_MS = 120000 };
@@ -44,16 +45,6 @@ static size_t on_body(char *data, size_t unit, size_t size, void *context)
     return self->failure ? 0 : size;
 }
 
-static bool add_header(struct transfer *self, const char *start, const char *rest)
-{
-    auto_buffer struct buffer line = { 0 };
-    buffer_add_format(&line, "%s%s", start, rest);
-    struct curl_slist *longer =
-        buffer_text(&line) ? curl_slist_append(self->headers, (char *)line.data) : NULL;
-    self->headers = longer ? longer : self->headers;
-    return longer;
-}
-
 static bool is_local(const char *url)
 {
     CURLU *parsed = curl_url();
@@ -69,21 +60,20 @@ static int prepare(struct transfer *self, const struct prompt *prompt)
 {
     const struct model *model = self->model;
     const struct dialect *dialect = model->dialect;
-    const char *authorities = getenv("SSL_CERT_FILE");
     auto_json json_t *request = dialect->request(model, prompt);
     if (request)
         json_write(request, &self->body);
     CURL *curl = self->curl = curl_easy_init();
     if (!request || self->body.failed || !curl || !(self->multi = curl_multi_init()) ||
-        !add_header(self, "Content-Type: ", "application/json") ||
-        !add_header(self, "Expect:", "") ||
-        (dialect->version_header && !add_header(self, dialect->version_header, "")) ||
-        (model->key && !add_header(self, dialect->key_header, model->key)))
+        !outgoing_add_header(&self->headers, "Content-Type: application/json") ||
+        !outgoing_add_header(&self->headers, "Expect:") ||
+        (dialect->version_header &&
+         !outgoing_add_header(&self->headers, "%s", dialect->version_header)) ||
+        (model->key &&
+         !outgoing_add_header(&self->headers, "%s%s", dialect->key_header, model->key)))
         return error_oom(self->err);
     curl_easy_setopt(curl, CURLOPT_URL, model->url);
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "cloche/" CLOCHE_VERSION);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, self->headers);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)self->body.size);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, self->body.data);
@@ -92,10 +82,7 @@ static int prepare(struct transfer *self, const struct prompt *prompt)
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, self);
-    if (is_local(model->url))
-        curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    if (authorities && *authorities)
-        curl_easy_setopt(curl, CURLOPT_CAINFO, authorities);
+    outgoing_set_route(curl, is_local(model->url));
     return curl_multi_add_handle(self->multi, curl) ? error_oom(self->err) : 0;
 }
 

@@ -51,3 +51,12 @@ const char *path_last(const char *path)
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
+
+int path_compare(const char *a, const char *b)
+{
+    const unsigned char *first = (const unsigned char *)a;
+    const unsigned char *second = (const unsigned char *)b;
+    for (; *first && *first == *second; first++)
+        second++;
+    return (*first == '/' ? 1 : 2 * *first) - (*second == '/' ? 1 : 2 * *second);
+}

@@ -15,3 +15,6 @@ MUST_CHECK int path_prepend(char *rest, size_t size, const char *path);
 
 /* What follows the last slash. */
 const char *path_last(const char *path);
+
+/* As strcmp(), but a folder comes just before what is in it. */
+int path_compare(const char *a, const char *b);

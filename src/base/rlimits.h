@@ -8,3 +8,6 @@ enum { RLIMIT_NAME_COUNT = 16 };
 /* NULL-terminated, and parallel to rlimit_resources. */
 extern const char *const rlimit_names[RLIMIT_NAME_COUNT + 1];
 extern const uint8_t rlimit_resources[RLIMIT_NAME_COUNT];
+
+/* Lets this process open as many files as it may. */
+void rlimit_raise_open_files(void);

@@ -1,6 +1,7 @@
 /* What computers can do here. */
 #include "computer/internal.h"
 #include "computer/resident.h"
+#include "rpc/pilot.h"
 
 const char *const browser_actions[] = { "click",  "double_click", "right_click", "move",   "drag",
                                         "scroll", "type",         "key",         "select", "wait",
@@ -8,15 +9,11 @@ const char *const browser_actions[] = { "click",  "double_click", "right_click",
 
 json_t *computer_missing_packages(void)
 {
-    static const struct {
-        const char *package;
-        const char *programs[2];
-    } needs[] = { { "chromium", { "/usr/lib/chromium/chromium", "/usr/bin/chromium" } },
-                  { "xvfb", { "/usr/bin/Xvfb", "/usr/bin/Xvnc" } } };
     json_t *missing = json_array();
-    for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
-        if (access(needs[i].programs[0], X_OK) < 0 && access(needs[i].programs[1], X_OK) < 0)
-            add_item(missing, json_string(needs[i].package));
+    if (!chromium_program())
+        add_item(missing, json_string("chromium"));
+    if (!display_program())
+        add_item(missing, json_string("xvfb"));
     return missing;
 }
 

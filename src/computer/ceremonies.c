@@ -17,10 +17,7 @@ static int enter(struct session *self, const struct call *call, const json_t *ar
     if (!get_member(args, "session"))
         return computer_find_running(&self->computer, call, args, err);
     int r = session_enter(self, call, args, NEEDS_BROWSER, err);
-    return r == 0 && is_agent(call) && control_holder(self)
-               ? error_typed(err, -EBUSY, "person_in_control",
-                             "a person has control of this session; wait until they hand it back")
-               : r;
+    return r == 0 && is_agent(call) ? control_check_agent(self, err) : r;
 }
 
 /* Takes over more. */

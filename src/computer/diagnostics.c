@@ -56,7 +56,6 @@ MANAGER_TASK(task_diagnostics_create)
     COMPUTER(self);
     auto_json json_t *described = NULL;
     auto_json json_t *sessions = NULL;
-    auto_json json_t *earlier = NULL;
     if (computer_find(&self, call, args, err) < 0 ||
         computer_describe(&self, &described, err) < 0 ||
         notes_read(call->manager, computer_label(&self, SESSION_PREFIX).text, &sessions, err) < 0)
@@ -64,10 +63,8 @@ MANAGER_TASK(task_diagnostics_create)
     struct phrase kind = computer_label(&self, DIAGNOSTICS_PREFIX);
     auto_json json_t *report = compose(&self, described, sessions);
     auto_close int lock_fd = report ? computer_lock(&self, err) : error_oom(err);
-    int r = lock_fd < 0 ? lock_fd : notes_read(call->manager, kind.text, &earlier, err);
-    for (size_t i = 0; r == 0 && i + MAX_REPORTS <= json_array_size(earlier); i++)
-        r = note_write(call->manager,
-                       (struct note){ kind.text, get_text(json_array_get(earlier, i), "id") }, err);
+    int r =
+        lock_fd < 0 ? lock_fd : notes_trim(call->manager, kind.text, "id", MAX_REPORTS - 1, err);
     if (r == 0 &&
         (r = note_write(call->manager,
                         (struct note){ kind.text, get_text(report, "id"), report, .durable = true },

@@ -10,7 +10,6 @@
 #include "manager/storage.h"
 #include "model/units.h"
 
-#define KIND_COMPUTER "computer"
 #define SESSIONS_ROOT "/computer/sessions"
 #define SHELLS_ROOT "/computer/shells"
 enum { COMPUTER_ID_LENGTH = SANDBOX_ID_LENGTH };

@@ -21,16 +21,7 @@ static bool is_abandoned(struct manager *manager, const json_t *note)
     const char *lease = get_text(get_member(note, "labels"), COMPUTER_LEASE_LABEL);
     const char *lock = get_text(get_member(note, "labels"), COMPUTER_LOCK_LABEL);
     auto_close int lock_fd = is_id(lock) ? lock_take(manager, lock) : -1;
-    return lock_fd >= 0 || (lease && has_no_note(manager, "lease", lease));
-}
-
-static int add_leak(json_t *leaks, const char *kind, const char *name, const char *message,
-                    struct cloche_error *err)
-{
-    char shown[1024];
-    text_printable(shown, sizeof(shown), name, strlen(name));
-    json_t *leak = json_pack("{s:s,s:s,s:s}", "kind", kind, "name", shown, "message", message);
-    return add_item(leaks, leak) < 0 ? error_oom(err) : 0;
+    return lock_fd >= 0 || (lease && has_no_note(manager, KIND_LEASE, lease));
 }
 
 /* With no list of leaks, it removes them. */
@@ -45,7 +36,7 @@ static int find_abandoned(struct manager *manager, json_t *leaks, struct cloche_
         auto_json json_t *key = json_pack("{s:O}", "computer", get_member(note, "id"));
         auto_json json_t *removed = NULL;
         struct cloche_error error;
-        int done = leaks ? add_leak(leaks, "computer", get_text(note, "id"),
+        int done = leaks ? leak_add(leaks, "computer", get_text(note, "id"),
                                     "its client has gone; 'cloche gc' removes it", &error)
                    : key ? task_computer_remove(&(struct call){ manager, "gc", -1 }, NULL, key,
                                                 &removed, &error)
@@ -96,7 +87,7 @@ static int audit_folder(struct manager *manager, bool volumes, bool collect, jso
                    : unlinkat(dirfd(dir), stored, 0) < 0 ? error_errno(&why, "erase it")
                                                          : 0;
         if (left < 0 && left != -ENOENT)
-            r = add_leak(leaks, volumes ? "volume" : "sign-ins", stored, why.message, err);
+            r = leak_add(leaks, volumes ? "volume" : "sign-ins", stored, why.message, err);
     }
     return r;
 }
@@ -109,7 +100,7 @@ int computers_audit(struct manager *manager, bool collect, json_t *leaks, struct
     /* One computer that is stuck must not keep the rest from being cleared up. */
     if ((find_abandoned(manager, collect ? NULL : leaks, &error) < 0 ||
          (collect && computers_tend(manager, &error) < 0)) &&
-        add_leak(leaks, "computer", "unfinished", error.message, err) < 0)
+        leak_add(leaks, "computer", "unfinished", error.message, err) < 0)
         return negative(err->code);
     int r = audit_folder(manager, true, collect, leaks, err);
     return r < 0 ? r : audit_folder(manager, false, collect, leaks, err);

@@ -238,13 +238,7 @@ int computer_change(struct computer *self, json_t *changes, struct cloche_error 
 int computer_forget(const struct computer *self, const char *prefix, const char *key,
                     struct cloche_error *err)
 {
-    struct phrase kind = computer_label(self, prefix);
-    auto_json json_t *all = NULL;
-    int r = notes_read(self->call.manager, kind.text, &all, err);
-    for (size_t i = 0; r == 0 && i < json_array_size(all); i++)
-        r = note_write(self->call.manager,
-                       (struct note){ kind.text, get_text(json_array_get(all, i), key) }, err);
-    return r;
+    return notes_trim(self->call.manager, computer_label(self, prefix).text, key, 0, err);
 }
 
 int version_check(const struct call *call, const json_t *args, int64_t version, bool required,

@@ -4,6 +4,8 @@
 
 /* Not used again until they have all been, since files in /tmp may have the id still. */
 enum { FIRST_USER = PILOT_FIRST_SESSION_ID, USER_COUNT = 50000 };
+/* In a note: it has been looked at in this runtime, but not yet used. */
+#define ONLY_SEEN "only_seen"
 
 void session_clear(struct session *self)
 {
@@ -107,6 +109,7 @@ static int make_folders(struct session *self, struct cloche_error *err)
 /* With the lock. */
 static int arrive(struct session *self, struct cloche_error *err)
 {
+    json_object_del(self->note, ONLY_SEEN);
     if (is_in_runtime(self))
         return 0;
     if (make_folders(self, err) < 0)
@@ -219,7 +222,7 @@ static int enrol(struct session *self, const json_t *args, struct cloche_error *
 {
     auto_close int lock_fd = computer_lock(&self->computer, err);
     int r = lock_fd < 0 ? lock_fd : load(self, err);
-    if (r == 0 && is_in_runtime(self))
+    if (r == 0 && is_in_runtime(self) && !get_flag(self->note, ONLY_SEEN))
         return error_say(err, -EEXIST, "the computer has a session '%s' already", self->name);
     if (r == -ENOENT)
         r = begin_note(self, err);
@@ -339,7 +342,8 @@ MANAGER_TASK(task_session_get)
         return answer(&self, out, err);
     /* Its epoch should tell of a restart that it has not yet met with. */
     auto_close int lock_fd = is_in_runtime(&self) ? -1 : session_lock(&self, &ignored);
-    if (lock_fd >= 0 && arrive(&self, &ignored) == 0)
+    if (lock_fd >= 0 && !is_in_runtime(&self) && arrive(&self, &ignored) == 0 &&
+        set_member(self.note, ONLY_SEEN, json_true()) == 0)
         BEST_EFFORT(session_store(&self, false, &ignored));
     close_fd(&lock_fd);
     if (!get_flag(self.note, "blind"))

@@ -177,7 +177,7 @@ int skill_add_draft(const struct computer *computer, const json_t *skill, const 
         return error_typed(err, -EAGAIN, "quota_exceeded",
                            "a skill has %d versions at most; delete one", MAX_VERSIONS);
     int64_t number = get_integer(self.note, "last_version", 0) + 1;
-    struct phrase version = cursor_format(number);
+    struct phrase version = integer_format(number);
     if (set_integer(self.note, "last_version", number) < 0 ||
         add_item(versions_of(self.note),
                  json_pack("{s:s,s:O,s:O,s:O,s:O,s:o,s:n}", "version", version.text, "description",

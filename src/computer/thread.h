@@ -50,7 +50,6 @@ MUST_CHECK int thread_record(struct thread *self, const char *type, json_t *deta
 MUST_CHECK int thread_end_turn(struct thread *self, json_t *result, struct cloche_error *err);
 
 struct phrase thread_label(const char *thread, const char *prefix);
-struct phrase cursor_format(int64_t cursor);
 
 /* turns.c */
 

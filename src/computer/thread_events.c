@@ -69,7 +69,7 @@ static int advance(struct follower *self, struct cloche_error *err)
     if (self->after >= self->last)
         return 0;
     int r = note_read(self->manager, thread_label(self->thread, EVENTS_PREFIX).text,
-                      cursor_format(++self->after).text, &self->event, err);
+                      integer_format(++self->after).text, &self->event, err);
     return r == -ENOENT ? refuse_expired(err) : r < 0 ? r : 1;
 }
 
@@ -84,7 +84,7 @@ MANAGER_TASK(task_agent_events)
             return error_oom(err);
     if (r < 0)
         return r;
-    *out = json_pack("{s:O,s:s}", "items", items, "next_cursor", cursor_format(self.after).text);
+    *out = json_pack("{s:O,s:s}", "items", items, "next_cursor", integer_format(self.after).text);
     return *out ? 0 : error_oom(err);
 }
 

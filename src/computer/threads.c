@@ -18,13 +18,6 @@ struct phrase thread_label(const char *thread, const char *prefix)
     return label;
 }
 
-struct phrase cursor_format(int64_t cursor)
-{
-    struct phrase text;
-    snprintf(text.text, sizeof(text.text), "%lld", (long long)cursor);
-    return text;
-}
-
 static struct manager *manager_of(const struct thread *self)
 {
     return self->session.computer.call.manager;
@@ -105,7 +98,7 @@ static int put_event(struct manager *manager, const char *thread, int64_t cursor
 {
     return note_write(manager,
                       (struct note){ thread_label(thread, EVENTS_PREFIX).text,
-                                     cursor_format(cursor).text, event },
+                                     integer_format(cursor).text, event },
                       err);
 }
 
@@ -117,7 +110,7 @@ int thread_record(struct thread *self, const char *type, json_t *details, bool d
     bool full = cursor - first >= MAX_KEPT_EVENTS;
     const json_t *turn = text_equal(type, "reset") ? NULL : latest_turn(self);
     auto_json json_t *event =
-        json_pack("{s:s,s:s?,s:s,s:o}", "cursor", cursor_format(cursor).text, "turn",
+        json_pack("{s:s,s:s?,s:s,s:o}", "cursor", integer_format(cursor).text, "turn",
                   get_text(turn, "id"), "type", type, "at", time_to_json(clock_wall_ms()));
     if (json_object_update_new(event, details) < 0 || set_integer(self->head, "last", cursor) < 0 ||
         set_integer(self->head, "first", first + full) < 0 ||
@@ -158,12 +151,7 @@ int thread_end_turn(struct thread *self, json_t *result, struct cloche_error *er
 static int forget(struct manager *manager, const json_t *head, struct cloche_error *err)
 {
     const char *id = get_text(head, "id");
-    struct phrase kind = thread_label(id, TURNS_PREFIX);
-    auto_json json_t *turns = NULL;
-    int r = notes_read(manager, kind.text, &turns, err);
-    for (size_t i = 0; r == 0 && i < json_array_size(turns); i++)
-        r = note_write(manager,
-                       (struct note){ kind.text, get_text(json_array_get(turns, i), "id") }, err);
+    int r = notes_trim(manager, thread_label(id, TURNS_PREFIX).text, "id", 0, err);
     /* A server that was killed may have left one beyond either end. */
     for (int64_t cursor = get_integer(head, "first", 1) - 1;
          r == 0 && cursor <= get_integer(head, "last", 0) + 1; cursor++)

@@ -105,16 +105,10 @@ static int shelve_latest(const struct thread *self, struct cloche_error *err)
     struct manager *manager = self->session.computer.call.manager;
     struct phrase kind = thread_label(self->id, TURNS_PREFIX);
     const json_t *turn = latest_turn(self);
-    auto_json json_t *all = NULL;
     if (!turn)
         return 0;
     int r = note_write(manager, (struct note){ kind.text, get_text(turn, "id"), turn }, err);
-    if (r == 0)
-        r = notes_read(manager, kind.text, &all, err);
-    for (size_t i = 0; r == 0 && i + MAX_KEPT_TURNS <= json_array_size(all); i++)
-        r = note_write(manager, (struct note){ kind.text, get_text(json_array_get(all, i), "id") },
-                       err);
-    return r;
+    return r < 0 ? r : notes_trim(manager, kind.text, "id", MAX_KEPT_TURNS - 1, err);
 }
 
 /* Whoever starts a turn, its agent has the session's rights, and loses them as the caller would. */
@@ -348,7 +342,7 @@ static int describe_agent(const struct thread *self, json_t **out, struct cloche
                      turn_is_live(turn) ? get_text(turn, "state") : "idle", "model",
                      resident_of(&self->session.computer.call)->model, "turn",
                      turn ? turn_describe(turn) : json_null(), "cursor",
-                     cursor_format(get_integer(self->head, "last", 0)).text);
+                     integer_format(get_integer(self->head, "last", 0)).text);
     return *out ? 0 : error_oom(err);
 }
 

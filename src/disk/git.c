@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "disk/disk.h"
 #include "isolation/plan.h"
+#include "model/branches.h"
 
 enum { MAX_ARGUMENTS = 256, NOT_FOUND = 127, MATCHING_SECONDS = 20 };
 #define SCRATCH "scratch.git"
@@ -93,13 +94,7 @@ static bool become_owner(struct id_pair owner)
 
 static _Noreturn void execute(const struct git *git, const char *const *args, const int fds[4])
 {
-    static const char *const fixed[] = { "git",
-                                         "-c",
-                                         "core.fsmonitor=false",
-                                         "-c",
-                                         "core.hooksPath=/dev/null",
-                                         "-c",
-                                         "fetch.fsckObjects=true" };
+    static const char *const fixed[] = { "git", GIT_SAFE_SETTINGS };
     const char *argv[ARRAY_SIZE(fixed) + MAX_ARGUMENTS + 1] = { 0 };
     memcpy(argv, fixed, sizeof(fixed));
     for (size_t i = 0; i < MAX_ARGUMENTS && args[i]; i++)

@@ -1,4 +1,5 @@
 /* File requests that change nothing. What the steps say may be hostile. */
+#include "base/path.h"
 #include "base/text.h"
 #include "filer/internal.h"
 
@@ -24,14 +25,9 @@ static int gather(struct sink *sink, const struct file_entry *entry, struct cloc
     return self->encoded.failed || self->ends.failed ? error_oom(err) : 0;
 }
 
-/* A folder comes just before what is in it. */
 static int by_path(const void *a, const void *b)
 {
-    const uint8_t *first = (const uint8_t *)((const struct file_entry *)a)->path;
-    const uint8_t *second = (const uint8_t *)((const struct file_entry *)b)->path;
-    for (; *first && *first == *second; first++)
-        second++;
-    return (*first == '/' ? 1 : 2 * *first) - (*second == '/' ? 1 : 2 * *second);
+    return path_compare(((const struct file_entry *)a)->path, ((const struct file_entry *)b)->path);
 }
 
 static void gathering_clear(struct gathering *self)

@@ -3,11 +3,11 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/rlimits.h"
 #include "base/text.h"
 #include "isolation/isolation.h"
 #include "isolation/plan.h"
@@ -25,9 +25,7 @@ static void prepare_process(void)
     umask(022);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    rlimit_raise_open_files();
     for (int fd = JOB_FD_CHANNEL; fd < JOB_FD_COUNT; fd++)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
 }

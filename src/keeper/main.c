@@ -4,12 +4,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/rlimits.h"
 #include "base/text.h"
 #include "keeper/keeper.h"
 #include "model/home.h"
@@ -31,9 +31,7 @@ static void prepare_process(void)
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    rlimit_raise_open_files();
     for (int fd = KEEPER_FD_LAUNCHER; fd < KEEPER_FD_COUNT; fd++)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
 }

@@ -61,7 +61,7 @@ static int is_lost(struct manager *manager, const char *node, struct node_addres
 int records_mark_lost(struct manager *manager, const char *node, int64_t deadline,
                       struct cloche_error *err)
 {
-    struct query live = { .states = (1U << STATE_STOPPED) - 1, .limit = PAGE, .node = node };
+    struct query live = { .states = LIVE_STATES, .limit = PAGE, .node = node };
     for (struct node_address address;;) {
         AUTO(record_list_clear) struct record_list page = { 0 };
         int r = WITH_STORE(manager, err, list, &live, &page);

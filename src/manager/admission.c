@@ -99,8 +99,7 @@ static int catch_up(struct manager *manager, struct cloche_error *err)
         json_object_clear(self->live);
         json_object_clear(self->owners);
         self->load = (struct load){ .waiting = self->load.waiting };
-        r = records_walk(manager, (struct query){ .states = (1U << STATE_STOPPED) - 1 }, count,
-                         manager, err);
+        r = records_walk(manager, (struct query){ .states = LIVE_STATES }, count, manager, err);
     }
     for (size_t i = 0; r == 0 && i < json_array_size(events); i++)
         r = follow(manager, json_array_get(events, i), err);
@@ -369,7 +368,7 @@ MANAGER_TASK(task_quota_get)
         return error_typed(err, -EACCES, "forbidden", "only the operator sees another's quota");
     auto_json json_t *quota = NULL;
     struct usage usage = { call->manager };
-    struct query live = { .states = (1U << STATE_STOPPED) - 1, .owner = owner, .unowned = !owner };
+    struct query live = { .states = LIVE_STATES, .owner = owner, .unowned = !owner };
     if (quota_read(call->manager, owner, &quota, err) < 0 ||
         records_sweep_all(call->manager, NULL, err) < 0 ||
         records_walk(call->manager, live, add_usage, &usage, err) < 0)

@@ -13,12 +13,13 @@ static bool read_id(const char *name, char id[SANDBOX_ID_LENGTH + 1])
            text_format(id, SANDBOX_ID_LENGTH + 1, "%.*s", SANDBOX_ID_LENGTH, name) == 0;
 }
 
-static int add_leak(json_t *leaks, const char *kind, const char *name, const char *message)
+int leak_add(json_t *leaks, const char *kind, const char *name, const char *message,
+             struct cloche_error *err)
 {
     char shown[1024];
     text_printable(shown, sizeof(shown), name, strlen(name));
-    return add_item(leaks,
-                    json_pack("{s:s,s:s,s:s}", "kind", kind, "name", shown, "message", message));
+    json_t *leak = json_pack("{s:s,s:s,s:s}", "kind", kind, "name", shown, "message", message);
+    return add_item(leaks, leak) < 0 ? error_oom(err) : 0;
 }
 
 static int audit_entry(struct manager *manager, const char *name, bool collect, json_t *leaks,
@@ -26,7 +27,7 @@ static int audit_entry(struct manager *manager, const char *name, bool collect, 
 {
     char id[SANDBOX_ID_LENGTH + 1];
     if (!read_id(name, id))
-        return add_leak(leaks, "folder", name, "Cloche did not make this; remove it");
+        return leak_add(leaks, "folder", name, "Cloche did not make this; remove it", err);
     auto_close int lock_fd = lock_take(manager, id);
     if (lock_fd < 0 || faccessat(manager->site.sandboxes_fd, name, F_OK, 0) < 0)
         return 0;
@@ -38,12 +39,12 @@ static int audit_entry(struct manager *manager, const char *name, bool collect, 
         (record.held || record.state != STATE_REMOVED))
         return 0;
     if (!collect)
-        return add_leak(leaks, "folder", name, "no sandbox owns it; 'cloche gc' removes it");
+        return leak_add(leaks, "folder", name, "no sandbox owns it; 'cloche gc' removes it", err);
     struct cloche_error error;
     struct target target = { &native_provider, &manager->site, "", -1, NO_DEADLINE };
     memcpy(target.id, id, sizeof(target.id));
     if (native_provider.release(&target, RELEASE_ALL, lock_fd, &error) < 0)
-        return add_leak(leaks, "folder", name, error.message);
+        return leak_add(leaks, "folder", name, error.message, err);
     return 0;
 }
 
@@ -58,11 +59,12 @@ static int audit_folders(struct manager *manager, bool collect, json_t *leaks,
 }
 
 /* Every process of a sandbox is in one of its cgroups, and its mounts go with its processes. */
-static void audit_cgroups(struct manager *manager, json_t *leaks)
+static int audit_cgroups(struct manager *manager, json_t *leaks, struct cloche_error *err)
 {
+    int r = 0;
     FTS *walk = fts_open((char *[]){ "/sys/fs/cgroup", NULL },
                          FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-    for (FTSENT *entry = NULL; walk && (entry = fts_read(walk));) {
+    for (FTSENT *entry = NULL; r == 0 && walk && (entry = fts_read(walk));) {
         char id[SANDBOX_ID_LENGTH + 1];
         struct cloche_error ignored;
         if (entry->fts_info != FTS_D || !read_id(text_after(entry->fts_name, "cloche-"), id) ||
@@ -73,28 +75,28 @@ static void audit_cgroups(struct manager *manager, json_t *leaks)
         if (lock_fd >= 0 && WITH_STORE(manager, &ignored, find, id, false, &record) == 0 &&
             !record.held && fleet_is_here(manager, record.fields) &&
             access(entry->fts_path, F_OK) == 0)
-            add_leak(leaks, "cgroup", entry->fts_path, "its sandbox has ended; rmdir it");
+            r = leak_add(leaks, "cgroup", entry->fts_path, "its sandbox has ended; rmdir it", err);
     }
     if (walk)
         fts_close(walk);
+    return r;
 }
 
 static int audit_home(struct manager *manager, bool collect, json_t *leaks,
                       struct cloche_error *err)
 {
     int r = audit_folders(manager, collect, leaks, err);
-    if (r < 0)
+    if (r < 0 || (r = audit_cgroups(manager, leaks, err)) < 0)
         return r;
-    audit_cgroups(manager, leaks);
     struct cloche_error error;
     if ((collect && manager->fleet && catalog_tend(manager, 0, &error) < 0) ||
         (collect && templates_prune(manager, &error) < 0) ||
         storage_collect(&(struct call){ manager, NULL, -1 }, COLLECT_GARBAGE, NULL, NULL, &error) <
             0)
-        add_leak(leaks, "layers", HOME_LAYERS, error.message);
+        r = leak_add(leaks, "layers", HOME_LAYERS, error.message, err);
     if (collect)
         host_layer_prune(manager->site.home);
-    return 0;
+    return r;
 }
 
 int manager_audit(struct manager *manager, bool collect, json_t **out, struct cloche_error *err)

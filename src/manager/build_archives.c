@@ -6,8 +6,6 @@
 #include "base/text.h"
 #include "manager/templates.h"
 
-enum { ROOM_CHECK_BYTES = 1 << 20 };
-
 struct reception {
     struct stream stream;
     struct manager *manager;
@@ -60,10 +58,8 @@ static ssize_t write_data(struct stream *stream, const void *data, size_t size,
     struct reception *self = self_of(stream);
     if (self->ended)
         return error_say(err, -EPIPE, "the upload has ended");
-    self->unchecked_bytes += size;
-    if (self->unchecked_bytes >= ROOM_CHECK_BYTES && home_check_room(self->manager, err) < 0)
+    if (home_count_written(self->manager, &self->unchecked_bytes, size, err) < 0)
         return negative(err->code);
-    self->unchecked_bytes %= ROOM_CHECK_BYTES;
     int r = write_all(self->fd, data, size);
     return r < 0 ? error_set(err, r, "keep the archive") : (ssize_t)size;
 }

@@ -106,7 +106,7 @@ int manager_await(const struct call *call, struct record *record, unsigned state
             return r;
         if (record->state == STATE_REMOVED)
             return record_refuse(record, err);
-        r = bell_await(&listener, call->cancel_fd, call->deadline ? call->deadline : NO_DEADLINE);
+        r = bell_await(&listener, call->cancel_fd, call_deadline(call));
         if (r == -ETIMEDOUT)
             return error_say(err, r, "sandbox %s is still %s, at version %lld", record->id,
                              state_names[record->state], (long long)record->version);

@@ -70,9 +70,8 @@ static int converse(const struct call *call, struct channel *channel, const stru
                     json_t **out, struct cloche_error *err)
 {
     int r = rpc_send_request(channel, errand->verb, errand->args);
-    for (struct frame frame; r == 0 && (r = channel_wait_receive(
-                                            channel, &frame, call->cancel_fd,
-                                            call->deadline ? call->deadline : NO_DEADLINE)) == 0;) {
+    for (struct frame frame; r == 0 && (r = channel_wait_receive(channel, &frame, call->cancel_fd,
+                                                                 call_deadline(call))) == 0;) {
         auto_json json_t *value = NULL;
         if (rpc_read_json(&frame, &value, err) < 0)
             return negative(err->code);

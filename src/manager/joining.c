@@ -182,10 +182,11 @@ static int adapt_note(const struct store_move *plan, const char *kind, json_t *v
 {
     size_t i = 0;
     json_t *build = NULL;
-    int r = text_equal(kind, "computer") ? set_text(value, "node", plan->node) : 0;
-    json_array_foreach(text_equal(kind, "template") ? get_member(value, "builds") : NULL, i, build)
+    int r = text_equal(kind, KIND_COMPUTER) ? set_text(value, "node", plan->node) : 0;
+    json_array_foreach(text_equal(kind, KIND_TEMPLATE) ? get_member(value, "builds") : NULL, i,
+                       build)
         r |= set_text(member_or_new(build, "own", json_object), "node", plan->node);
-    return r < 0 ? r : text_has_word("secret request", " ", kind);
+    return r < 0 ? r : text_has_word("secret " KIND_REQUEST, " ", kind);
 }
 
 /* A home that was no node before is none again. */

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "manager/member.h"
 
-#define KIND "lease"
 enum { MAX_LEASES_PER_OWNER = 10000, PURGE_INTERVAL_MS = 60000 };
 
 static bool has_lapsed(const struct manager *manager, const json_t *lease)
@@ -25,7 +24,7 @@ static int describe(const json_t *lease, json_t **out, struct cloche_error *err)
 static int find(const struct call *call, const char *id, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *lease = NULL;
-    int r = note_read(call->manager, KIND, id, &lease, err);
+    int r = note_read(call->manager, KIND_LEASE, id, &lease, err);
     if (r < 0 && r != -ENOENT)
         return r;
     if (r == 0 && !has_lapsed(call->manager, lease) &&
@@ -50,14 +49,15 @@ static int renew(struct manager *manager, json_t *lease, bool durable, struct cl
     return set_integer(lease, "expires_ms", expires_ms) < 0
                ? error_oom(err)
                : note_write(manager,
-                            (struct note){ KIND, get_text(lease, "id"), lease, 0, durable }, err);
+                            (struct note){ KIND_LEASE, get_text(lease, "id"), lease, 0, durable },
+                            err);
 }
 
 static int read_own(const struct call *call, json_t **out, struct cloche_error *err)
 {
     auto_json json_t *all = NULL;
     auto_json json_t *own = json_array();
-    int r = notes_read(call->manager, KIND, &all, err);
+    int r = notes_read(call->manager, KIND_LEASE, &all, err);
     for (size_t i = 0; r == 0 && i < json_array_size(all); i++) {
         const json_t *lease = json_array_get(all, i);
         json_t *shown = NULL;
@@ -170,12 +170,12 @@ static int end(struct manager *manager, json_t *lease, bool hurried, struct cloc
     struct query own = { .owner = owner }; /* the operator's may hold anybody's */
     if (set_member(lease, "ended", json_true()) < 0)
         return error_oom(err);
-    if (note_write(manager, (struct note){ KIND, id, lease }, err) < 0 ||
+    if (note_write(manager, (struct note){ KIND_LEASE, id, lease }, err) < 0 ||
         records_walk(manager, own, add_member, &members, err) < 0 ||
         order_removals(&call, afar, err) < 0 ||
         manager_remove_each(&call, sandboxes, true, NULL, err) < 0)
         return negative(err->code);
-    return note_write(manager, (struct note){ KIND, id }, err);
+    return note_write(manager, (struct note){ KIND_LEASE, id }, err);
 }
 
 MANAGER_TASK(task_lease_remove)
@@ -194,7 +194,7 @@ static int end_if_lapsed(struct manager *manager, const char *id, struct cloche_
     auto_shared_lock struct shared_lock lock = NO_SHARED_LOCK;
     int r = shared_lock_take(&(struct call){ manager, NULL, -1 }, id, &lock, err);
     if (r == 0)
-        r = note_read(manager, KIND, id, &lease, err);
+        r = note_read(manager, KIND_LEASE, id, &lease, err);
     return r == -ENOENT                           ? 0
            : r == 0 && has_lapsed(manager, lease) ? end(manager, lease, true, err)
                                                   : r;
@@ -206,7 +206,7 @@ int manager_tend(struct manager *manager, struct cloche_error *err)
     if (leads <= 0)
         return leads;
     auto_json json_t *all = NULL;
-    int r = notes_read(manager, KIND, &all, err);
+    int r = notes_read(manager, KIND_LEASE, &all, err);
     for (size_t i = 0; i < json_array_size(all); i++)
         if (has_lapsed(manager, json_array_get(all, i)) &&
             end_if_lapsed(manager, get_text(json_array_get(all, i), "id"), err) < 0)
@@ -220,7 +220,7 @@ int manager_tend(struct manager *manager, struct cloche_error *err)
 int leases_restart(struct manager *manager, struct cloche_error *err)
 {
     auto_json json_t *all = NULL;
-    int r = notes_read(manager, KIND, &all, err);
+    int r = notes_read(manager, KIND_LEASE, &all, err);
     for (size_t i = 0; r == 0 && i < json_array_size(all); i++)
         r = renew(manager, json_array_get(all, i), false, err);
     return r;

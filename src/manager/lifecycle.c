@@ -42,7 +42,7 @@ int record_refuse(const struct record *record, struct cloche_error *err)
               why ? ": " : "", why ? why : "");
     if (state == STATE_PAUSED)
         error_advise(err, "'cloche resume' wakes it");
-    else if (state >= STATE_STOPPED && state <= STATE_FAILED)
+    else if (state_is_at_rest(state))
         error_advise(err, "'cloche start' starts it again");
     return -ESRCH;
 }
@@ -145,7 +145,7 @@ MANAGER_CHANGE(manager_detach)
 
 bool record_is_at_rest(const struct record *record)
 {
-    return record->state >= STATE_STOPPED && record->state <= STATE_FAILED;
+    return state_is_at_rest(record->state);
 }
 
 int record_claim(const struct call *call, struct record *record, struct cloche_error *err)
@@ -299,7 +299,7 @@ static int begin_removal(const struct call *call, struct record *record, const s
 
 MANAGER_CHANGE(manager_remove)
 {
-    struct backoff backoff = { .deadline = call->deadline ? call->deadline : NO_DEADLINE };
+    struct backoff backoff = { .deadline = call_deadline(call) };
     while (record->state != STATE_REMOVED || record->held) {
         if (!fleet_is_here(call->manager, record->fields)) {
             int r = manager_remove_elsewhere(call, record, order, err);

@@ -1,6 +1,7 @@
 /* The manager owns the records and their states, and has providers do the rest. Thread-safe. */
 #pragma once
 
+#include "base/clock.h"
 #include "manager/principal.h"
 #include "provider/provider.h"
 #include "store/store.h"
@@ -33,6 +34,11 @@ struct call {
     struct detour *detour;
     const char *seat; /* reserved for the sandbox that it makes, and so that one's id; or NULL */
 };
+
+static inline int64_t call_deadline(const struct call *call)
+{
+    return call->deadline ? call->deadline : NO_DEADLINE;
+}
 
 /* Fails once the call is cancelled. */
 MUST_CHECK int call_check(const struct call *call, struct cloche_error *err);
@@ -165,3 +171,10 @@ MUST_CHECK int manager_remove_each(const struct call *call, const json_t *sandbo
                                    json_t *removed, struct cloche_error *err);
 /* Removes what a call has made so far, although the call is cancelled. */
 void manager_take_back(const struct call *call, const json_t *sandboxes);
+
+/* Makes each glob that starts with folder's own path, by any spelling, start with "./". It would
+ * otherwise hide nothing. */
+MUST_CHECK int workspace_anchor_globs(json_t *globs, const char *folder);
+/* Adds to the leaks that manager_audit() reports. */
+MUST_CHECK int leak_add(json_t *leaks, const char *kind, const char *name, const char *message,
+                        struct cloche_error *err);

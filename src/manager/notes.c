@@ -35,6 +35,17 @@ int note_write(struct manager *manager, struct note note, struct cloche_error *e
     return r < 0 ? r : WITH_STORE(manager, err, put_note, &note);
 }
 
+int notes_trim(struct manager *manager, const char *kind, const char *key_member, size_t keep,
+               struct cloche_error *err)
+{
+    auto_json json_t *all = NULL;
+    int r = notes_read(manager, kind, &all, err);
+    for (size_t i = 0; r == 0 && i + keep < json_array_size(all); i++)
+        r = note_write(manager, (struct note){ kind, get_text(json_array_get(all, i), key_member) },
+                       err);
+    return r;
+}
+
 static int await_turn(const struct call *call, struct backoff *backoff, struct cloche_error *err)
 {
     if (call_check(call, err) < 0)

@@ -80,11 +80,7 @@ static int read_event(struct stream *stream, struct event *event, struct cloche_
 
 static int count(struct porter *self, size_t bytes, struct cloche_error *err)
 {
-    self->unchecked_bytes += bytes;
-    if (self->unchecked_bytes < MIB)
-        return 0;
-    self->unchecked_bytes = 0;
-    return home_check_room(self->call.manager, err);
+    return home_count_written(self->call.manager, &self->unchecked_bytes, bytes, err);
 }
 
 static ssize_t write_input(struct stream *stream, const void *data, size_t size,

@@ -81,7 +81,7 @@ struct target target_of(const struct call *call, const struct record *record)
         .provider = provider && (provider->homeless || call->manager->site.home) ? provider : NULL,
         .site = &call->manager->site,
         .cancel_fd = call->cancel_fd,
-        .deadline = call->deadline ? call->deadline : NO_DEADLINE,
+        .deadline = call_deadline(call),
     };
     snprintf(target.id, sizeof(target.id), "%s", record->id);
     return target;

@@ -24,6 +24,9 @@ MUST_CHECK int manager_load(struct manager *manager, struct load *out, struct cl
 MUST_CHECK int manager_open_scratch(struct manager *manager, struct cloche_error *err);
 /* Fails once that disk is down to its reserve. */
 MUST_CHECK int home_check_room(const struct manager *manager, struct cloche_error *err);
+/* Adds bytes to *unchecked, and checks that once for each MiB. */
+MUST_CHECK int home_count_written(const struct manager *manager, size_t *unchecked, size_t bytes,
+                                  struct cloche_error *err);
 /* Takes a tree, and ends with what a spec calls it. */
 MUST_CHECK int manager_receive_workspace(const struct call *call, struct stream **out,
                                          struct cloche_error *err);
@@ -65,6 +68,9 @@ MUST_CHECK int note_read(struct manager *manager, const char *kind, const char *
                          struct cloche_error *err);
 MUST_CHECK int notes_read(struct manager *manager, const char *kind, json_t **out,
                           struct cloche_error *err);
+/* Deletes all of a kind but the newest keep. Each has its own key in the member key_member. */
+MUST_CHECK int notes_trim(struct manager *manager, const char *kind, const char *key_member,
+                          size_t keep, struct cloche_error *err);
 MUST_CHECK int note_write(struct manager *manager, struct note note, struct cloche_error *err);
 /* Waits for whoever else is at work on key, which starts with 16 hex digits. Returns a descriptor
  * that holds the lock. */

@@ -38,25 +38,30 @@ static int resolve_source(const char *home, json_t *owner, const char *key, cons
     return set_member(owner, key, text_to_json(path)) < 0 ? error_oom(err) : 0;
 }
 
-/* A glob that starts with the workspace's own path, by any spelling, would otherwise hide nothing.
- */
-static int anchor_excludes(json_t *spec)
+int workspace_anchor_globs(json_t *globs, const char *folder)
 {
-    auto_pool struct pool pool = { 0 };
-    const char *workspace = pool_text(&pool, get_member(spec, "workspace"));
-    json_t *globs = get_member(spec, "exclude");
-    for (size_t i = 0; workspace && i < json_array_size(globs); i++) {
+    for (size_t i = 0; i < json_array_size(globs); i++) {
         const char *glob = json_string_value(json_array_get(globs, i));
         for (const char *end = glob; *glob == '/' && (end = strchr(end + 1, '/'));) {
             auto_free char *start = strndup(glob, (size_t)(end - glob));
             auto_free char *real = start ? realpath(start, NULL) : NULL;
-            if (text_equal(real, workspace) && end[strspn(end, "./")]) {
-                pool.failed |= json_array_set_new(globs, i, json_sprintf(".%s", end)) < 0;
-                break;
-            }
+            if (!text_equal(real, folder) || !end[strspn(end, "./")])
+                continue;
+            if (json_array_set_new(globs, i, json_sprintf(".%s", end)) < 0)
+                return -ENOMEM;
+            break;
         }
     }
-    return pool.failed ? -ENOMEM : 0;
+    return 0;
+}
+
+static int anchor_excludes(json_t *spec)
+{
+    auto_pool struct pool pool = { 0 };
+    const char *workspace = pool_text(&pool, get_member(spec, "workspace"));
+    return pool.failed ? -ENOMEM
+           : workspace ? workspace_anchor_globs(get_member(spec, "exclude"), workspace)
+                       : 0;
 }
 
 static int resolve_workspace(const struct call *call, json_t *spec, struct cloche_error *err)

@@ -117,17 +117,25 @@ MUST_CHECK int grants_cap_network(const struct call *call, json_t *spec);
  * opened only to pull or import, and then keeps the stack. */
 MUST_CHECK int image_resolve(json_t *spec, struct work *work, json_t *warnings, json_t **out,
                              struct cloche_error *err);
+MUST_CHECK int image_of_record(const struct manager *manager, const struct record *record,
+                               json_t **out, struct cloche_error *err);
+MUST_CHECK int source_import(struct work *work, const json_t *source, bool snapshot, json_t **out,
+                             struct cloche_error *err);
+
+/* entries.c */
+
+/* Where the operator shares them, an owner's images hide the operator's of the same name. */
+bool shelf_shows_realm(const struct call *call, const char *shelf, const char *realm);
+struct shelf shelf_of_entry(const struct call *call, const char *folder, const json_t *entry);
+MUST_CHECK int entries_visible(const struct call *call, const char *shelf, json_t **out,
+                               struct cloche_error *err);
 /* The stack of the entry called name, kept by work if that is open. */
 MUST_CHECK int image_of_entry(const struct work *work, struct shelf shelf, const char *name,
                               json_t **out, struct cloche_error *err);
-MUST_CHECK int image_of_record(const struct manager *manager, const struct record *record,
-                               json_t **out, struct cloche_error *err);
 /* Adds made, a job's result, to a shelf as name, with more members from extra, which it takes over.
  */
 MUST_CHECK int entry_add(const struct work *work, const char *shelf, const char *name, json_t *made,
                          json_t *extra, bool replace, struct cloche_error *err);
-MUST_CHECK int source_import(struct work *work, const json_t *source, bool snapshot, json_t **out,
-                             struct cloche_error *err);
 MUST_CHECK int entry_export(const struct call *call, const char *shelf, const json_t *entry,
                             const json_t *args, json_t **out, struct cloche_error *err);
 MUST_CHECK int entries_list(const struct call *call, const char *shelf, json_t **out,

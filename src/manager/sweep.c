@@ -21,9 +21,8 @@ static int sweep_page(struct manager *manager, int64_t *before, size_t limit, bo
         struct record *record = &held.items[i];
         r = probing ? record_probe(&(struct call){ manager, NULL, -1 }, record, &error)
                     : record_reconcile(manager, record, NULL, &error);
-        if (r < 0 && failures)
-            add_item(failures, json_pack("{s:s,s:s,s:s}", "kind", "sandbox", "name", record->id,
-                                         "message", error.message));
+        if (r < 0 && failures && leak_add(failures, "sandbox", record->id, error.message, err) < 0)
+            return negative(err->code);
     }
     return 0;
 }

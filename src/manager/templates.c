@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "manager/member.h"
 
-#define KIND "template"
-
 int templates_lock(const struct manager *manager, struct cloche_error *err)
 {
     int r = dir_make(manager->home_fd, HOME_STEPS, 0700);
@@ -19,7 +17,7 @@ int templates_lock(const struct manager *manager, struct cloche_error *err)
 
 int templates_read(struct manager *manager, json_t **out, struct cloche_error *err)
 {
-    int r = notes_read(manager, KIND, out, err);
+    int r = notes_read(manager, KIND_TEMPLATE, out, err);
     for (size_t i = 0; r == 0 && i < json_array_size(*out); i++)
         builds_reconcile(manager, json_array_get(*out, i));
     return r;
@@ -28,9 +26,9 @@ int templates_read(struct manager *manager, json_t **out, struct cloche_error *e
 static int read_one(const struct call *call, const char *name, json_t **out,
                     struct cloche_error *err)
 {
-    int r = strstr(name, REALM_MARK)
-                ? -ENOENT
-                : note_read(call->manager, KIND, qualify(call->realm, name).text, out, err);
+    int r = strstr(name, REALM_MARK) ? -ENOENT
+                                     : note_read(call->manager, KIND_TEMPLATE,
+                                                 qualify(call->realm, name).text, out, err);
     return r == -ENOENT
                ? error_typed(err, r, "template_not_found",
                              "there is no template '%s'; 'cloche template ls' lists them", name)
@@ -66,7 +64,8 @@ static int write_note(const struct held_template *held, const json_t *value,
                       struct cloche_error *err)
 {
     struct qualified key = qualify(get_text(held->json, "owner"), get_text(held->json, "name"));
-    return note_write(held->manager, (struct note){ KIND, key.text, value, .durable = true }, err);
+    return note_write(held->manager,
+                      (struct note){ KIND_TEMPLATE, key.text, value, .durable = true }, err);
 }
 
 int template_save(const struct held_template *held, struct cloche_error *err)

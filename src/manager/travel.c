@@ -19,9 +19,9 @@ bool record_can_travel(const struct call *call, struct record *record)
     auto_json json_t *image = NULL;
     auto_json json_t *secrets = NULL;
     struct cloche_error ignored;
-    if (!provider || !text_has_word("native vm", " ", provider) ||
-        get_member(record->fields, "computer") || get_member(spec, "workspace") ||
-        spec_intercepts(spec) || !has_only_tmpfs(get_member(spec, "mounts")) ||
+    if (!provider_name_is_local(provider) || get_member(record->fields, "computer") ||
+        get_member(spec, "workspace") || spec_intercepts(spec) ||
+        !has_only_tmpfs(get_member(spec, "mounts")) ||
         image_of_record(call->manager, record, &image, &ignored) < 0)
         return false;
     json_object_del(image, "memory");

@@ -27,7 +27,7 @@ struct upload {
     struct work work;
     int fd;
     struct unpacker unpacker;
-    int64_t unchecked_bytes;
+    size_t unchecked_bytes;
     json_t *result;
 };
 
@@ -51,6 +51,15 @@ int home_check_room(const struct manager *manager, struct cloche_error *err)
                : error_say(err, -ENOSPC, "the server's disk has no room for that");
 }
 
+int home_count_written(const struct manager *manager, size_t *unchecked, size_t bytes,
+                       struct cloche_error *err)
+{
+    if ((*unchecked += bytes) < MIB)
+        return 0;
+    *unchecked = 0;
+    return home_check_room(manager, err);
+}
+
 int manager_open_scratch(struct manager *manager, struct cloche_error *err)
 {
     int fd = openat(manager->home_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -59,13 +68,9 @@ int manager_open_scratch(struct manager *manager, struct cloche_error *err)
 
 static int count(struct upload *self, size_t bytes, struct cloche_error *err)
 {
-    self->unchecked_bytes += (int64_t)bytes;
-    if (self->result)
-        return error_say(err, -EPIPE, "the upload has ended");
-    if (self->unchecked_bytes < (int64_t)MIB)
-        return 0;
-    self->unchecked_bytes = 0;
-    return home_check_room(self->call.manager, err);
+    return self->result
+               ? error_say(err, -EPIPE, "the upload has ended")
+               : home_count_written(self->call.manager, &self->unchecked_bytes, bytes, err);
 }
 
 static ssize_t write_data(struct stream *stream, const void *data, size_t size,

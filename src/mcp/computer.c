@@ -10,7 +10,7 @@ bool mcp_can_browse(const struct mcp_session *session)
     const char *provider = get_text(session->spec, "provider");
     /* A computer here would have a network that the user has not chosen. */
     bool elsewhere = session->sandbox || get_member(session->spec, "via") ||
-                     (provider && !text_has_word("native vm", " ", provider));
+                     (provider && !provider_name_is_local(provider));
     return session->computer || !elsewhere;
 }
 

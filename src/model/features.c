@@ -130,3 +130,8 @@ struct lack features_lacking(const json_t *args, uint64_t features)
         return (struct lack){ FEATURE_PAUSE, "on_expiry" };
     return network_lacking(get_member(args, "network"), features);
 }
+
+bool provider_name_is_local(const char *name)
+{
+    return text_equal(name, "native") || text_equal(name, "vm");
+}

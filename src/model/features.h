@@ -65,3 +65,6 @@ struct lack {
 /* The first thing that args asks for and features lacks. args is a checked spec or command, or the
  * arguments of a file call. */
 struct lack features_lacking(const json_t *args, uint64_t features);
+
+/* Whether the provider of that name, which may be NULL, runs its sandboxes on this machine. */
+bool provider_name_is_local(const char *name);

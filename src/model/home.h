@@ -58,3 +58,9 @@ enum { SANDBOX_ID_LENGTH = 16, COMMAND_ID_LENGTH = 12 };
 #define KERNEL_IMAGE "vmlinuz"
 #define KERNEL_MODULES "modules.cpio"
 #define KERNEL_TEMPLATES "templates"
+
+/* The kinds of note that more than one part reads. */
+#define KIND_COMPUTER "computer"
+#define KIND_LEASE "lease"
+#define KIND_REQUEST "request"
+#define KIND_TEMPLATE "template"

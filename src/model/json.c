@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/base64.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "model/units.h"
 
@@ -233,4 +234,16 @@ int json_sort(json_t *array, int (*compare)(const void *a, const void *b))
     for (size_t i = 0; i < count; i++)
         json_array_set_new(array, i, items[i]);
     return 0;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return path_compare(get_text(*(json_t *const *)a, "path"),
+                        get_text(*(json_t *const *)b, "path"));
+}
+
+json_t *json_sorted_by_path(const json_t *objects)
+{
+    auto_json json_t *sorted = objects ? json_copy((json_t *)objects) : json_array();
+    return sorted && json_sort(sorted, by_path) == 0 ? take_ptr(&sorted) : NULL;
 }

@@ -67,3 +67,6 @@ enum { MAX_JSON_DEPTH = 64, MAX_JSON_VALUES = 1000000 };
  * passed over. The error quotes none of it. */
 MUST_CHECK int json_read_bounded(const void *data, size_t size, json_t **out,
                                  struct cloche_error *err);
+
+/* A new array of the same objects, in the order that path_compare() gives their "path". */
+json_t *json_sorted_by_path(const json_t *objects);

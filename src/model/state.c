@@ -37,3 +37,8 @@ bool state_may_become(enum state from, enum state to)
 {
     return from == to || (moves[from] & 1U << to) != 0;
 }
+
+bool state_is_at_rest(enum state state)
+{
+    return state >= STATE_STOPPED && state <= STATE_FAILED;
+}

@@ -27,4 +27,7 @@ extern const char *const state_names[STATE_COUNT + 1];
 
 /* Whether something is, or is about to be, running the sandbox. */
 bool state_is_live(enum state state);
+#define LIVE_STATES ((1U << STATE_STOPPED) - 1)
+/* Whether it has ended, and can be started again. */
+bool state_is_at_rest(enum state state);
 bool state_may_become(enum state from, enum state to);

@@ -154,6 +154,13 @@ static struct phrase PRINTF_LIKE(1, 2) phrase(const char *format, ...)
     return result;
 }
 
+struct phrase integer_format(int64_t value)
+{
+    struct phrase out;
+    snprintf(out.text, sizeof(out.text), "%lld", (long long)value);
+    return out;
+}
+
 struct phrase size_format(uint64_t bytes)
 {
     static const char *const names[] = { "B", "KiB", "MiB", "GiB", "TiB" };

@@ -21,6 +21,7 @@ MUST_CHECK int time_parse(const char *text, int64_t *wall_ms);
 /* "TERM", "sigterm" or "15". */
 MUST_CHECK int signal_parse(const char *text, int *signal);
 
+struct phrase integer_format(int64_t value);
 struct phrase size_format(uint64_t bytes);
 struct phrase duration_format(int64_t ms);
 struct phrase time_format(int64_t wall_ms);

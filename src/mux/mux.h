@@ -37,7 +37,6 @@ enum lane_purpose {
     LANE_ADOPTED, /* the number is the command's pid */
     LANE_TCP,     /* the number is a port */
     LANE_UDP,
-    LANE_PURPOSE_COUNT,
 };
 
 /* What one MUX_DATA holds. A command's frames are kept whole, so that memory can be saved between

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/address.h"
 #include "opensandbox/client.h"
+#include "outgoing/outgoing.h"
 
 #define KEY_HEADER "OPEN-SANDBOX-API-KEY"
 #define WORD "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
@@ -68,14 +69,8 @@ static size_t on_answer(char *data, size_t unit, size_t size, void *context)
 
 static bool add_header(struct transfer *self, const char *name, const char *value)
 {
-    auto_buffer struct buffer line = { 0 };
-    buffer_add_format(&line, "%s: %s", name, value);
-    struct curl_slist *longer =
-        is_plain_id(name) && value && !strpbrk(value, "\r\n") && buffer_text(&line)
-            ? curl_slist_append(self->headers, buffer_text(&line))
-            : NULL;
-    self->headers = longer ? longer : self->headers;
-    return longer;
+    return is_plain_id(name) && value && !strpbrk(value, "\r\n") &&
+           outgoing_add_header(&self->headers, "%s: %s", name, value);
 }
 
 /* An endpoint may bring a token in place of the key. It has no say in where a request goes. */
@@ -133,18 +128,12 @@ static bool set_route(struct transfer *self)
     if (exchange->port)
         buffer_add_format(&url, "/proxy/%d", exchange->port);
     buffer_add_text(&url, exchange->path);
-    const char *authorities = getenv("SSL_CERT_FILE");
     int64_t timeout_ms = exchange->timeout_ms ? exchange->timeout_ms : USUAL_TIMEOUT_MS;
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, exchange->method);
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    if (host_is_loopback(strstr(self->client->url, "://") + strlen("://")))
-        curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    if (authorities && *authorities)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
+    outgoing_set_route(easy, host_is_loopback(strstr(self->client->url, "://") + strlen("://")));
     /* On a kept connection that turns out dead, libcurl would send it a second time. */
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)(exchange->body && !exchange->file));
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)GREATER(timeout_ms, 0));
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);

@@ -45,22 +45,29 @@ CALL_HANDLER(op_create_batch)
     return r;
 }
 
-static int list_all(const struct request *request, json_t *all, struct cloche_error *err)
+int ops_each_sandbox(const struct call *call, const json_t *filter,
+                     int (*visit)(json_t *sandbox, void *context), void *context,
+                     struct cloche_error *err)
 {
-    auto_json json_t *args = schema_select(list_fields, request->args);
+    auto_json json_t *args = json_copy((json_t *)filter);
     int r = set_integer(args, "limit", MAX_BATCH);
     for (bool more = true; r == 0 && more;) {
         auto_json json_t *page = NULL;
-        if (ops_call(request->call, "sandbox.list", args, &page, err) < 0)
+        if (ops_call(call, "sandbox.list", args, &page, err) < 0)
             return negative(err->code);
         more = get_member(page, "next_cursor");
         r = set_text(args, "cursor", get_text(page, "next_cursor"));
         size_t i = 0;
         json_t *sandbox = NULL;
         json_array_foreach(get_member(page, "items"), i, sandbox)
-            r |= get_member(sandbox, "computer") ? 0 : json_array_append(all, sandbox);
+            r |= visit(sandbox, context);
     }
     return r < 0 ? error_oom(err) : 0;
+}
+
+static int choose_unless_computer(json_t *sandbox, void *chosen)
+{
+    return get_member(sandbox, "computer") ? 0 : json_array_append(chosen, sandbox);
 }
 
 CALL_HANDLER(op_remove_all)
@@ -69,7 +76,8 @@ CALL_HANDLER(op_remove_all)
     auto_json json_t *removed = json_array();
     if (json_object_size(get_member(request->args, "labels")) == 0)
         return error_invalid(err, "labels", "labels: give at least one, or every sandbox would go");
-    if (list_all(request, chosen, err) < 0 ||
+    auto_json json_t *filter = schema_select(list_fields, request->args);
+    if (ops_each_sandbox(request->call, filter, choose_unless_computer, chosen, err) < 0 ||
         manager_remove_each(request->call, chosen, get_flag(request->args, "force"), removed, err) <
             0)
         return negative(err->code);

@@ -55,7 +55,7 @@ static int locate_sandbox(const struct request *request, struct placement *out,
         return r;
     const char *node = get_text(record->fields, "node");
     bool here = fleet_is_here(call->manager, record->fields);
-    bool at_rest = record->state >= STATE_STOPPED && record->state <= STATE_FAILED;
+    bool at_rest = state_is_at_rest(record->state);
     if (!here && (is_among(request, "sandbox.get sandbox.remove") ||
                   (at_rest && is_among(request, "sandbox.stop sandbox.kill sandbox.wait"))))
         return aim_if_able(call, node, out, err);

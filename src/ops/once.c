@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "ops/handlers.h"
 
-#define KIND "request"
 enum { KEPT_MS = 24 * 3600 * 1000, MAX_KEPT_BYTES = 4 << 20, NEVER_BEGAN = 1 };
 
 struct attempt {
@@ -35,8 +34,9 @@ static int hash_json(json_t *taken, struct hash_hex *out, struct cloche_error *e
 /* It need not be synced: a record that is, is synced after it, and a power cut ends all else. */
 static int save(const struct attempt *self, const json_t *note, struct cloche_error *err)
 {
-    return note_write(self->call.manager,
-                      (struct note){ KIND, self->slot.text, note, clock_wall_ms() + KEPT_MS }, err);
+    return note_write(
+        self->call.manager,
+        (struct note){ KIND_REQUEST, self->slot.text, note, clock_wall_ms() + KEPT_MS }, err);
 }
 
 static int refuse_unknown(struct cloche_error *err)
@@ -184,7 +184,7 @@ int request_perform_once(const struct request *request, struct answer answer,
         hash_json(json_pack("[s,O]", operation->name, request->args), &fingerprint, err) < 0 ||
         shared_lock_take(&self.call, self.slot.text, &self.lock, err) < 0)
         return negative(err->code);
-    int r = note_read(self.call.manager, KIND, self.slot.text, &self.note, err);
+    int r = note_read(self.call.manager, KIND_REQUEST, self.slot.text, &self.note, err);
     if (r < 0 && r != -ENOENT)
         return r;
     if (self.note && !text_equal(get_text(self.note, "fingerprint"), fingerprint.text))

@@ -127,3 +127,9 @@ json_t *route_defaults(const struct operation *operation);
 bool operation_is_versioned(const struct operation *operation);
 /* Whether If-Match is about that version. */
 bool operation_takes_condition(const struct operation *operation);
+
+/* Gives visit each sandbox that filter, the arguments of sandbox.list, finds. visit may fail only
+ * for lack of memory. */
+MUST_CHECK int ops_each_sandbox(const struct call *call, const json_t *filter,
+                                int (*visit)(json_t *sandbox, void *context), void *context,
+                                struct cloche_error *err);

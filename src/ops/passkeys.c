@@ -42,7 +42,7 @@ static const struct field intent_fields[] = {
     { "kind", "Only for a ceremony of this kind.", FIELD_TEXT,
       .choices = (const char *const[]){ "enrolment", "sign_in", NULL } },
     { "origin", "Only for one of exactly this origin, such as https://example.com.", FIELD_TEXT,
-      .min = 1, .max = 320 },
+      .max = 300, .check = check_origin },
     { "ttl_ms", "How long it holds. Default: 5 minutes.", FIELD_DURATION, .min = 1,
       .max = MAX_INTENT_MS },
     { 0 },

@@ -140,8 +140,7 @@ int remote_ask(const struct request *request, bool stream, struct channel *out, 
     json_write(asked, &text);
     r = channel_send_buffer(out, RPC_REQUEST, &text);
     if (r == 0)
-        r = channel_wait_receive(out, first, call->cancel_fd,
-                                 call->deadline ? call->deadline : NO_DEADLINE);
+        r = channel_wait_receive(out, first, call->cancel_fd, call_deadline(call));
     /* Either its answer is here already, or it finds that it cannot give one, and undoes the call.
      */
     if ((r == -ECANCELED || r == -ETIMEDOUT) && request->operation->creates &&

@@ -290,8 +290,7 @@ CALL_HANDLER(op_ping)
         manager_open_stream(&call, request->record, NEED_AWAKE, "file.stat", args, &stream, err);
     int64_t start_us = clock_wall_us();
     for (struct event event = { .kind = EVENT_ITEM }; r == 0 && event.kind != EVENT_END;)
-        r = stream_next(stream, &event, call.cancel_fd, call.deadline ? call.deadline : NO_DEADLINE,
-                        err);
+        r = stream_next(stream, &event, call.cancel_fd, call_deadline(&call), err);
     if (r < 0)
         return r;
     *out = json_pack("{s:s,s:I}", "id", request->record->id, "round_trip_us",

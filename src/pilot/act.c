@@ -99,12 +99,8 @@ static int focus(struct task *task, const json_t *args)
         return click(task, args);
     struct element element;
     auto_json json_t *said = NULL;
-    int r = reference_resolve(task, name, &element);
-    if (r == 0)
-        r = script_call(task, &element, "focus", NULL, &said);
+    int r = reference_ask(task, name, "focus", NULL, &element, &said);
     const char *state = json_string_value(said);
-    if (r == -EPROTO || text_equal(state, "stale"))
-        return reference_stale(task, name);
     if (text_equal(state, "disabled"))
         return task_invalid(task, "%s is disabled or read-only", name);
     /* A label, say, which hands the focus on. */

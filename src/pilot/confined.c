@@ -10,12 +10,9 @@ static int ask(struct task *task, const json_t *args, const char *text)
     auto_json json_t *order =
         json_pack("{ss ss* sb}", "origin", origin, "text", text, "clear", get_flag(args, "clear"));
     auto_free char *argument = json_dumps(order, JSON_COMPACT);
-    int r = argument ? reference_resolve(task, name, &element) : task_oom(task);
-    if (r == 0)
-        r = script_call(task, &element, "fill", argument, &said);
+    int r =
+        argument ? reference_ask(task, name, "fill", argument, &element, &said) : task_oom(task);
     const char *state = json_string_value(said);
-    if (r == -EPROTO || text_equal(state, "stale"))
-        return reference_stale(task, name);
     if (r < 0 || text_equal(state, "done"))
         return r;
     if (text_equal(state, "foreign"))

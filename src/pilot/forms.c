@@ -7,18 +7,6 @@
 
 enum { CHOOSER_PATIENCE_MS = 2000 };
 
-/* Calls a function of page.js that answers with a word. */
-static int ask(struct task *task, const char *name, const char *function, const char *argument,
-               struct element *element, json_t **said)
-{
-    int r = reference_resolve(task, name, element);
-    if (r == 0)
-        r = script_call(task, element, function, argument, said);
-    if (r == -EPROTO || text_equal(json_string_value(*said), "stale"))
-        return reference_stale(task, name);
-    return r;
-}
-
 int form_select(struct task *task, const json_t *args)
 {
     const char *name = get_text(args, "ref"), *value = get_text(args, "value");
@@ -26,7 +14,7 @@ int form_select(struct task *task, const json_t *args)
         return task_invalid(task, "give the ref of a select, and an option's value or label");
     struct element element;
     auto_json json_t *said = NULL;
-    int r = ask(task, name, "approachOption", value, &element, &said);
+    int r = reference_ask(task, name, "approachOption", value, &element, &said);
     const char *state = json_string_value(said);
     if (r < 0 || text_equal(state, "chosen"))
         return r;
@@ -94,7 +82,7 @@ int form_attach(struct task *task, const json_t *args)
     auto_json json_t *said = NULL;
     int r = check_paths(task, paths);
     if (r == 0 && name)
-        r = ask(task, name, "kind", NULL, &element, &said);
+        r = reference_ask(task, name, "kind", NULL, &element, &said);
     if (r < 0)
         return r;
     const char *kind = json_string_value(said);

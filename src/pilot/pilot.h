@@ -136,8 +136,6 @@ static inline double get_number(const json_t *object, const char *key)
 #define OPERATION(name) int name(struct task *task, const json_t *args, json_t *result)
 
 /* prepare.c */
-const char *chromium_program(void);
-const char *display_program(void);
 MUST_CHECK int pilot_prepare(struct cloche_error *err);
 MUST_CHECK int policies_verify(struct cloche_error *err);
 
@@ -238,6 +236,9 @@ struct element {
 /* The number that stands for a node of a document in task->tab, or 0. */
 int64_t reference_for(struct task *task, int64_t document, int64_t node);
 MUST_CHECK int reference_resolve(struct task *task, const char *name, struct element *out);
+/* Calls a function of page.js on what a ref names. It answers with a word. */
+MUST_CHECK int reference_ask(struct task *task, const char *name, const char *function,
+                             const char *argument, struct element *element, json_t **said);
 MUST_CHECK int reference_stale(struct task *task, const char *name);
 
 /* script.c */

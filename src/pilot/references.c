@@ -47,3 +47,14 @@ int reference_resolve(struct task *task, const char *name, struct element *out)
         }
     return reference_stale(task, name);
 }
+
+int reference_ask(struct task *task, const char *name, const char *function, const char *argument,
+                  struct element *element, json_t **said)
+{
+    int r = reference_resolve(task, name, element);
+    if (r == 0)
+        r = script_call(task, element, function, argument, said);
+    if (r == -EPROTO || text_equal(json_string_value(*said), "stale"))
+        return reference_stale(task, name);
+    return r;
+}

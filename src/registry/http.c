@@ -3,6 +3,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "outgoing/outgoing.h"
 #include "registry/registry.h"
 
 enum { MAX_REDIRECTS = 10, CONNECT_SECONDS = 30, STALL_SECONDS = 60, QUICK_SECONDS = 5 };
@@ -175,10 +176,9 @@ static void set_options(const struct http *http, const struct exchange *exchange
 
 static struct curl_slist *add_header(struct curl_slist *list, const char *name, const char *value)
 {
-    auto_free char *line = NULL;
-    struct curl_slist *longer =
-        !value || asprintf(&line, "%s: %s", name, value) < 0 ? NULL : curl_slist_append(list, line);
-    return longer ? longer : list;
+    if (value)
+        BEST_EFFORT(outgoing_add_header(&list, "%s: %s", name, value));
+    return list;
 }
 
 static int explain(const struct http *http, CURLcode code, const char *detail,

@@ -27,7 +27,7 @@ int bookmark_open(struct bookmark *self, struct task *task, struct cloche_error 
     const json_t *args = task->args;
     bool counts_lines = get_flag(args, "raw") && get_member(args, "limit");
     *self = (struct bookmark){ task };
-    if (!text_has_word("sandbox.logs sandbox.metrics event.list agent.events", " ",
+    if (!text_has_word("sandbox.logs sandbox.metrics event.list agent.events handoff.list", " ",
                        operation->name) ||
         counts_lines)
         return 0;

@@ -1,6 +1,7 @@
 /* From an operation and its arguments to an HTTP request: the reverse of what the REST door does.
  */
 #include "base/text.h"
+#include "outgoing/outgoing.h"
 #include "remote/remote.h"
 
 static void add_escaped(struct buffer *url, const void *data, size_t size)
@@ -89,12 +90,7 @@ static int undo_defaults(const struct operation *operation, json_t *args)
 static int add_header(struct request_parts *parts, const char *name, const char *prefix,
                       const char *value)
 {
-    auto_buffer struct buffer line = { 0 };
-    buffer_add_format(&line, "%s: %s%.*s", name, prefix, (int)strcspn(value, "\r\n"), value);
-    struct curl_slist *longer =
-        buffer_text(&line) ? curl_slist_append(parts->headers, (char *)line.data) : NULL;
-    parts->headers = longer ? longer : parts->headers;
-    return longer ? 0 : -ENOMEM;
+    return outgoing_add_header(&parts->headers, "%s: %s%s", name, prefix, value) ? 0 : -ENOMEM;
 }
 
 int request_build(const struct trip *trip, struct request_parts *out)

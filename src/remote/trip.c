@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "model/address.h"
+#include "outgoing/outgoing.h"
 #include "remote/remote.h"
 
 enum {
@@ -87,17 +88,11 @@ static void set_route(const struct transfer *self)
     CURL *easy = self->handle.easy;
     const char *url = self->trip->line->url;
     const char *socket_path = text_after(url, "unix:");
-    const char *authorities = getenv("SSL_CERT_FILE");
     curl_easy_setopt(easy, CURLOPT_URL, self->parts.url.data);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, socket_path);
-    if (socket_path || host_is_loopback(strstr(url, "://") + strlen("://")))
-        curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    if (authorities && *authorities)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    outgoing_set_route(easy, socket_path || host_is_loopback(strstr(url, "://") + strlen("://")));
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, 15L);

@@ -70,24 +70,6 @@ static json_t *origin_of(const char *path)
                : json_sprintf("%llu %s", (unsigned long long)status.st_ino, path);
 }
 
-/* A glob may start with the folder's own path, which the server does not know. */
-static int shorten_globs(json_t *globs, const char *folder)
-{
-    for (size_t i = 0; i < json_array_size(globs); i++) {
-        const char *glob = json_string_value(json_array_get(globs, i));
-        for (const char *end = glob; *glob == '/' && (end = strchr(end + 1, '/'));) {
-            auto_free char *start = strndup(glob, (size_t)(end - glob));
-            auto_free char *real = start ? realpath(start, NULL) : NULL;
-            if (!text_equal(real, folder) || !end[strspn(end, "./")])
-                continue;
-            if (json_array_set_new(globs, i, json_sprintf(".%s", end)) < 0)
-                return -ENOMEM;
-            break;
-        }
-    }
-    return 0;
-}
-
 int workspace_send(struct task *task, struct cloche_error *err)
 {
     auto_pool struct pool pool = { 0 };
@@ -101,7 +83,7 @@ int workspace_send(struct task *task, struct cloche_error *err)
         error_errno(err, "workspace: '%s'", given);
         return negative(error_blame(err, "workspace"));
     }
-    if (shorten_globs(get_member(task->args, "exclude"), path) < 0)
+    if (workspace_anchor_globs(get_member(task->args, "exclude"), path) < 0)
         return error_oom(err);
     auto_close int fd = scratch_open(err);
     struct sender sender = {

@@ -73,3 +73,7 @@ enum {
     PILOT_MAX_TEXT_BYTES = 64 << 10,
     PILOT_MAX_TREE_BYTES = 64 << 10,
 };
+
+/* Where this system has what the pilot starts, or NULL. */
+const char *chromium_program(void);
+const char *display_program(void);

@@ -1,9 +1,9 @@
 /* cloche-serve: what 'cloche serve' becomes. Its one argument is the flags, as JSON. It holds
  * nothing that a sandbox or a command needs, so it may be killed at any moment. */
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include "agent/agent.h"
+#include "base/rlimits.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "computer/computer.h"
@@ -52,9 +52,7 @@ static void *tend_computers(void *argument)
 /* Each stream takes three descriptors. */
 static void prepare_process(sigset_t *endings)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    rlimit_raise_open_files();
     /* With a thread for each connection, more arenas would each keep memory of their own. */
     mallopt(M_ARENA_MAX, 4);
     signal(SIGPIPE, SIG_IGN);

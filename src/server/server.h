@@ -3,8 +3,6 @@
 
 #include "server/door/door.h"
 
-enum { MAX_ADDRESSES = 16 };
-
 struct setup {
     struct http_settings http;
     struct http_address addresses[MAX_ADDRESSES];

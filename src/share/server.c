@@ -3,9 +3,9 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/fd.h"
+#include "base/rlimits.h"
 #include "base/sys.h"
 #include "image/image.h"
 #include "model/spec.h"
@@ -22,9 +22,7 @@ static uint64_t mount_of(const struct share *share, const char *name)
 
 static int begin(struct share *share, bool host_image, bool has_workspace)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    rlimit_raise_open_files();
     umask(0);
     int root_fd = open(MACHINE_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root_fd < 0 || prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP, 0, 0, 0) < 0 ||

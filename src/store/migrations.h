@@ -8,3 +8,6 @@ struct migrations {
 };
 
 extern const struct migrations sqlite_migrations, postgres_migrations;
+
+/* How both databases are asked for records. */
+#define RECORDS "SELECT sequence, id, state, version, held, fields FROM sandboxes "

@@ -3,9 +3,9 @@
 #include "store/postgres.h"
 
 #include "base/text.h"
+#include "model/features.h"
 #include "model/spec.h"
 
-#define RECORDS "SELECT sequence, id, state, version, held, fields FROM sandboxes "
 #define COLUMNS \
     "(id, name, state, provider, owner, version, held, labels, fields, node, memory_bytes, event)"
 #define VALUES "($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)"
@@ -41,11 +41,11 @@ int postgres_write(struct link *link, bool is_new, struct record *record, int64_
         (labels && !as_text(labels, &labels_text)))
         return error_oom(err);
     struct qualified whole_name = record_name(record);
-    struct number next = number(version);
-    struct number memory_bytes =
-        number(provider && text_has_word("native vm", " ", provider)
-                   ? get_integer(get_member(fields, "spec"), "memory_bytes", DEFAULT_MEMORY_BYTES)
-                   : 0);
+    struct phrase next = integer_format(version);
+    struct phrase memory_bytes = integer_format(
+        provider_name_is_local(provider)
+            ? get_integer(get_member(fields, "spec"), "memory_bytes", DEFAULT_MEMORY_BYTES)
+            : 0);
     auto_rows struct rows rows = { 0 };
     int r =
         link_run(link,
@@ -93,7 +93,7 @@ static int update(struct store *store, struct record *record, bool durable,
 
 static int store_held(struct store *store, const struct record *record, struct cloche_error *err)
 {
-    struct number version = number(record->version);
+    struct phrase version = integer_format(record->version);
     int r = links_run(links_of(store),
                       STATEMENT("UPDATE sandboxes SET held = $3 WHERE id = $1 AND version = $2",
                                 record->id, version.text, record->held ? "t" : "f"),
@@ -181,8 +181,8 @@ static int list(struct store *store, const struct query *query, struct record_li
 {
     auto_buffer struct buffer sql = { 0 };
     auto_buffer struct buffer labels = { 0 };
-    struct number before = number(query->before ? query->before : INT64_MAX);
-    struct number limit = number((int64_t)LESSER(query->limit, INT32_MAX));
+    struct phrase before = integer_format(query->before ? query->before : INT64_MAX);
+    struct phrase limit = integer_format((int64_t)LESSER(query->limit, INT32_MAX));
     bool labelled = json_object_size(query->labels) > 0;
     if (labelled && !as_text(query->labels, &labels))
         return error_oom(err);

@@ -1,7 +1,9 @@
 /* Shared by the parts of the store on PostgreSQL. store.h has the contracts. */
 #pragma once
 
+#include "model/units.h"
 #include "store/links.h"
+#include "store/migrations.h"
 #include "store/store.h"
 
 struct postgres_store {
@@ -12,17 +14,6 @@ struct postgres_store {
 static inline struct links *links_of(struct store *store)
 {
     return CONTAINER_OF(store, struct postgres_store, store)->links;
-}
-
-struct number {
-    char text[24];
-};
-
-static inline struct number number(int64_t value)
-{
-    struct number out;
-    snprintf(out.text, sizeof(out.text), "%lld", (long long)value);
-    return out;
 }
 
 /* postgres.c: stores the record at that version, with its sequence if it is new. Returns 0 if there

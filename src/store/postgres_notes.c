@@ -8,7 +8,7 @@
 int postgres_put_note(struct store *store, const struct note *note, struct cloche_error *err)
 {
     auto_buffer struct buffer text = { 0 };
-    struct number expires_ms = number(note->expires_ms);
+    struct phrase expires_ms = integer_format(note->expires_ms);
     if (note->value)
         json_write(note->value, &text);
     if (!buffer_text(&text))
@@ -28,7 +28,7 @@ int postgres_put_note(struct store *store, const struct note *note, struct cloch
 int postgres_get_notes(struct store *store, const char *kind, const char *key, json_t **out,
                        struct cloche_error *err)
 {
-    struct number now = number(clock_wall_ms());
+    struct phrase now = integer_format(clock_wall_ms());
     auto_rows struct rows rows = { 0 };
     auto_json json_t *values = json_array();
     int count = key && !utf8_is_valid(key, strlen(key))
@@ -50,7 +50,7 @@ int postgres_get_notes(struct store *store, const char *kind, const char *key, j
 
 int postgres_purge_notes(struct store *store, struct cloche_error *err)
 {
-    struct number now = number(clock_wall_ms());
+    struct phrase now = integer_format(clock_wall_ms());
     int r = links_run(links_of(store),
                       STATEMENT("DELETE FROM notes WHERE expires_ms <= $1", now.text), NULL, err);
     return LESSER(r, 0);
@@ -59,9 +59,9 @@ int postgres_purge_notes(struct store *store, struct cloche_error *err)
 static int read_events(struct links *links, struct event_query *query, int64_t newest,
                        json_t *events, struct cloche_error *err)
 {
-    struct number after = number(query->after);
-    struct number last = number(newest);
-    struct number limit = number((int64_t)LESSER(query->limit, INT32_MAX));
+    struct phrase after = integer_format(query->after);
+    struct phrase last = integer_format(newest);
+    struct phrase limit = integer_format((int64_t)LESSER(query->limit, INT32_MAX));
     auto_rows struct rows rows = { 0 };
     int count = links_run(
         links,

@@ -3,9 +3,8 @@
 
 #include <sqlite3.h>
 
+#include "store/migrations.h"
 #include "store/store.h"
-
-#define RECORDS "SELECT sequence, id, state, version, held, fields FROM sandboxes "
 
 static inline void bind_text(sqlite3_stmt *statement, int position, const char *text)
 {

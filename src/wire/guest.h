@@ -64,7 +64,6 @@ enum signal_target {
     TARGET_PROCESS,
     TARGET_GROUP, /* the command's process group, or the foreground group of its terminal */
     TARGET_TREE,  /* SIGKILL for every descendant; EXITED then means that all have gone */
-    TARGET_COUNT,
 };
 
 enum {

@@ -132,6 +132,16 @@ def test_the_command_line_browses(cli, session):
     assert ("returned" in listed, "\x1b" in listed) == (True, False)
 
 
+def test_following_handoffs_goes_on_after_a_restart(server, session):
+    with server.cli.spawn("computer", "handoffs", "-f", "--json", "work", "main") as child:
+        assert json.loads(child.stdout.readline())["ready"]
+        server.stop(signal.SIGKILL)
+        server.cloche.out("computer", "control", "request", "work", "main", "Meanwhile")
+        server.start()
+        assert json.loads(child.stdout.readline())["reason"] == "Meanwhile"
+        child.kill()
+
+
 def test_the_command_line_runs_commands_and_moves_files(cli, session):
     do = runner(cli)
     do("fs write", "a/b", input=b"text")

@@ -121,6 +121,19 @@ def test_sign_ins_follow_stop_kill_checkpoint_and_delete(server, make):
     assert session.held_by(session.token).send("GET").status == 401
 
 
+def test_a_session_can_be_created_again_after_a_start_until_it_is_used(make):
+    computer = make()
+    seen, used = computer.session("seen", blind=True), computer.session("used", blind=True)
+    computer.do("kill")
+    computer.do("start")
+    for session in (seen, used):
+        session.get()
+    used.sh("true")
+    assert computer.send("POST", "/sessions", {"name": "used"}).status == 409
+    computer.session("seen", blind=True)
+    assert computer.send("POST", "/sessions", {"name": "seen"}).status == 409
+
+
 def test_a_pause_keeps_everything_and_a_second_stop_joins_the_first(server, make):
     computer = make()
     session = computer.session()

@@ -242,6 +242,8 @@ def test_a_session_s_token_approves_only_if_it_was_made_to(computer, make):
 def test_an_intent_attributes_one_ceremony_and_grants_nothing(computer, make):
     session, other = make(), make()
     agent = session.held_by(session.token)
+    sloppy = {"reason": "To pay", "origin": ORIGIN + "/"}
+    assert agent.send("POST", "/ceremonies/intent", sloppy).problem[1] == "invalid_argument"
     intent = agent.do("ceremonies/intent", reason="To pay", kind="enrolment", origin=ORIGIN)
     assert ask(other, enrol="ada")["intent"] is None
     assert ask(agent)["intent"] is None

@@ -1,5 +1,6 @@
 /* The server's own figures, in Prometheus's text format. Every label comes from our own tables. */
 #include "base/clock.h"
+#include "model/units.h"
 #include "server/door/door.h"
 
 static const int64_t bounds_ms[] = { 1, 5, 10, 25, 50, 100, 250, 1000, 5000, 30000 };
@@ -7,17 +8,6 @@ static const int64_t bounds_ms[] = { 1, 5, 10, 25, 50, 100, 250, 1000, 5000, 300
 static void add(json_t *object, const char *key, int64_t amount)
 {
     set_integer(object, key, get_integer(object, key, 0) + amount);
-}
-
-struct number {
-    char text[24];
-};
-
-static struct number spell(int64_t value)
-{
-    struct number number;
-    snprintf(number.text, sizeof(number.text), "%lld", (long long)value);
-    return number;
 }
 
 void visit_count(const struct visit *visit)
@@ -28,8 +18,9 @@ void visit_count(const struct visit *visit)
         bucket++;
     pthread_mutex_lock(&visit->server->mutex);
     json_t *tally = member_or_new(visit->server->tallies, visit->label, json_object);
-    add(member_or_new(tally, "statuses", json_object), spell(visit->exchange->status).text, 1);
-    add(tally, spell((int64_t)bucket).text, 1);
+    add(member_or_new(tally, "statuses", json_object), integer_format(visit->exchange->status).text,
+        1);
+    add(tally, integer_format((int64_t)bucket).text, 1);
     add(tally, "sum_us", took_us);
     pthread_mutex_unlock(&visit->server->mutex);
 }
@@ -43,7 +34,7 @@ static void write_value(struct buffer *out, const char *name, const char *type, 
                         int64_t value)
 {
     introduce(out, name, type, help);
-    buffer_add_format(out, "cloche_%s %s\n", name, spell(value).text);
+    buffer_add_format(out, "cloche_%s %s\n", name, integer_format(value).text);
 }
 
 static void write_histogram(struct buffer *out, const char *label, const json_t *tally)
@@ -51,15 +42,16 @@ static void write_histogram(struct buffer *out, const char *label, const json_t 
 #define SERIES(suffix) "cloche_request_duration_seconds_" suffix "{operation=\"%s\""
     int64_t count = 0;
     for (size_t i = 0; i <= ARRAY_SIZE(bounds_ms); i++) {
-        count += get_integer(tally, spell((int64_t)i).text, 0);
+        count += get_integer(tally, integer_format((int64_t)i).text, 0);
         if (i < ARRAY_SIZE(bounds_ms))
             buffer_add_format(out, SERIES("bucket") ",le=\"%g\"} %s\n", label,
-                              (double)bounds_ms[i] / 1000, spell(count).text);
+                              (double)bounds_ms[i] / 1000, integer_format(count).text);
     }
-    buffer_add_format(out, SERIES("bucket") ",le=\"+Inf\"} %s\n", label, spell(count).text);
+    buffer_add_format(out, SERIES("bucket") ",le=\"+Inf\"} %s\n", label,
+                      integer_format(count).text);
     buffer_add_format(out, SERIES("sum") "} %.6f\n", label,
                       (double)get_integer(tally, "sum_us", 0) / 1e6);
-    buffer_add_format(out, SERIES("count") "} %s\n", label, spell(count).text);
+    buffer_add_format(out, SERIES("count") "} %s\n", label, integer_format(count).text);
 }
 
 static void write_requests(struct buffer *out, json_t *tallies)
@@ -73,7 +65,7 @@ static void write_requests(struct buffer *out, json_t *tallies)
         json_t *count = NULL;
         json_object_foreach(get_member(tally, "statuses"), status, count)
             buffer_add_format(out, "cloche_requests_total{operation=\"%s\",status=\"%s\"} %s\n",
-                              label, status, spell(json_integer_value(count)).text);
+                              label, status, integer_format(json_integer_value(count)).text);
     }
     introduce(out, "request_duration_seconds", "histogram", "From a request's start to its end.");
     json_object_foreach(tallies, label, tally)

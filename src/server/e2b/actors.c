@@ -95,7 +95,7 @@ json_t *file_arguments(const struct parley *self, const struct actor *actor, con
                                       : get_text(spec_of(self->sandbox), "user");
     int r = set_text(args, "sandbox", sandbox_id(self)) | set_text(args, "path", path);
     /* The other providers have one user, and plainer files. */
-    if (text_has_word("native vm", " ", get_text(self->sandbox, "provider"))) {
+    if (provider_name_is_local(get_text(self->sandbox, "provider"))) {
         r |= set_text(args, "user", "root") | (owner ? set_text(args, "owner", owner) : 0);
     } else {
         for (const char *const *key = (const char *const[]){ "details", "in_place", "exact", NULL };

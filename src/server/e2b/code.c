@@ -37,7 +37,7 @@ static json_t *view_context(const json_t *context)
 static const json_t *make_context(struct parley *self, const char *name, json_t *language,
                                   const char *cwd, struct cloche_error *err)
 {
-    bool has_root = text_has_word("native vm", " ", get_text(self->sandbox, "provider"));
+    bool has_root = provider_name_is_local(get_text(self->sandbox, "provider"));
     return parley_ask(self, "code.create",
                       json_pack("{s:s,s:s*,s:O*,s:s*,s:s*,s:o}", "sandbox", sandbox_id(self),
                                 "name", name, "language", language, "cwd", cwd, "user",

@@ -28,34 +28,22 @@ static PARLEY_HANDLER(stat_path)
     return answer_entry(self, message_path(self, "path", &(struct actor){ 0 }, err), err);
 }
 
-/* Each folder is followed by its contents. */
-static int by_path(const void *a, const void *b)
-{
-    const uint8_t *first = (const uint8_t *)get_text(*(json_t *const *)a, "path");
-    const uint8_t *second = (const uint8_t *)get_text(*(json_t *const *)b, "path");
-    for (; *first && *first == *second; first++)
-        second++;
-    return (*first == '/' ? 1 : *first) - (*second == '/' ? 1 : *second);
-}
-
 /* The core's paths are without symlinks, and these start as they were asked for. */
 static json_t *describe_all(const json_t *items, const char *folder)
 {
     size_t count = json_array_size(items);
-    auto_free json_t **sorted = calloc(count + 1, sizeof(json_t *));
+    auto_json json_t *sorted = json_sorted_by_path(items);
     auto_json json_t *entries = json_array();
     if (!sorted)
         return NULL;
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = json_array_get(items, i);
-    qsort(sorted, count, sizeof(json_t *), by_path);
-    const char *first = count ? get_text(*sorted, "path") : "";
+    const char *first = count ? get_text(json_array_get(sorted, 0), "path") : "";
     size_t skipped = (size_t)(path_last(first) - first);
     for (size_t i = 0; i < count; i++) {
-        const char *path = get_text(sorted[i], "path");
+        const char *path = get_text(json_array_get(sorted, i), "path");
         auto_json json_t *shown =
             json_sprintf("%s/%s", folder[1] ? folder : "", path + strnlen(path, skipped));
-        if (shown && add_item(entries, entry_describe_as(sorted[i], json_string_value(shown))) < 0)
+        if (shown && add_item(entries, entry_describe_as(json_array_get(sorted, i),
+                                                         json_string_value(shown))) < 0)
             return NULL;
     }
     return take_ptr(&entries);

@@ -3,6 +3,7 @@
 #include "server/e2b/internal.h"
 
 struct wish {
+    json_t *found;
     bool running;
     bool paused;
     const char *template_id;
@@ -59,8 +60,9 @@ static bool is_from_template(const json_t *sandbox, const char *id)
            text_equal(get_text(facts_of(sandbox), "alias"), id);
 }
 
-static int add_wanted(const json_t *sandbox, const struct wish *wish, json_t *items)
+static int add_wanted(json_t *sandbox, void *context)
 {
+    const struct wish *wish = context;
     enum standing standing = standing_of(sandbox);
     if (!(standing == STANDING_RUNNING ? wish->running
                                        : standing == STANDING_PAUSED && wish->paused) ||
@@ -69,27 +71,8 @@ static int add_wanted(const json_t *sandbox, const struct wish *wish, json_t *it
     auto_json json_t *summary = view_summary(sandbox);
     if (summary && time_in(summary, "startedAt") < wish->after_ms)
         return 0;
-    return add_item(items, json_pack("[s+,O]", get_text(summary, "startedAt"),
-                                     get_text(sandbox, "id"), summary));
-}
-
-static int collect(struct parley *self, const struct wish *wish, json_t *labels, json_t *items,
-                   struct cloche_error *err)
-{
-    auto_json json_t *args = json_pack("{s:O,s:i}", "labels", labels, "limit", 1000);
-    do {
-        auto_json json_t *page = NULL;
-        int r =
-            args ? ops_call(&self->visit->call, "sandbox.list", args, &page, err) : error_oom(err);
-        size_t i = 0;
-        json_t *sandbox = NULL;
-        json_array_foreach(get_member(page, "items"), i, sandbox)
-            if (add_wanted(sandbox, wish, items) < 0)
-                return error_oom(err);
-        if (r < 0 || set_text(args, "cursor", get_text(page, "next_cursor")) < 0)
-            return r < 0 ? r : error_oom(err);
-    } while (get_text(args, "cursor"));
-    return 0;
+    return add_item(wish->found, json_pack("[s+,O]", get_text(summary, "startedAt"),
+                                           get_text(sandbox, "id"), summary));
 }
 
 PARLEY_HANDLER(sandbox_list)
@@ -101,10 +84,11 @@ PARLEY_HANDLER(sandbox_list)
         return error_invalid(err, "startedAfter", "startedAfter: give an RFC 3339 time");
     if (order && !text_has_word("asc desc", " ", order))
         return error_invalid(err, "order", "order: give asc or desc");
-    auto_json json_t *labels = json_object();
-    auto_json json_t *items = json_array();
-    if (read_states(self, &wish, err) < 0 || read_labels(self, labels, err) < 0 ||
-        collect(self, &wish, labels, items, err) < 0)
+    auto_json json_t *filter = json_pack("{s:{}}", "labels");
+    auto_json json_t *items = wish.found = json_array();
+    if (read_states(self, &wish, err) < 0 ||
+        read_labels(self, get_member(filter, "labels"), err) < 0 ||
+        ops_each_sandbox(&self->visit->call, filter, add_wanted, &wish, err) < 0)
         return negative(err->code);
     return answer_page(self, items, !text_equal(order, "asc"), err);
 }

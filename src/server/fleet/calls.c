@@ -9,7 +9,7 @@ enum { READ_BYTES = 64 << 10 };
 static int exchange(const struct line *line, const struct buffer *request, const struct call *call,
                     struct response *response)
 {
-    int64_t deadline = call->deadline ? call->deadline : NO_DEADLINE;
+    int64_t deadline = call_deadline(call);
     int r = 0;
     for (size_t done = 0; r == 0 && done < request->size;) {
         ssize_t sent = tls_send(line->ssl, line->fd, request->data + done, request->size - done);
@@ -61,8 +61,7 @@ int node_call(struct peers *peers, const struct node_address *to, const json_t *
     struct line *line = NULL;
     if (body.failed || request.failed)
         return error_oom(err);
-    if (line_take(node, to, call->cancel_fd, call->deadline ? call->deadline : NO_DEADLINE, &line,
-                  err) < 0)
+    if (line_take(node, to, call->cancel_fd, call_deadline(call), &line, err) < 0)
         return negative(err->code);
     AUTO(response_clear) struct response response = { 0 };
     response_init(&response, false);

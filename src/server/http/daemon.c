@@ -127,7 +127,7 @@ int http_check(const struct http_settings *settings, struct cloche_error *err)
 int http_start(const struct http_settings *settings, const struct http_address *addresses,
                size_t count, struct http_server **out, struct cloche_error *err)
 {
-    struct http_server *server = count > MAX_LISTENERS ? NULL : malloc(sizeof(*server));
+    struct http_server *server = count > MAX_ADDRESSES ? NULL : malloc(sizeof(*server));
     if (!server)
         return error_oom(err);
     *out = server;

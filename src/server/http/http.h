@@ -39,6 +39,8 @@ struct exchange {
 
 /* listen.c */
 
+enum { MAX_ADDRESSES = 16 };
+
 struct http_address {
     int fd;
     char url[160];

@@ -7,8 +7,6 @@
 
 #include "server/http/http.h"
 
-enum { MAX_LISTENERS = 16 };
-
 /* libmicrohttpd's own timeout would count the time that a handler waits, and starts afresh with
  * each byte, so one thread of ours ends the connections whose time is up. */
 struct connection {
@@ -25,7 +23,7 @@ struct listening {
 
 struct http_server {
     const struct http_settings *settings;
-    struct listening listeners[MAX_LISTENERS];
+    struct listening listeners[MAX_ADDRESSES];
     size_t count;
     int draining_fd;
     int stopping_fd;

@@ -63,29 +63,17 @@ PARLEY_HANDLER(osb_file_info)
     return parley_answer(self, 200, take_ptr(&all), err);
 }
 
-/* A folder's children come straight after it. */
-static int by_path(const void *a, const void *b)
-{
-    const unsigned char *first = (const unsigned char *)get_text(*(json_t *const *)a, "path");
-    const unsigned char *second = (const unsigned char *)get_text(*(json_t *const *)b, "path");
-    for (; *first && *first == *second; first++)
-        second++;
-    return (*first == '/' ? 1 : 2 * *first) - (*second == '/' ? 1 : 2 * *second);
-}
-
 static int answer_entries(struct parley *self, const json_t *entries, bool with_folders,
                           struct cloche_error *err)
 {
-    size_t count = json_array_size(entries);
-    auto_free const void **sorted = calloc(count + 1, sizeof(*sorted));
+    auto_json json_t *sorted = json_sorted_by_path(entries);
     auto_json json_t *all = json_array();
     if (!sorted)
         return error_oom(err);
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = json_array_get(entries, i);
-    qsort(sorted, count, sizeof(*sorted), by_path);
-    for (size_t i = 0; i < count; i++)
-        if ((with_folders || !is_folder(sorted[i])) && add_item(all, describe(sorted[i])) < 0)
+    size_t i = 0;
+    json_t *entry = NULL;
+    json_array_foreach(sorted, i, entry)
+        if ((with_folders || !is_folder(entry)) && add_item(all, describe(entry)) < 0)
             return error_oom(err);
     return parley_answer(self, 200, take_ptr(&all), err);
 }

@@ -86,23 +86,18 @@ static int read_filter(const struct parley *self, json_t *labels, struct cloche_
     return r < 0 ? error_invalid(err, "metadata", "metadata: give KEY=VALUE&KEY=VALUE") : 0;
 }
 
+static int add_described(json_t *sandbox, void *all)
+{
+    return sandbox_state_word(sandbox) ? add_item(all, sandbox_describe(sandbox)) : 0;
+}
+
 PARLEY_HANDLER(osb_list)
 {
     auto_json json_t *all = json_array();
-    auto_json json_t *args = json_pack("{s:{},s:i}", "labels", "limit", 1000);
-    int r = args ? read_filter(self, get_member(args, "labels"), err) : error_oom(err);
-    for (bool more = true; r == 0 && more;) {
-        auto_json json_t *page = NULL;
-        r = ops_call(&self->visit->call, "sandbox.list", args, &page, err);
-        size_t i = 0;
-        json_t *sandbox = NULL;
-        json_array_foreach(items_of(page), i, sandbox)
-            if (sandbox_state_word(sandbox) && add_item(all, sandbox_describe(sandbox)) < 0)
-                return error_oom(err);
-        more = get_text(page, "next_cursor");
-        if (more && set_text(args, "cursor", get_text(page, "next_cursor")) < 0)
-            return error_oom(err);
-    }
+    auto_json json_t *filter = json_pack("{s:{}}", "labels");
+    int r = filter ? read_filter(self, get_member(filter, "labels"), err) : error_oom(err);
+    if (r == 0)
+        r = ops_each_sandbox(&self->visit->call, filter, add_described, all, err);
     return r < 0 ? r : page_answer(self, all, err);
 }
 

@@ -1,4 +1,4 @@
-/* Shared by the parts of the port proxy. */
+/* Shared by the parts of the port proxy, and with the fleet, which forwards requests as it does. */
 #pragma once
 
 #include <llhttp.h>

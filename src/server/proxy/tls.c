@@ -1,5 +1,6 @@
-/* TLS to a program inside that speaks nothing else. Its certificate is not checked: the socket was
- * made in the sandbox's own network, so nobody else can be at the other end. */
+/* TLS on a connection that we made. The certificate is not checked here: a socket in a sandbox's
+ * own network can have nobody else at its other end, and a fleet checks a node's fingerprint
+ * itself. */
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>

@@ -38,6 +38,7 @@ struct errand {
     bool framed;
     bool input_ended;
     int64_t received_bytes;
+    size_t unchecked_bytes;
     int archive_fd;
 };
 

@@ -4,8 +4,6 @@
 #include "base/text.h"
 #include "server/rest/internal.h"
 
-enum { ROOM_CHECK_BYTES = 16 << 20 };
-
 static int pass_frame(struct errand *self, const struct frame *frame, struct cloche_error *err)
 {
     const struct reader *payload = &frame->payload;
@@ -39,8 +37,7 @@ static int pass_frames(struct errand *self, const uint8_t *data, size_t size,
 
 static int spool(struct errand *self, const uint8_t *data, size_t size, struct cloche_error *err)
 {
-    bool due = self->received_bytes % ROOM_CHECK_BYTES < (int64_t)size;
-    if (due && home_check_room(self->visit->server->manager, err) < 0)
+    if (home_count_written(self->visit->server->manager, &self->unchecked_bytes, size, err) < 0)
         return negative(err->code);
     int r = write_all(self->archive_fd, data, size);
     return r < 0 ? error_set(err, r, "keep the archive") : 0;
