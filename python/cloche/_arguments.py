@@ -19,7 +19,6 @@ DURATIONS = {
     "extend",
     "grace",
     "idle",
-    "idle_timeout",
     "interval",
     "max_age",
     "max_duration",

@@ -283,7 +283,7 @@ class LogOptions(TypedDict, total=False):
 
 class ComputerChanges(TypedDict, total=False):
     labels: Mapping[str, str]
-    idle_timeout: Duration
+    idle: Duration
     location: str
 
 

@@ -545,7 +545,7 @@ class ComputerInfo(Record):
     location: str | None
     width: int
     height: int
-    idle_timeout: float
+    idle: float
     max_age: float
     stops_at: datetime | None
     stops_for: str | None

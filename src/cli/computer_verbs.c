@@ -20,7 +20,7 @@ FLAGS(making,
     { "height", 0, "N", "height", set_count_option, "Of a page, in pixels (800)" },
     { "max-age", 0, "DURATION", "max_age_ms", set_duration_option, "Stop it this long after each start (the policy's)" });
 FLAGS(settings,
-    { "idle", 0, "DURATION", "idle_timeout_ms", set_duration_option, "Stop it after this long without use (the policy's)" },
+    { "idle", 0, "DURATION", "idle_ms", set_duration_option, "Stop it after this long without use (the policy's)" },
     { "location", 0, "NAME", "location", set_text_option, "Browse from there; '' for none" });
 FLAGS(version, { "if-version", 0, "N", "if_version", set_count_option, "Refuse if it has changed since" });
 FLAGS(bounds,

@@ -105,8 +105,7 @@ static const char *look(const struct assignment *self, struct minder *minder)
     if (running)
         BEST_EFFORT(manager_call(&computer->call, &computer->sandbox, NEED_LIVE, "touch", NULL,
                                  &status, &error));
-    minder->next_touch =
-        now_ms + LESSER(get_integer(computer->note, "idle_timeout_ms", 0) / 4, MINDING_MS);
+    minder->next_touch = now_ms + LESSER(get_integer(computer->note, "idle_ms", 0) / 4, MINDING_MS);
     return NULL;
 }
 

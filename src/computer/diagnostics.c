@@ -29,10 +29,10 @@ static int add_runtime(struct computer *self, json_t *report)
 
 static json_t *compose(struct computer *self, const json_t *described, const json_t *sessions)
 {
-    static const char *const shown[] = {
-        "id",    "state",  "reason",          "retryable",  "version",  "runtime",    "saved",
-        "width", "height", "idle_timeout_ms", "max_age_ms", "stops_at", "created_at", NULL
-    };
+    static const char *const shown[] = { "id",         "state",   "reason",     "retryable",
+                                         "version",    "runtime", "saved",      "width",
+                                         "height",     "idle_ms", "max_age_ms", "stops_at",
+                                         "created_at", NULL };
     static const char *const limits[] = { "cpus", "memory_bytes", "disk_bytes",
                                           "pids", "shm_bytes",    NULL };
     char id[COMPUTER_ID_LENGTH + 1];

@@ -121,7 +121,7 @@ MUST_CHECK int pilot_open(struct computer *self, json_t *request, struct stream 
 /* policy.c */
 
 MUST_CHECK int policy_of(const struct call *call, json_t **out, struct cloche_error *err);
-/* Checks the idle_timeout_ms and max_age_ms that args has. */
+/* Checks the idle_ms and max_age_ms that args has. */
 MUST_CHECK int policy_admit(const json_t *policy, const json_t *args, struct cloche_error *err);
 MUST_CHECK int location_find(struct manager *manager, const char *name, json_t **out,
                              struct cloche_error *err);

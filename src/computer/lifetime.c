@@ -44,13 +44,13 @@ static json_t *build_note(const struct call *call, const json_t *args, const jso
                   "{s:s,s:n,s:s?,s:{},s:s,s:n,s:n,s:n,s:{s:s},s:n,s:I,s:I,s:O,s:O,s:n,s:n,s:O}",
                   "id", id, "name", "owner", call->realm, "labels", "state", "stopped", "reason",
                   "message", "retryable", "spec", "image", "host", "location", "width",
-                  (json_int_t)DEFAULT_WIDTH, "height", (json_int_t)DEFAULT_HEIGHT,
-                  "idle_timeout_ms", get_member(policy, "default_idle_ms"), "max_age_ms",
+                  (json_int_t)DEFAULT_WIDTH, "height", (json_int_t)DEFAULT_HEIGHT, "idle_ms",
+                  get_member(policy, "default_idle_ms"), "max_age_ms",
                   get_member(policy, "max_age_ms"), "runtime", "saved", "created_at", now);
     int r = copy_members(get_member(note, "spec"), args, of_spec) |
             copy_members(note, args,
                          (const char *const[]){ "name", "labels", "location", "width", "height",
-                                                "idle_timeout_ms", "max_age_ms", NULL });
+                                                "idle_ms", "max_age_ms", NULL });
     return r < 0 ? NULL : take_ptr(&note);
 }
 
@@ -190,9 +190,9 @@ static int update(struct computer *self, const json_t *args, struct cloche_error
         return negative(err->code);
     if (get_member(args, "location") && !computer_is(self, "stopped"))
         return error_typed(err, -EBUSY, "conflict", "location: stop the computer first");
-    auto_json json_t *idle = json_pack("{s:O*}", "idle_ms", get_member(args, "idle_timeout_ms"));
+    auto_json json_t *idle = json_pack("{s:O*}", "idle_ms", get_member(args, "idle_ms"));
     if (copy_members(changes, args,
-                     (const char *const[]){ "idle_timeout_ms", "labels", "location", NULL }) < 0 ||
+                     (const char *const[]){ "idle_ms", "labels", "location", NULL }) < 0 ||
         (text_equal(get_text(args, "location"), "") && set_text(changes, "location", NULL) < 0))
         return error_oom(err);
     if (json_object_size(idle) && self->sandbox.fields &&

@@ -56,10 +56,9 @@ int policy_admit(const json_t *policy, const json_t *args, struct cloche_error *
 {
     int64_t least = get_integer(policy, "min_idle_ms", 0);
     int64_t most = get_integer(policy, "max_idle_ms", 0);
-    int64_t idle_ms = get_integer(args, "idle_timeout_ms", least);
+    int64_t idle_ms = get_integer(args, "idle_ms", least);
     if (idle_ms < least || idle_ms > most)
-        return error_invalid(err, "idle_timeout_ms",
-                             "idle_timeout_ms: the operator allows from %s to %s",
+        return error_invalid(err, "idle_ms", "idle_ms: the operator allows from %s to %s",
                              duration_format(least).text, duration_format(most).text);
     most = get_integer(policy, "max_age_ms", 0);
     return get_integer(args, "max_age_ms", 0) > most

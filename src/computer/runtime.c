@@ -16,9 +16,9 @@ static json_t *build_spec(const struct computer *self, int64_t max_age_ms)
     json_t *fixed = json_pack(
         "{s:s,s:b,s:b,s:b,s:s,s:s,s:I,s:O,s:s,s:{s:s},s:[{s:s,s:s,s:s}]}", "security", "restricted",
         "nested_userns", true, "ephemeral", true, "detached", true, "user", "root", "workdir", "/",
-        "ttl_ms", (json_int_t)max_age_ms, "idle_ms", get_member(self->note, "idle_timeout_ms"),
-        "on_expiry", "pause", "labels", "cloche.computer", self->id, "mounts", "type", "volume",
-        "source", computer_label(self, VOLUME_PREFIX).text, "target", SESSIONS_ROOT);
+        "ttl_ms", (json_int_t)max_age_ms, "idle_ms", get_member(self->note, "idle_ms"), "on_expiry",
+        "pause", "labels", "cloche.computer", self->id, "mounts", "type", "volume", "source",
+        computer_label(self, VOLUME_PREFIX).text, "target", SESSIONS_ROOT);
     return json_object_update(spec, get_member(self->note, "spec")) < 0 ||
                    json_object_update_new(spec, fixed) < 0
                ? NULL
@@ -128,14 +128,14 @@ int runtime_start(struct computer *self, struct cloche_error *err)
     /* The operator's bounds may have narrowed. */
     int64_t max_age_ms =
         LESSER(get_integer(self->note, "max_age_ms", 0), get_integer(policy, "max_age_ms", 0));
-    int64_t idle_ms = LESSER(get_integer(self->note, "idle_timeout_ms", 0),
-                             get_integer(policy, "max_idle_ms", 0));
+    int64_t idle_ms =
+        LESSER(get_integer(self->note, "idle_ms", 0), get_integer(policy, "max_idle_ms", 0));
     json_int_t revision = get_integer(self->note, "revision", 0) + 1;
     /* The sandbox's id is noted before it exists, so that none is ever lost track of. */
     r = computer_change(self,
                         json_pack("{s:s,s:n,s:n,s:n,s:I,s:I,s:I,s:{s:s,s:I,s:o,s:s}}", "state",
                                   "starting", "reason", "message", "retryable", "revision",
-                                  revision, "max_age_ms", (json_int_t)max_age_ms, "idle_timeout_ms",
+                                  revision, "max_age_ms", (json_int_t)max_age_ms, "idle_ms",
                                   (json_int_t)idle_ms, "runtime", "id", id, "revision", revision,
                                   "started_at", time_to_json(clock_wall_ms()), "credential",
                                   sha256_hex(credential, CREDENTIAL_LENGTH).text),

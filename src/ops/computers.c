@@ -32,8 +32,7 @@ static const struct field label_fields[] = {
 
 static const struct field changeable_fields[] = {
     { .fields = label_fields },
-    TIME("idle_timeout_ms",
-         "It is saved and stopped after this long without use. Default: the policy's."),
+    TIME("idle_ms", "It is saved and stopped after this long without use. Default: the policy's."),
     { "location", "The operator's egress proxy to browse through. Empty is none.", FIELD_TEXT,
       .max = MAX_NAME_BYTES },
     { 0 },

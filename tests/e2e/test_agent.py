@@ -493,9 +493,9 @@ def test_a_computer_is_not_idle_while_a_question_is_open(server, computer, sessi
     turn = Turn(session, max_duration_ms=60000)
     question = turn.wait()["question"]
     assert (question["text"], "observe" in model.prompts[0].tools) == ("Which?", False)
-    computer.ok("PATCH", "", {"idle_timeout_ms": 2000})
+    computer.ok("PATCH", "", {"idle_ms": 2000})
     time.sleep(3)  # for what must not happen
-    assert computer.ok("PATCH", "", {"idle_timeout_ms": 900000})["state"] == "running"
+    assert computer.ok("PATCH", "", {"idle_ms": 900000})["state"] == "running"
     assert turn.send("POST", "/answer", {"text": "x", "question": "other"}).status == 409
     computer.do("pause")
     assert turn.do("answer", text="The left.", question=question["id"])["question"] is None

@@ -163,7 +163,7 @@ def test_the_command_line_manages_computers(cli):
     cli.out("computer", "update", "--location", "near", "spare")
     assert re.search(r"^location +near$", cli.out("computer", "get", "spare"), re.M)
     (listed,) = cli.json("computer ls", "-l", "a=b")
-    assert (listed["id"], listed["idle_timeout_ms"]) == (made, 3_600_000)
+    assert (listed["id"], listed["idle_ms"]) == (made, 3_600_000)
     assert cli.json("computer policy set", "--sessions", "9")["max_sessions"] == 9
     assert cli.json("computer policy")["max_sessions"] == 9
     report = cli.out("computer", "diagnostics", "create", "spare")
@@ -205,7 +205,7 @@ def test_python(server, remote):
     where = {"url": server.url, "api_key": server.key} if remote else {"home": server.cloche.home}
     with sdk.Client(**where) as client:
         computer = sdk.Computer.get("work", client=client)
-        assert (computer.info.idle_timeout, computer.info.runtime.revision) == (900, 1)
+        assert (computer.info.idle, computer.info.runtime.revision) == (900, 1)
         session = computer.sessions.create("python", label="A")
         session.tabs.create(f"{SITE}/events")
         seen = session.observe(screenshot="jpeg")

@@ -220,12 +220,12 @@ def test_a_stop_outlives_its_server_and_a_crash_is_told(server, make):
 
 
 def test_it_is_saved_and_stopped_when_its_time_is_up(server, make):
-    computer = make(max_age_ms=600_000, idle_timeout_ms=3_600_000)
+    computer = make(max_age_ms=600_000, idle_ms=3_600_000)
     shown = computer.get()
     assert shown["stops_for"] == "max_age"
     assert 500 < seconds_until(shown["stops_at"]) <= 600
     computer.session().sign_in()
-    shown = computer.ok("PATCH", "", {"idle_timeout_ms": 1000})
+    shown = computer.ok("PATCH", "", {"idle_ms": 1000})
     assert (shown["stops_for"], seconds_until(shown["stops_at"]) <= 1) == ("idle", True)
     # Nothing asks for the computer meanwhile.
     until(lambda: server.ok("GET", "/sandboxes")["items"] == [])
@@ -245,9 +245,9 @@ def test_the_operator_bounds_an_owner(server, make):
     assert ann.ok("GET", "/computers/policy").items() >= bounds.items()
     assert server.ok("GET", "/computers/policy")["max_computers"] == 100
     computer = make(ann, start=False)
-    assert computer.get()["idle_timeout_ms"] == 120_000
+    assert computer.get()["idle_ms"] == 120_000
     for idle_ms in (59_000, 121_000):
-        assert computer.send("PATCH", "", {"idle_timeout_ms": idle_ms}).status == 400
+        assert computer.send("PATCH", "", {"idle_ms": idle_ms}).status == 400
     assert ann.send("POST", "/computers", {"start": False}).problem == (429, "quota_exceeded")
     assert server.send("POST", "/computers", {"network": {"mode": "all"}}).status == 403
     assert ann.ok("GET", "/computers/capabilities")["host_image"]["usable"]

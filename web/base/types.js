@@ -68,7 +68,7 @@
  * @property {Record<string, string>} labels
  * @property {{image: string}} spec
  * @property {string | null} location
- * @property {number} idle_timeout_ms
+ * @property {number} idle_ms
  * @property {number} max_age_ms
  * @property {string | null} stops_at
  * @property {string | null} stops_for

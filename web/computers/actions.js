@@ -99,10 +99,10 @@ export function mishapNotice(subject) {
 /** @param {Subject} subject */
 export function idleTimeoutButton({ api, computer, refresh }) {
   const work = (/** @type {FormData} */ form) => {
-    const body = { idle_timeout_ms: Math.round(Number(form.get("minutes")) * 60e3) };
+    const body = { idle_ms: Math.round(Number(form.get("minutes")) * 60e3) };
     return api.call("PATCH", path`/computers/${computer.id}`, { body }).finally(refresh);
   };
-  const value = computer.idle_timeout_ms / 60e3;
+  const value = computer.idle_ms / 60e3;
   const input = () =>
     h("input", { name: "minutes", type: "number", step: "any", min: 0, value, required: true });
   const change = () =>

@@ -20,7 +20,7 @@ function details(subject) {
   const why = computer.stops_for === "idle" ? ", unless it is used" : ", at its maximum age";
   return ui.facts({
     Stops: stops_at && [when(stops_at), why],
-    "Idle timeout": [duration(computer.idle_timeout_ms), idleTimeoutButton(subject)],
+    "Idle timeout": [duration(computer.idle_ms), idleTimeoutButton(subject)],
     "Maximum age": duration(computer.max_age_ms),
     "Sign-ins saved": when(computer.saved?.at) ?? "Never",
     Started: when(runtime?.started_at),
