@@ -281,14 +281,18 @@ class LogOptions(TypedDict, total=False):
     limit: int
 
 
-class ComputerChanges(TypedDict, total=False):
-    labels: Mapping[str, str]
+class _ComputerSettings(TypedDict, total=False):
     idle: Duration
     location: str
 
 
-class ComputerOptions(ComputerChanges, total=False):
+class ComputerChanges(_ComputerSettings, total=False):
+    labels: Mapping[str, str | None]
+
+
+class ComputerOptions(_ComputerSettings, total=False):
     name: str
+    labels: Mapping[str, str]
     owner: str
     start: bool
     cpus: float

@@ -22,6 +22,7 @@ FLAGS(making,
 FLAGS(settings,
     { "idle", 0, "DURATION", "idle_ms", set_duration_option, "Stop it after this long without use (the policy's)" },
     { "location", 0, "NAME", "location", set_text_option, "Browse from there; '' for none" });
+FLAGS(unlabel, { "unlabel", 0, "KEY", "labels", drop_label, "Remove a label" });
 FLAGS(version, { "if-version", 0, "N", "if_version", set_count_option, "Refuse if it has changed since" });
 FLAGS(bounds,
     { "owner", 0, "OWNER", "owner", set_text_option, "Whose (everybody's)" },
@@ -118,8 +119,8 @@ const struct verb computer_verbs[] = {
          "computer.create", making, settings, label_flags, realm_flags),
     CALL("ls", "", 0, 0, "List computers, newest first", " --label team=a", "computer.list", selection_flags, realm_flags),
     CALL("get", "COMPUTER", 1, 1, "Describe a computer and its runtime", " work", "computer.get"),
-    CALL("update", "COMPUTER", 1, 1, "Change its idle timeout or its location, or replace its labels", " --idle 1h work",
-         "computer.update", settings, label_flags, version),
+    CALL("update", "COMPUTER", 1, 1, "Change its idle timeout, its location or its labels", " --idle 1h work",
+         "computer.update", settings, label_flags, unlabel, version),
     CHANGE("start", "Start computers with their saved sign-ins", "computer.start"),
     CHANGE("stop", "Save their sign-ins, and release their compute", "computer.stop"),
     CHANGE("kill", "Release their compute without saving", "computer.kill"),

@@ -41,7 +41,7 @@ static inline json_t *runtime_of(const struct computer *self)
 
 /* A name for a note's kind, a volume or a folder. */
 struct phrase computer_label(const struct computer *self, const char *prefix);
-#define VOLUME_PREFIX "computer-"
+#define OWN_VOLUME_PREFIX "computer-"
 
 /* records.c */
 

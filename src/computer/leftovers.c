@@ -82,7 +82,7 @@ static int audit_folder(struct manager *manager, bool volumes, bool collect, jso
     for (struct dirent *entry = NULL; r == 0 && dir && (entry = dir_next(dir));) {
         const char *stored = entry->d_name;
         const char *name = strstr(stored, REALM_MARK) ? strstr(stored, REALM_MARK) + 1 : stored;
-        const char *rest = volumes ? text_after(name, VOLUME_PREFIX) : stored;
+        const char *rest = volumes ? text_after(name, OWN_VOLUME_PREFIX) : stored;
         char id[COMPUTER_ID_LENGTH + 1];
         if (!is_id(rest) || rest[COMPUTER_ID_LENGTH] != (volumes ? '\0' : '.'))
             continue;

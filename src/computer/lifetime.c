@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "computer/internal.h"
 #include "manager/fleet.h"
+#include "model/spec.h"
 
 enum { DEFAULT_WIDTH = 1280, DEFAULT_HEIGHT = 800 };
 
@@ -64,7 +65,8 @@ static int check_location(const struct call *call, const json_t *args, struct cl
 static int erase(struct computer *self, struct cloche_error *err)
 {
     struct manager *manager = self->call.manager;
-    auto_json json_t *volume = json_pack("{s:s}", "name", computer_label(self, VOLUME_PREFIX).text);
+    auto_json json_t *volume =
+        json_pack("{s:s}", "name", computer_label(self, OWN_VOLUME_PREFIX).text);
     auto_json json_t *removed = NULL;
     if ((!computer_is(self, "stopped") && runtime_release(self, "deleted", NULL, err) < 0) ||
         (task_volume_remove(&self->call, NULL, volume, &removed, err) < 0 &&
@@ -191,12 +193,12 @@ static int update(struct computer *self, const json_t *args, struct cloche_error
     if (get_member(args, "location") && !computer_is(self, "stopped"))
         return error_typed(err, -EBUSY, "conflict", "location: stop the computer first");
     auto_json json_t *idle = json_pack("{s:O*}", "idle_ms", get_member(args, "idle_ms"));
-    if (copy_members(changes, args,
-                     (const char *const[]){ "idle_ms", "labels", "location", NULL }) < 0 ||
+    if (copy_members(changes, args, (const char *const[]){ "idle_ms", "location", NULL }) < 0 ||
         (text_equal(get_text(args, "location"), "") && set_text(changes, "location", NULL) < 0))
         return error_oom(err);
-    if (json_object_size(idle) && self->sandbox.fields &&
-        manager_update(&self->call, &self->sandbox, idle, err) < 0)
+    if (labels_merge(self->note, args, changes, err) < 0 ||
+        (json_object_size(idle) && self->sandbox.fields &&
+         manager_update(&self->call, &self->sandbox, idle, err) < 0))
         return negative(err->code);
     return computer_change(self, take_ptr(&changes), err);
 }

@@ -18,7 +18,7 @@ static json_t *build_spec(const struct computer *self, int64_t max_age_ms)
         "nested_userns", true, "ephemeral", true, "detached", true, "user", "root", "workdir", "/",
         "ttl_ms", (json_int_t)max_age_ms, "idle_ms", get_member(self->note, "idle_ms"), "on_expiry",
         "pause", "labels", "cloche.computer", self->id, "mounts", "type", "volume", "source",
-        computer_label(self, VOLUME_PREFIX).text, "target", SESSIONS_ROOT);
+        computer_label(self, OWN_VOLUME_PREFIX).text, "target", SESSIONS_ROOT);
     return json_object_update(spec, get_member(self->note, "spec")) < 0 ||
                    json_object_update_new(spec, fixed) < 0
                ? NULL

@@ -257,7 +257,7 @@ static int remove_folder(struct session *self, struct cloche_error *err)
     auto_json json_t *args =
         json_pack("{s:s,s:s,s:s,s:b,s:b}", "path", self->folder.text + strlen(SESSIONS_ROOT), "cwd",
                   "/", "user", "root", "recursive", true, "force", true);
-    int r = volume_open_files(call, computer_label(&self->computer, VOLUME_PREFIX).text,
+    int r = volume_open_files(call, computer_label(&self->computer, OWN_VOLUME_PREFIX).text,
                               "file.remove", false, args, &stream, err);
     return r == -ENOENT ? 0 : r < 0 ? r : stream_finish(stream, call->cancel_fd, &done, err);
 }

@@ -9,20 +9,6 @@ static bool touch_secrets(const json_t *changes)
            get_member(changes, "proxy");
 }
 
-static json_t *merge_labels(const struct record *record, json_t *changes)
-{
-    json_t *labels = json_copy(get_member(record->fields, "labels"));
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(changes, key, value) {
-        if (json_is_null(value))
-            json_object_del(labels, key);
-        else
-            json_object_set(labels, key, value);
-    }
-    return labels;
-}
-
 /* Only a live sandbox has one. */
 static bool moves_deadline(const json_t *changes)
 {
@@ -48,8 +34,7 @@ static int store_changes(const struct call *call, struct record *record, const j
         return record_refuse(record, err);
     auto_json json_t *settings = schema_select(setting_fields, changes);
     auto_json json_t *fields =
-        json_pack("{s:o,s:o}", "spec", json_copy(get_member(record->fields, "spec")), "labels",
-                  merge_labels(record, get_member(changes, "labels")));
+        json_pack("{s:o}", "spec", json_copy(get_member(record->fields, "spec")));
     json_t *spec = get_member(fields, "spec");
     if (json_object_update(spec, settings) < 0 ||
         copy_members(spec, changes, (const char *const[]){ "main", NULL }) < 0 ||
@@ -73,10 +58,8 @@ static int store_changes(const struct call *call, struct record *record, const j
          touch_secrets(changes)) &&
         provider->local && grants_cap_network(call, spec) < 0)
         return error_oom(err);
-    if (json_object_size(get_member(fields, "labels")) > MAX_LABELS)
-        return error_invalid(err, "labels", "labels: that makes more than %d; remove some",
-                             MAX_LABELS);
-    if (touch_secrets(changes) && secrets_stage(call, record, spec, kept, err) < 0)
+    if (labels_merge(record->fields, changes, fields, err) < 0 ||
+        (touch_secrets(changes) && secrets_stage(call, record, spec, kept, err) < 0))
         return negative(err->code);
     return record_move(manager, record, record->state, fields, err);
 }

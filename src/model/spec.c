@@ -61,6 +61,23 @@ int check_label(const char *key, const json_t *value, struct cloche_error *err)
     return 0;
 }
 
+int labels_merge(const json_t *old, const json_t *changes, json_t *fields, struct cloche_error *err)
+{
+    auto_json json_t *labels = json_copy(get_member(old, "labels"));
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(get_member(changes, "labels"), key, value) {
+        if (json_is_null(value))
+            json_object_del(labels, key);
+        else if (json_object_set(labels, key, value) < 0)
+            return error_oom(err);
+    }
+    if (json_object_size(labels) > MAX_LABELS)
+        return error_invalid(err, "labels", "labels: that makes more than %d; remove some",
+                             MAX_LABELS);
+    return set_member(fields, "labels", take_ptr(&labels)) < 0 ? error_oom(err) : 0;
+}
+
 static int check_main(const char *key, const json_t *value, struct cloche_error *err)
 {
     (void)key;
@@ -139,6 +156,13 @@ const struct field setting_fields[] = {
     { "auto_resume", "A call wakes it when it is paused or stopped.", .type = FIELD_FLAG },
     { "log_level", "How much Cloche says in its log. Default: info.", FIELD_TEXT,
       .choices = log_level_names },
+    { 0 },
+};
+
+const struct field relabel_fields[] = {
+    { "labels", "Labels to set, or with null to remove.", FIELD_TEXT, SHAPE_MAP,
+      .nullable_items = true, .max = MAX_LABEL_BYTES, .max_items = MAX_LABELS,
+      .check = check_label },
     { 0 },
 };
 

@@ -44,6 +44,11 @@ int check_owner(const char *key, const json_t *value, struct cloche_error *err);
 int check_label(const char *key, const json_t *value, struct cloche_error *err);
 enum { MAX_COMMAND_METADATA_BYTES = 256 << 10 };
 enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024, MAX_METADATA_BYTES = 64 << 10 };
+
+/* An update's labels. labels_merge() gives fields those of old, as changes leave them. */
+extern const struct field relabel_fields[];
+MUST_CHECK int labels_merge(const json_t *old, const json_t *changes, json_t *fields,
+                            struct cloche_error *err);
 /* The rules that span the fields of a command. */
 MUST_CHECK int command_check(const json_t *command, struct cloche_error *err);
 

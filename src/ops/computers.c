@@ -31,7 +31,6 @@ static const struct field label_fields[] = {
 };
 
 static const struct field changeable_fields[] = {
-    { .fields = label_fields },
     TIME("idle_ms", "It is saved and stopped after this long without use. Default: the policy's."),
     { "location", "The operator's egress proxy to browse through. Empty is none.", FIELD_TEXT,
       .max = MAX_NAME_BYTES },
@@ -50,6 +49,7 @@ const struct field computer_create_fields[] = {
       .fields = network_fields },
     { "width", "Of a page, in pixels. Default: 1280.", FIELD_INTEGER, .min = 320, .max = 3840 },
     { "height", "Default: 800.", FIELD_INTEGER, .min = 240, .max = 2160 },
+    { .fields = label_fields },
     { .fields = changeable_fields },
     TIME("max_age_ms",
          "It is saved and stopped this long after each start. Default: the policy's."),
@@ -57,6 +57,7 @@ const struct field computer_create_fields[] = {
 };
 
 const struct field computer_update_fields[] = { { .fields = computer_change_fields },
+                                                { .fields = relabel_fields },
                                                 { .fields = changeable_fields },
                                                 { 0 } };
 const struct field computer_list_fields[] = { { .fields = realm_fields },

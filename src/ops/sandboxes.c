@@ -102,9 +102,7 @@ const struct field update_fields[] = {
       "Move the deadline to this long from now, and leave ttl_ms for later starts. With 0 it has "
       "none until it next starts or resumes.",
       FIELD_DURATION, .max = MAX_DURATION_MS },
-    { "labels", "Labels to set, or with null to remove.", FIELD_TEXT, SHAPE_MAP,
-      .nullable_items = true, .max = MAX_LABEL_BYTES, .max_items = MAX_LABELS,
-      .check = check_label },
+    { .fields = relabel_fields },
     { "metadata", "Takes the place of the old.", FIELD_ANY, .max = MAX_METADATA_BYTES },
     { "network", "Takes the place of the old policy.", FIELD_OBJECT, .fields = network_fields },
     { "allow", "From now on, allow only these.", FIELD_TEXT, SHAPE_LIST, .min = 1, .max = 300,

@@ -155,6 +155,21 @@ def test_the_command_line_runs_commands_and_moves_files(cli, session):
     until(lambda: sleep not in processes().values())
 
 
+def test_an_update_merges_a_computer_s_labels(cli, server):
+    made = cli.out("computer", "create", "--no-start", "-l", "a=1", "-l", "b=2", "-l", "c=3")
+    changed = cli.json("computer update", "-l", "b=two", "-l", "d=4", "--unlabel", "c", made)
+    assert changed["labels"] == {"a": "1", "b": "two", "d": "4"}
+    assert cli.json("computer update", "--idle", "1h", made)["labels"] == changed["labels"]
+    more = [f"--label=k{number}=v" for number in range(61)]
+    assert len(cli.json("computer update", *more, made)["labels"]) == 64
+    assert "more than 64" in cli.refusal("computer", "update", "-l", "e=5", made)
+    swapped = cli.json("computer update", "-l", "e=5", "--unlabel", "a", made)["labels"]
+    assert (swapped["e"], "a" in swapped) == ("5", False)
+    cli.out("computer", "rm", made)
+    refused = server.send("POST", "/computers", {"start": False, "labels": {"a": None}})
+    assert refused.problem == (400, "invalid_argument")
+
+
 def test_the_command_line_manages_computers(cli):
     made = cli.out(
         "computer", "create", "--no-start", "--name", "spare", "-l", "a=b", "--idle", "1h"

@@ -111,7 +111,7 @@ class AsyncComputer:
     async def update(
         self, *, if_version: int | None = None, **changes: Unpack[ComputerChanges]
     ) -> ComputerInfo:
-        """labels replaces them all. location can change only while it is stopped."""
+        """A label of None is removed. location can change only while it is stopped."""
         return await self._change("computer.update", if_version=if_version, **changes)
 
     async def start(self, *, if_version: int | None = None) -> ComputerInfo:

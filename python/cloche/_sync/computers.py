@@ -109,7 +109,7 @@ class Computer:
     def update(
         self, *, if_version: int | None = None, **changes: Unpack[ComputerChanges]
     ) -> ComputerInfo:
-        """labels replaces them all. location can change only while it is stopped."""
+        """A label of None is removed. location can change only while it is stopped."""
         return self._change("computer.update", if_version=if_version, **changes)
 
     def start(self, *, if_version: int | None = None) -> ComputerInfo:
