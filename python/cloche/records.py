@@ -393,23 +393,20 @@ class BuildLogEntry(Record):
     message: str
 
 
-class BuildFailure(Record):
-    message: str
-    step: str | None
-    """base, a number from 1, or finalize."""
-
-
 class Build(Record):
     id: str
     template: str
-    status: Literal["waiting", "building", "ready", "error"]
+    state: Literal["waiting", "building", "ready", "failed"]
     tags: list[str]
     """Those that it was asked to take."""
     user: str | None
     workdir: str | None
     created_at: datetime
     finished_at: datetime | None
-    reason: BuildFailure | None
+    message: str | None
+    """Why it failed."""
+    step: str | None
+    """Where it failed: base, a number from 1, or finalize."""
     logs: list[BuildLogEntry]
     """Only status() gives any."""
 

@@ -80,9 +80,9 @@ VERB(verb_template_build)
         return r;
     if (cli->json)
         cli_print_json(build);
-    else if (!get_member(build, "reason"))
+    else if (!get_member(build, "message"))
         puts(get_text(build, "id"));
-    return get_member(build, "reason") != NULL;
+    return get_member(build, "message") != NULL;
 }
 
 VERB(verb_template_logs)
@@ -142,7 +142,7 @@ static void print_details(const struct cli *cli, const json_t *template)
 {
     (void)cli;
     const json_t *last = json_array_get(get_member(template, "builds"), 0);
-    printf("  %19.19sZ  %-10s", get_text(template, "updated_at"), get_text(last, "status"));
+    printf("  %19.19sZ  %-10s", get_text(template, "updated_at"), get_text(last, "state"));
     const char *separator = "  ";
     const char *tag = NULL;
     json_t *value = NULL;

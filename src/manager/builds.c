@@ -1,4 +1,4 @@
-/* The records of a template's builds, newest first: waiting, building, and then ready or error. */
+/* The records of a template's builds, newest first: waiting, building, and then ready or failed. */
 #include "base/fd.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -18,14 +18,14 @@ json_t *build_in(const json_t *template, const char *id)
     return NULL;
 }
 
-static bool build_is(const json_t *build, const char *status)
+static bool build_is(const json_t *build, const char *state)
 {
-    return text_equal(get_text(build, "status"), status);
+    return text_equal(get_text(build, "state"), state);
 }
 
 bool build_has_ended(const json_t *build)
 {
-    return build_is(build, "ready") || build_is(build, "error");
+    return build_is(build, "ready") || build_is(build, "failed");
 }
 
 bool build_is_tagged(const json_t *template, const json_t *build)
@@ -52,9 +52,9 @@ static struct hash_hex lock_name(const json_t *build)
     return name;
 }
 
-static int set_status(json_t *build, const char *status)
+static int set_state(json_t *build, const char *state)
 {
-    return set_text(build, "status", status) |
+    return set_text(build, "state", state) |
            set_member(build, "updated_at", time_to_json(clock_wall_ms()));
 }
 
@@ -85,8 +85,8 @@ void builds_reconcile(struct manager *manager, json_t *template)
     json_t *each = NULL;
     json_array_foreach(get_member(template, "builds"), i, each) {
         const char *why = why_abandoned(manager, each);
-        if (why && set_member(each, "reason", json_pack("{s:s}", "message", why)) == 0)
-            set_text(each, "status", "error");
+        if (why && set_text(each, "message", why) == 0)
+            set_text(each, "state", "failed");
     }
 }
 
@@ -142,7 +142,7 @@ static json_t *add_build(json_t *template, const json_t *args, struct cloche_err
         get_member(args, "cpus"), "memory_bytes", get_member(args, "memory_bytes"), "created_at",
         time_to_json(clock_wall_ms()), "own", "keeps");
     if (json_array_insert_new(get_member(template, "builds"), 0, build) < 0 ||
-        set_status(build, "waiting") < 0 ||
+        set_state(build, "waiting") < 0 ||
         set_integer(template, "build_count", get_integer(template, "build_count", 0) + 1) < 0) {
         error_oom(err);
         return NULL;
@@ -222,7 +222,7 @@ int build_begin(const struct call *call, const json_t *args, struct running_buil
         lock_fd < 0 ? lock_fd : build_log_open(held.lock_fd, get_text(build, "id"));
     if (log_fd < 0)
         return error_set(err, log_fd, "begin the build");
-    if (copy_members(build, args, chosen) < 0 || set_status(build, "building") < 0 ||
+    if (copy_members(build, args, chosen) < 0 || set_state(build, "building") < 0 ||
         (call->manager->fleet &&
          set_text(get_member(build, "own"), "node", manager_node(call->manager)) < 0) ||
         (json_array_size(get_member(args, "tags")) &&
@@ -260,10 +260,10 @@ int build_end(struct running_build *build, json_t *outcome, json_t **out, struct
     if (!stored)
         return negative(err->code);
     int r = json_object_update_recursive(stored, outcome);
-    if (r == 0 && !get_member(stored, "reason") &&
+    if (r == 0 && !get_member(stored, "message") &&
         template_set_tags(held.json, stored, get_member(stored, "tags"), err) < 0)
-        r = set_member(stored, "reason", json_pack("{s:s}", "message", err->message));
-    if (r < 0 || set_status(stored, get_member(stored, "reason") ? "error" : "ready") < 0 ||
+        r = set_text(stored, "message", err->message);
+    if (r < 0 || set_state(stored, get_member(stored, "message") ? "failed" : "ready") < 0 ||
         json_object_set(stored, "finished_at", get_member(stored, "updated_at")) < 0)
         return error_oom(err);
     r = template_save(&held, err);

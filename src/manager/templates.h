@@ -53,7 +53,7 @@ MUST_CHECK int template_set_tags(json_t *template, const json_t *build, const js
 json_t *build_in(const json_t *template, const char *id);
 bool build_has_ended(const json_t *build);
 bool build_is_tagged(const json_t *template, const json_t *build);
-/* Ends, as errors, those that nobody is at work on. Needs the lock. */
+/* Ends, as failed, those that nobody is at work on. Needs the lock. */
 void builds_reconcile(struct manager *manager, json_t *template);
 json_t *build_describe(const json_t *build);
 
@@ -73,7 +73,7 @@ MUST_CHECK int build_begin(const struct call *call, const json_t *args, struct r
 /* Keeps a step or an archive from being collected. With NULL, only fails if the build has gone. */
 MUST_CHECK int build_keep(const struct running_build *build, const char *name,
                           struct cloche_error *err);
-/* outcome has a reason, or else the members of a build that is ready. */
+/* outcome has a failure's message, or else the members of a build that is ready. */
 MUST_CHECK int build_end(struct running_build *build, json_t *outcome, json_t **out,
                          struct cloche_error *err);
 void build_close(struct running_build *build);

@@ -20,7 +20,7 @@ int step_find_account(struct builder *self, const char *user, json_t **out,
     auto_json json_t *args = json_pack("{s:s,s:s*}", "sandbox", self->sandbox.id, "user", user);
     int r = args ? ops_call(&self->call, "sandbox.account", args, out, err) : error_oom(err);
     if (r < 0 && user && text_equal(err->field, "user"))
-        set_text(self->reason, "unknown_user", user);
+        set_text(self->failure, "unknown_user", user);
     /* It comes from the image, and may become a working directory. */
     const char *home = r < 0 ? NULL : get_text(*out, "home");
     return home && *home != '/' && set_text(*out, "home", "/") < 0 ? error_oom(err) : r;
@@ -57,7 +57,7 @@ static int run_script(struct builder *self, const json_t *step, struct cloche_er
     if (step_make_command(self, script, get_text(step, "user"), &command, err) == 0 &&
         step_execute(self, command, err) == 0)
         return 0;
-    set_text(self->reason, "script", script);
+    set_text(self->failure, "script", script);
     return error_wrap(err, err->code, "failed to run command '%.200s'", script);
 }
 

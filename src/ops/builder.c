@@ -301,9 +301,9 @@ static int run(struct builder *self, json_t **out, struct cloche_error *err)
         text_printable(message, sizeof(message), err->message, strlen(err->message));
         builder_say(self, "error", "%s", message);
         json_object_clear(outcome);
-        if (set_text(self->reason, "message", message) < 0 ||
-            set_text(self->reason, "step", self->step) < 0 ||
-            json_object_set(outcome, "reason", self->reason) < 0)
+        if (set_text(self->failure, "message", message) < 0 ||
+            set_text(self->failure, "step", self->step) < 0 ||
+            json_object_update(outcome, self->failure) < 0)
             return error_oom(err);
     }
     r = build_end(&self->build, outcome, out, err);
@@ -321,7 +321,7 @@ static void builder_free(struct builder *self)
     json_decref(self->args);
     json_decref(self->image);
     json_decref(self->context);
-    json_decref(self->reason);
+    json_decref(self->failure);
     free(self);
 }
 DEFINE_AUTO(struct builder, builder_free)
@@ -360,13 +360,13 @@ CALL_HANDLER(op_template_build)
                               NO_BUILD,
                               { &self->call, NO_LEASE },
                               .forced = get_flag(request->args, "force"),
-                              .reason = json_object() };
+                              .failure = json_object() };
     self->call.idempotency_key = self->call.chosen_id = NULL;
     self->call.if_version = 0;
     self->call.detour = NULL;
     if (!waits)
         detach(self);
-    if (!self->args || !self->reason)
+    if (!self->args || !self->failure)
         return error_oom(err);
     if (manager_require_home(call->manager, "template.build", err) < 0 ||
         grants_check_network(call, self->args, false, err) < 0 ||

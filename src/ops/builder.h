@@ -16,7 +16,7 @@ struct builder {
     json_t *image; /* the disk so far */
     /* What the steps so far have set: {user, workdir, env, sudo}. No workdir means the home. */
     json_t *context;
-    json_t *reason; /* more about a failure */
+    json_t *failure; /* the members of the build if it fails */
 };
 
 /* builder.c */

@@ -389,7 +389,7 @@ def test_templates(client, busybox):
     ]
     reserved = templates.reserve("app", tags=["v1"])
     built = templates.build("app", busybox, steps, build=reserved.id, start="cp /a b", ready="ls b")
-    assert (built.id, built.status, built.workdir) == (reserved.id, "ready", "/app")
+    assert (built.id, built.state, built.workdir) == (reserved.id, "ready", "/app")
     assert [each.step for each in templates.status("app", built.id, offset=1, limit=1).logs] == [
         "1"
     ]
@@ -398,7 +398,8 @@ def test_templates(client, busybox):
     with client.sandboxes.create("template:app") as sb:
         assert sb.files.exists("b")
     never = templates.build("app", "template:app", ready="echo no; false", ready_timeout=0.5)
-    assert (never.reason.step, "within 0.5 s: no" in never.reason.message) == ("finalize", True)
+    assert (never.state, never.step) == ("failed", "finalize")
+    assert "within 0.5 s: no" in never.message
     with pytest.raises(sdk.InvalidArgument, match="takes no 'path'"):
         templates.build("app", busybox, [{"type": "run", "script": "ls", "path": "/"}])
     assert templates.list() == [templates.get("app")]

@@ -35,7 +35,7 @@ def test_the_command_line(make_cloche, request, mode):
     assert "exit status 7" in failed.stderr
     cli.out("template", "tag", "app:v1", "default")
     cli.out("template", "untag", "app", "v1")
-    assert cli.out("template", "ls").split()[-2:] == ["error", "default"]
+    assert cli.out("template", "ls").split()[-2:] == ["failed", "default"]
     assert cli.json("template inspect", "app")["build_count"] == 2
     cloche.out("gc")
     assert cli.out("run", "template:app", "cat", "/note") == "copied and run"

@@ -13,7 +13,7 @@ class AsyncTemplates(AsyncGroup):
     async def build(
         self, template: str, image: str, steps: Sequence[Mapping[str, Any]] = (), **options: Any
     ) -> Build:
-        """A build that fails is returned too, with its reason. options are template.build's."""
+        """A build that fails is returned too, with its message. options are template.build's."""
         return await self._caller.fetch(
             "template.build",
             Build.from_json,

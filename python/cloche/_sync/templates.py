@@ -14,7 +14,7 @@ class Templates(Group):
     def build(
         self, template: str, image: str, steps: Sequence[Mapping[str, Any]] = (), **options: Any
     ) -> Build:
-        """A build that fails is returned too, with its reason. options are template.build's."""
+        """A build that fails is returned too, with its message. options are template.build's."""
         return self._caller.fetch(
             "template.build",
             Build.from_json,

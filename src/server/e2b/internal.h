@@ -125,6 +125,8 @@ json_t *template_read_name(struct parley *self, const char *given, const char *t
 json_t *template_fetch(struct parley *self, struct cloche_error *err);
 /* Its build with that tag or id, borrowed; or NULL. */
 json_t *template_tagged(const json_t *template, const char *tag);
+/* A build's state, as E2B spells it. */
+const char *template_view_status(const json_t *build);
 json_t *template_view_names(const struct parley *self, const char *name);
 
 /* template_builds.c: whether it is that of an upload, whose URL has its own credential. */

@@ -51,7 +51,7 @@ static json_t *find_built(struct parley *self, const char *id, struct cloche_err
         parts ? parley_ask(self, "template.get", json_pack("{s:s}", "template", name), err) : NULL;
     if (!template)
         return NULL;
-    if (!text_equal(get_text(template_tagged(template, tag), "status"), "ready")) {
+    if (!text_equal(get_text(template_tagged(template, tag), "state"), "ready")) {
         error_typed(err, -ENOENT, "template_not_found", "template '%s' not found", id);
         return NULL;
     }

@@ -199,16 +199,16 @@ static PARLEY_HANDLER(start)
 }
 
 /* Programs look for E2B's words about a user who is missing. */
-static json_t *view_reason(const json_t *reason)
+static json_t *view_reason(const json_t *build)
 {
-    const char *user = get_text(reason, "unknown_user");
-    const char *script = get_text(reason, "script");
+    const char *user = get_text(build, "unknown_user");
+    const char *script = get_text(build, "script");
     return json_pack("{s:o,s:O*}", "message",
                      user && script ? json_sprintf("failed to run command '%s': command failed: "
                                                    "unauthenticated: invalid username: '%s'",
                                                    script, user)
-                                    : json_incref(get_member(reason, "message")),
-                     "step", get_member(reason, "step"));
+                                    : json_incref(get_member(build, "message")),
+                     "step", get_member(build, "step"));
 }
 
 static PARLEY_HANDLER(status)
@@ -238,13 +238,13 @@ static PARLEY_HANDLER(status)
                                get_member(each, "level"), "message", get_member(each, "message"),
                                "step", get_member(each, "step"))) < 0)
             return error_oom(err);
-    const json_t *reason = get_member(build, "reason");
-    return parley_answer(
-        self, 200,
-        json_pack("{s:O,s:O,s:O,s:O,s:O,s:o*}", "templateID", get_member(build, "template"),
-                  "buildID", get_member(build, "id"), "status", get_member(build, "status"), "logs",
-                  lines, "logEntries", entries, "reason", reason ? view_reason(reason) : NULL),
-        err);
+    return parley_answer(self, 200,
+                         json_pack("{s:O,s:O,s:s,s:O,s:O,s:o*}", "templateID",
+                                   get_member(build, "template"), "buildID",
+                                   get_member(build, "id"), "status", template_view_status(build),
+                                   "logs", lines, "logEntries", entries, "reason",
+                                   get_member(build, "message") ? view_reason(build) : NULL),
+                         err);
 }
 
 const struct dialect_route template_build_routes[] = {

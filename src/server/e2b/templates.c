@@ -55,12 +55,18 @@ json_t *template_tagged(const json_t *template, const char *tag)
     return NULL;
 }
 
+const char *template_view_status(const json_t *build)
+{
+    const char *state = get_text(build, "state");
+    return text_equal(state, "failed") ? "error" : state;
+}
+
 static json_t *view_build(const json_t *build)
 {
     double cpus = json_number_value(get_member(build, "cpus"));
     return json_pack(
-        "{s:O,s:O,s:O,s:O,s:O*,s:i,s:I,s:s}", "buildID", get_member(build, "id"), "status",
-        get_member(build, "status"), "createdAt", get_member(build, "created_at"), "updatedAt",
+        "{s:O,s:s,s:O,s:O,s:O*,s:i,s:I,s:s}", "buildID", get_member(build, "id"), "status",
+        template_view_status(build), "createdAt", get_member(build, "created_at"), "updatedAt",
         get_member(build, "updated_at"), "finishedAt", get_member(build, "finished_at"), "cpuCount",
         cpus > 0 ? (int)(cpus + 0.999) : get_nprocs(), "memoryMB",
         (json_int_t)(get_integer(build, "memory_bytes", DEFAULT_MEMORY_BYTES) / (int64_t)MIB),
@@ -77,8 +83,8 @@ static json_t *view_template(const struct parley *self, const json_t *template)
     json_object_del(view, "finishedAt");
     int r = json_object_update_new(view, template_view_names(self, get_text(template, "name"))) |
             json_object_update_new(
-                view, json_pack("{s:O,s:O,s:O,s:O,s:o*,s:n,s:n,s:i,s:i,s:b}", "buildStatus",
-                                get_member(shown, "status"), "createdAt",
+                view, json_pack("{s:s,s:O,s:O,s:O,s:o*,s:n,s:n,s:i,s:i,s:b}", "buildStatus",
+                                template_view_status(shown), "createdAt",
                                 get_member(template, "created_at"), "updatedAt",
                                 get_member(template, "updated_at"), "buildCount",
                                 get_member(template, "build_count"), "defaultBuild",
@@ -134,7 +140,7 @@ static PARLEY_HANDLER(list_builds)
         bool wanted = !filter;
         auto_json json_t *view = view_build(each);
         if (set_member(view, "tags", tags_of(template, each, filter, &wanted)) < 0 ||
-            (wanted && (!statuses || text_has_word(statuses, ",", get_text(each, "status"))) &&
+            (wanted && (!statuses || text_has_word(statuses, ",", template_view_status(each))) &&
              add_item(items, json_pack("[s+,O]", get_text(each, "created_at"), get_text(each, "id"),
                                        view)) < 0))
             return error_oom(err);
