@@ -608,7 +608,7 @@ class Handoff(Record):
     event: str
     by: str | None
     reason: str | None
-    at: datetime
+    time: datetime
 
 
 class ControlRequest(Record):
@@ -753,7 +753,7 @@ class TurnInfo(Record):
     max_tokens: int
     max_duration: float
     created_at: datetime
-    ended_at: datetime | None
+    finished_at: datetime | None
 
 
 class AgentInfo(Record):
@@ -770,7 +770,7 @@ class AgentEvent(Record):
     cursor: str
     turn: str | None
     type: str
-    at: datetime
+    time: datetime
     text: str | None
     tool: str | None
     arguments: dict[str, Any] | None
@@ -835,4 +835,4 @@ class Ceremony(Record):
     decided_by: str | None
     created_at: datetime
     expires_at: datetime
-    ended_at: datetime | None
+    finished_at: datetime | None

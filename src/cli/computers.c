@@ -26,7 +26,7 @@ static const struct view {
     { "Diagnostics", "id", { "id", "created_at" } },
     { "Location", NULL, { "name", "description" } },
     { "Orphan", NULL, { "id", "kind", "name", "url" } },
-    { "Handoff", NULL, { "at", "session", "event", "by", "reason" } },
+    { "Handoff", NULL, { "time", "session", "event", "by", "reason" } },
     { "Download", NULL, { "state", "size_bytes", "path", "url" } },
     { "Artifact", NULL, { "size_bytes", "modified_at", "name" } },
     { "FileEntry", NULL, { "type", "size_bytes", "modified_at", "path" } },
@@ -120,7 +120,9 @@ void cli_print_text(const char *text, bool as_line)
 static int width_of(const char *const *column)
 {
     size_t length = strlen(*column);
-    return !column[1] ? 0 : length > 1 && text_equal(*column + length - 2, "at") ? 27 : 16;
+    bool is_time =
+        text_equal(*column, "time") || (length > 3 && text_equal(*column + length - 3, "_at"));
+    return !column[1] ? 0 : is_time ? 27 : 16;
 }
 
 static void print_row(const struct cli *cli, const json_t *item)

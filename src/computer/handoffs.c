@@ -31,7 +31,7 @@ int handoff_record(const struct computer *self, const char *session, const char 
     auto_json json_t *handoff =
         json_pack("{s:o,s:s,s:s,s:s,s:s?,s:s?,s:o}", "cursor",
                   json_sprintf("%lld", (long long)cursor_of(last_of(earlier)) + 1), "computer",
-                  self->id, "session", session, "event", event, "by", by, "reason", reason, "at",
+                  self->id, "session", session, "event", event, "by", by, "reason", reason, "time",
                   time_to_json(clock_wall_ms()));
     if (r == 0)
         r = handoff ? note_write(manager,

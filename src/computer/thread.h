@@ -29,7 +29,7 @@ static inline json_t *latest_turn(const struct thread *self)
 
 static inline bool turn_is_live(const json_t *turn)
 {
-    return turn && !get_member(turn, "ended_at");
+    return turn && !get_member(turn, "finished_at");
 }
 
 /* threads.c */

@@ -118,7 +118,7 @@ int thread_record(struct thread *self, const char *type, json_t *details, bool d
     const json_t *turn = text_equal(type, "reset") ? NULL : latest_turn(self);
     auto_json json_t *event =
         json_pack("{s:s,s:s?,s:s,s:o}", "cursor", cursor_format(cursor).text, "turn",
-                  get_text(turn, "id"), "type", type, "at", time_to_json(clock_wall_ms()));
+                  get_text(turn, "id"), "type", type, "time", time_to_json(clock_wall_ms()));
     if (json_object_update_new(event, details) < 0 || set_integer(self->head, "last", cursor) < 0 ||
         set_integer(self->head, "first", first + full) < 0 ||
         (turn && set_integer(latest_turn(self), "last_event", cursor) < 0))
@@ -149,7 +149,7 @@ int thread_end_turn(struct thread *self, json_t *result, struct cloche_error *er
     const char *state = text_has_word("completed cancelled", " ", reason) ? reason : "failed";
     if (json_object_update(turn, taken) < 0 ||
         json_object_update_new(turn, json_pack("{s:s,s:n,s:o}", "state", state, "question",
-                                               "ended_at", time_to_json(clock_wall_ms()))) < 0 ||
+                                               "finished_at", time_to_json(clock_wall_ms()))) < 0 ||
         copy_members(details, turn, told) < 0)
         return error_oom(err);
     return thread_record(self, "ended", take_ptr(&details), true, err);

@@ -141,7 +141,7 @@ static json_t *build_turn(const struct thread *self, const char *id, json_t *req
                   resident_of(&computer->call)->model, "state", "running", "question", "draft",
                   "reason", "message", "summary", "steps", 0, "usage", "input_tokens", 0,
                   "output_tokens", 0, "artifacts", "created_at", time_to_json(clock_wall_ms()),
-                  "ended_at", "first_event", (json_int_t)get_integer(self->head, "last", 0) + 1);
+                  "finished_at", "first_event", (json_int_t)get_integer(self->head, "last", 0) + 1);
     return json_object_update(turn, request) < 0 ? NULL : take_ptr(&turn);
 }
 

@@ -63,7 +63,7 @@ static void conclude(struct ceremony *ceremony, const char *state, const char *b
     if (set_text(ceremony->about, "state", state) < 0)
         json_object_del(ceremony->about, "state");
     set_text(ceremony->about, "decided_by", by);
-    set_member(ceremony->about, "ended_at", time_to_json(clock_wall_ms()));
+    set_member(ceremony->about, "finished_at", time_to_json(clock_wall_ms()));
 }
 
 /* Ends it, if it should have ended by now. */
@@ -152,7 +152,7 @@ static json_t *describe(struct tab *tab, const json_t *request, int64_t life_ms)
                      name_in(request, "user_display_name"), "session",
                      tab->session ? tab->session->name : NULL, "tab", tab->id, "intent",
                      take_intent(tab->session, request), "passkey", "decided_by", "created_at",
-                     time_to_json(now), "expires_at", time_to_json(now + life_ms), "ended_at");
+                     time_to_json(now), "expires_at", time_to_json(now + life_ms), "finished_at");
 }
 
 /* tab->url is the browser's word, and no page's. */

@@ -696,7 +696,7 @@ def test_a_skill_is_taught_only_with_consent_and_without_what_is_typed(
     person.do("control/take", if_version=control["version"], record=consent)
     sign_in_by_hand(person)
     person.do("control/return")
-    ended = until(lambda: (now := session.get("/agent")["turn"])["ended_at"] and now)
+    ended = until(lambda: (now := session.get("/agent")["turn"])["finished_at"] and now)
     if not consent:
         assert (ended["reason"], ended["draft"], model.prompts) == ("not_recorded", None, [])
         return

@@ -110,7 +110,7 @@
  * @property {number} steps
  * @property {{input_tokens: number, output_tokens: number}} usage
  * @property {string} created_at
- * @property {string | null} ended_at
+ * @property {string | null} finished_at
  */
 
 /**
@@ -132,6 +132,6 @@
  * @property {Tab[]} tabs
  */
 
-/** @typedef {{cursor: string, session: string, event: string, by: string | null, reason: string | null, at: string}} Handoff */
+/** @typedef {{cursor: string, session: string, event: string, by: string | null, reason: string | null, time: string}} Handoff */
 
 export {};

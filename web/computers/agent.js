@@ -9,7 +9,7 @@ import * as ui from "../base/widgets.js";
 /** @typedef {import("./session.js").SessionView} SessionView */
 /** @typedef {import("../base/types.js").Turn} Turn */
 /**
- * @typedef {{type: string, at: string, tool?: string, arguments?: object, text?: string | null,
+ * @typedef {{type: string, time: string, tool?: string, arguments?: object, text?: string | null,
  *   message?: string | null, error?: boolean}} AgentEvent
  * @typedef {(route: string, body?: object) => Promise<unknown>} Post
  */
@@ -54,7 +54,7 @@ function questionNotice({ id, question }, post) {
 }
 
 /** @param {AgentEvent} event */
-function eventLine({ type, at, tool, arguments: given, text, message, error }) {
+function eventLine({ type, time, tool, arguments: given, text, message, error }) {
   // The marks around a result are for the model.
   const said = (text ?? message ?? "").replace(/^<untrusted-\w+>\n|\n<\/untrusted-\w+>$/g, "");
   const detail = given ? JSON.stringify(given) : said;
@@ -64,7 +64,7 @@ function eventLine({ type, at, tool, arguments: given, text, message, error }) {
   return h(
     "li",
     { class: error && "bad" },
-    h("span", { class: "muted" }, clock(at)),
+    h("span", { class: "muted" }, clock(time)),
     h("strong", {}, /** @type {Record<string, string>} */ (names)[type] ?? words(type)),
     h("span", {}, shown),
   );
@@ -133,7 +133,7 @@ function turnEntry(view, id, refresh) {
     redraw(result, turn, () => outcome(view, turn));
     try {
       while (element.open && !whole) if (!(await read())) break;
-      whole ||= element.open && Boolean(turn.ended_at);
+      whole ||= element.open && Boolean(turn.finished_at);
     } catch (error) {
       if (!isProblem(error, "expired")) throw error;
       whole = true;
@@ -187,7 +187,7 @@ export function agentPanels(view) {
     if (agent.cursor !== cursor)
       turns = (await api.call("GET", `${base}/agent/turns`, { signal })).items;
     cursor = agent.cursor;
-    const live = turns.find(({ ended_at }) => !ended_at);
+    const live = turns.find(({ finished_at }) => !finished_at);
     panel.hidden = false;
     redraw(title, agent.model, () => ["Agent ", h("span", { class: "muted" }, agent.model)]);
     redraw(question, live?.question ?? null, () => live?.question && questionNotice(live, post));

@@ -16,14 +16,14 @@ export function handoffsPanel({ api, signal }, base, session) {
   const element = h("section", { class: "card panel" }, h("h2", {}, "Handoffs"), list);
   const take = (/** @type {import("../base/types.js").Handoff} */ handoff, name = "") => {
     if (name !== "item") return;
-    const { event, by, reason, at } = handoff;
+    const { event, by, reason, time } = handoff;
     const where = !session && h("strong", {}, handoff.session);
     const head = h(
       "div",
       { class: "actions" },
       badge(event),
       where,
-      h("span", { class: "muted" }, when(at)),
+      h("span", { class: "muted" }, when(time)),
     );
     list.prepend(
       h("li", {}, head, reason && h("p", {}, reason), by && h("code", { class: "muted" }, by)),

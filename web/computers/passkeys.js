@@ -9,7 +9,7 @@ import * as ui from "../base/widgets.js";
  * @typedef {{id: string, rp_id: string, user_name: string, last_used_at: string | null}} Passkey
  * @typedef {{id: string, kind: string, state: string, origin: string, user_name: string | null,
  *   session: string | null, intent: {reason: string} | null, choices: Passkey[],
- *   expires_at: string, ended_at: string | null}} Ceremony
+ *   expires_at: string, finished_at: string | null}} Ceremony
  */
 
 const ENDED_SHOWN = 5;
@@ -66,7 +66,7 @@ const endedCells = (ceremony) => [
   h("td", { class: "wide" }, `${ceremony.origin} asked to ${wish(ceremony)}`),
   h("td", {}, ceremony.session),
   h("td", {}, ui.badge(ceremony.state)),
-  h("td", { class: "muted" }, when(ceremony.ended_at)),
+  h("td", { class: "muted" }, when(ceremony.finished_at)),
 ];
 
 /**
