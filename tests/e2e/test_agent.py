@@ -784,7 +784,7 @@ def test_the_command_line_manages_turns_and_skills(server, session, model):
 
     model.script(call("ask", question="Which?"), "Done.")
     place = session.name, do("turn run -d", session.name, "Ask.")
-    assert re.search(r"^state +waiting_for_answer$", do("turn get --wait", *place), re.M)
+    assert re.search(r"^state +waiting_for_answer$", do("turn inspect --wait", *place), re.M)
     do("turn steer", *place, "Be quick.")
     do("turn answer", *place, "The left.")
     assert re.search(r"steered +Be quick.*ended +completed$", do("agent events -f", *place), re.S)

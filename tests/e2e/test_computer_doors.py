@@ -176,13 +176,13 @@ def test_the_command_line_manages_computers(cli):
     )
     cli.out("computer", "location", "set", "near", "http://127.0.0.1:1")
     cli.out("computer", "update", "--location", "near", "spare")
-    assert re.search(r"^location +near$", cli.out("computer", "get", "spare"), re.M)
+    assert re.search(r"^location +near$", cli.out("computer", "inspect", "spare"), re.M)
     (listed,) = cli.json("computer ls", "-l", "a=b")
     assert (listed["id"], listed["idle_ms"]) == (made, 3_600_000)
     assert cli.json("computer policy set", "--sessions", "9")["max_sessions"] == 9
     assert cli.json("computer policy")["max_sessions"] == 9
     report = cli.out("computer", "diagnostics", "create", "spare")
-    assert cli.json("computer diagnostics get", "spare", report)["id"] == report
+    assert cli.json("computer diagnostics inspect", "spare", report)["id"] == report
     assert "version" in cli.refusal("computer", "rm", "--if-version", "99", "spare")
     done = cli("computer", "rm", "absent", "spare")
     assert (done.returncode, done.stdout.decode()) == (125, f"{made}\n")
