@@ -154,7 +154,8 @@ const struct verb computer_verbs[] = {
     CALL("session inspect", IN, 2, 2, "Describe a session", " work main", "session.get"),
     CALL("session update", IN, 2, 2, "Change its label", " --label Invoices work main", "session.update", label),
     CALL("session focus", IN, 2, 2, "Bring its window to the front", " work main", "session.focus"),
-    CALL("session terminal", IN, 2, 2, "End its processes, and give it a fresh shell", " work main", "session.terminal"),
+    CALL("session recreate-terminal", IN, 2, 2, "End its processes, and give it a fresh shell", " work main",
+         "session.recreate_terminal"),
     CALL("session rm", IN, 2, 2, "Delete it, with its tabs, processes and folder", " work main", "session.remove"),
 
     CALL("tab ls", IN, 2, 2, "List a session's tabs", " work main", "tab.list"),

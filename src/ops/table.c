@@ -351,7 +351,7 @@ const struct operation operations[] = {
       session_fields, "Session", SCOPE_COMPUTER, .task = task_session_remove },
     { "session.focus", "POST " SESSION "/focus", "Bring its window to the front.",
       session_fields, "Done", SCOPE_SESSION, .replayable = true, .call = op_browse },
-    { "session.terminal", "POST " SESSION "/terminal", "End its processes, and give it a fresh shell.",
+    { "session.recreate_terminal", "POST " SESSION "/terminal/recreate", "End its processes, and give it a fresh shell.",
       session_fields, "Session", SCOPE_SESSION, .task = task_session_terminal },
     { "session.exec", "POST " SESSION "/exec", "Run a command in its folder.",
       session_exec_fields, "Result", SCOPE_SESSION, .commands = true, .open = op_session_exec },

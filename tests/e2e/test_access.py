@@ -376,7 +376,7 @@ ROWS = {
     "session.update": (DRIVEN, lambda t: t.session | {"label": "a"}),
     "session.remove": (MANAGED, Things.blind),
     "session.focus": (DRIVEN, lambda t: t.session),
-    "session.terminal": (DRIVEN, lambda t: t.session),
+    "session.recreate_terminal": (DRIVEN, lambda t: t.session),
     "session.exec": (DRIVEN, lambda t: t.session | {"argv": ["true"]}),
     "session.observe": (DRIVEN, lambda t: t.session | {"screenshot": "none"}),
     "session.act": (DRIVEN, lambda t: t.session | {"action": "move", "x": 1, "y": 1}),

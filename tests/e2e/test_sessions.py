@@ -77,7 +77,7 @@ def test_a_shell_keeps_its_state_until_the_terminal_is_recreated(make):
     session.sh("mkdir sub; cd sub; export COLOUR=red")
     assert session.sh("echo ${PWD##*/} $COLOUR") == "sub red"
     epoch = session.get()["epoch"]
-    assert session.do("terminal")["epoch"] == epoch + 1
+    assert session.do("terminal/recreate")["epoch"] == epoch + 1
     assert session.sh("echo * $COLOUR") == "sub"
     assert session.send("POST", "/exec", {"script": "id", "user": "root"}).status == 400
     assert session.do("exec", argv=["cat"], stdin="fed")["stdout"] == "fed"

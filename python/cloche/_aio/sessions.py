@@ -274,7 +274,7 @@ class AsyncSession:
 
     async def recreate_terminal(self) -> SessionInfo:
         """Ends all its processes, and gives it a fresh shell."""
-        return await self._change("session.terminal")
+        return await self._change("session.recreate_terminal")
 
     async def remove(self) -> SessionInfo:
         """Deletes it, with its tabs, processes and folder."""

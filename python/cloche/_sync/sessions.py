@@ -258,7 +258,7 @@ class Session:
 
     def recreate_terminal(self) -> SessionInfo:
         """Ends all its processes, and gives it a fresh shell."""
-        return self._change("session.terminal")
+        return self._change("session.recreate_terminal")
 
     def remove(self) -> SessionInfo:
         """Deletes it, with its tabs, processes and folder."""
