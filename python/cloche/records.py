@@ -533,7 +533,7 @@ class ComputerInfo(Record):
     name: str | None
     owner: str | None
     labels: dict[str, str]
-    state: Literal["stopped", "starting", "running", "paused", "saving", "save_failed", "deleted"]
+    state: Literal["stopped", "starting", "running", "paused", "saving", "save_failed", "removed"]
     reason: str | None
     message: str | None
     retryable: bool | None
@@ -687,7 +687,7 @@ class Download(Record):
     id: str
     name: str
     url: str
-    state: Literal["running", "complete", "failed"]
+    state: Literal["running", "completed", "failed"]
     size_bytes: int
     path: str | None
 

@@ -68,7 +68,7 @@ static int erase(struct computer *self, struct cloche_error *err)
     auto_json json_t *volume =
         json_pack("{s:s}", "name", computer_label(self, OWN_VOLUME_PREFIX).text);
     auto_json json_t *removed = NULL;
-    if ((!computer_is(self, "stopped") && runtime_release(self, "deleted", NULL, err) < 0) ||
+    if ((!computer_is(self, "stopped") && runtime_release(self, "removed", NULL, err) < 0) ||
         (task_volume_remove(&self->call, NULL, volume, &removed, err) < 0 &&
          err->code != -ENOENT) ||
         sign_ins_erase(self, err) < 0)
@@ -259,7 +259,7 @@ MANAGER_TASK(task_computer_remove)
                       computer_is(&self, "save_failed"), "the computer", err) < 0 ||
         erase(&self, err) < 0)
         return negative(err->code);
-    return json_object_update_new(self.note, json_pack("{s:s,s:n}", "state", "deleted", "saved")) <
+    return json_object_update_new(self.note, json_pack("{s:s,s:n}", "state", "removed", "saved")) <
                    0
                ? error_oom(err)
                : computer_describe(&self, out, err);

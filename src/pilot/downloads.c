@@ -186,7 +186,7 @@ bool download_settle_orphan(struct pilot *pilot, const char *id, struct session 
 
 static json_t *describe(const struct download *download)
 {
-    static const char *const states[] = { "running", "complete", "failed" };
+    static const char *const states[] = { "running", "completed", "failed" };
     return json_pack("{ss ss ss ss sI ss? ss?}", "id", download->id, "name", download->name, "url",
                      download->url, "state", states[download->state], "size_bytes",
                      (json_int_t)download->size_bytes, "file",

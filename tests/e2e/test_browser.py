@@ -57,7 +57,7 @@ class Session:
     def downloads(self, count):
         def finished():
             items = self("download.list")["items"]
-            return [each["state"] for each in items] == ["complete"] * count and items
+            return [each["state"] for each in items] == ["completed"] * count and items
 
         return until(finished)
 

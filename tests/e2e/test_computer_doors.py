@@ -118,7 +118,7 @@ def test_the_command_line_browses(cli, session):
     assert re.search(rf"{tab} +yes +site .*Account", do("tab ls"))
     do("tab navigate", f"{SITE}/links")
     do("act", "click", "--ref", ref(do("observe"), 'link "Report"'))
-    until(lambda: "complete" in do("downloads"))
+    until(lambda: "completed" in do("downloads"))
     (download,) = json.loads(do("downloads --json"))
     assert do("fs read", download["path"]) == REPORT.decode().strip()
 

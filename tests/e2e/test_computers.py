@@ -115,7 +115,7 @@ def test_sign_ins_follow_stop_kill_checkpoint_and_delete(server, make):
     session.go("/account")
     assert "Theme: pale" in session.tree()
 
-    assert computer.ok("DELETE")["state"] == "deleted"
+    assert computer.ok("DELETE")["state"] == "removed"
     assert not saved.exists()
     assert server.ok("GET", "/volumes")["items"] == server.ok("GET", "/sandboxes")["items"] == []
     assert session.held_by(session.token).send("GET").status == 401
