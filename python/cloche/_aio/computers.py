@@ -147,7 +147,7 @@ class AsyncComputer:
 
     async def token(self, *, ttl: Duration | None = None) -> Pass:
         """Has a server mint a token that manages this computer alone."""
-        return await self._caller.fetch("computer.token", Pass.from_json, ttl=ttl)
+        return await self._caller.fetch("computer.create_token", Pass.from_json, ttl=ttl)
 
     async def handoffs(
         self, *, session: str | None = None, cursor: str | None = None
@@ -198,14 +198,14 @@ class AsyncComputers(AsyncGroup):
         return await self._caller.fetch("computer.capabilities", Capabilities.from_json)
 
     async def policy(self, owner: str | None = None) -> ComputerPolicy:
-        return await self._caller.fetch("computer.policy", ComputerPolicy.from_json, owner=owner)
+        return await self._caller.fetch("policy.get", ComputerPolicy.from_json, owner=owner)
 
     async def set_policy(
         self, owner: str | None = None, **bounds: Unpack[ComputerBounds]
     ) -> ComputerPolicy:
         """Without an owner, everybody's. What is left out is the default."""
         return await self._caller.fetch(
-            "computer.set_policy", ComputerPolicy.from_json, owner=owner, **bounds
+            "policy.set", ComputerPolicy.from_json, owner=owner, **bounds
         )
 
 

@@ -145,7 +145,7 @@ class Computer:
 
     def token(self, *, ttl: Duration | None = None) -> Pass:
         """Has a server mint a token that manages this computer alone."""
-        return self._caller.fetch("computer.token", Pass.from_json, ttl=ttl)
+        return self._caller.fetch("computer.create_token", Pass.from_json, ttl=ttl)
 
     def handoffs(self, *, session: str | None = None, cursor: str | None = None) -> list[Handoff]:
         """The changes of control, oldest first."""
@@ -189,15 +189,13 @@ class Computers(Group):
         return self._caller.fetch("computer.capabilities", Capabilities.from_json)
 
     def policy(self, owner: str | None = None) -> ComputerPolicy:
-        return self._caller.fetch("computer.policy", ComputerPolicy.from_json, owner=owner)
+        return self._caller.fetch("policy.get", ComputerPolicy.from_json, owner=owner)
 
     def set_policy(
         self, owner: str | None = None, **bounds: Unpack[ComputerBounds]
     ) -> ComputerPolicy:
         """Without an owner, everybody's. What is left out is the default."""
-        return self._caller.fetch(
-            "computer.set_policy", ComputerPolicy.from_json, owner=owner, **bounds
-        )
+        return self._caller.fetch("policy.set", ComputerPolicy.from_json, owner=owner, **bounds)
 
 
 class Locations(Group):
