@@ -138,7 +138,7 @@ static int await_person(struct run *run, const char *reason, const char *outcome
                                 : error_oom(err);
 }
 
-TOOL(request_person)
+TOOL(ask_person)
 {
     auto_json json_t *control = NULL;
     int r = step_call(run, tool->operation, json_incref(args), &control, err);
@@ -205,7 +205,7 @@ static const struct tool tools[] = {
       FOR_SECRETS, type_secret, "session.act", .fields = secret_fields },
     { "list_tabs", "List the open tabs.", FOR_BROWSER, relay, "tab.list", "", .gives = "items" },
     { "open_tab", "Open a tab, which becomes the active one.", FOR_BROWSER, browse, "tab.create", "url" },
-    { "switch_tab", "Make a tab the active one.", FOR_BROWSER, browse, "tab.activate", "tab" },
+    { "activate_tab", "Make a tab the active one.", FOR_BROWSER, browse, "tab.activate", "tab" },
     { "close_tab", "Close a tab.", FOR_BROWSER, browse, "tab.close", "tab" },
     { "shell", "Run a script. The working directory and variables last from one to the next.",
       FOR_ALL, shell, "session.exec", .fields = shell_fields,
@@ -216,8 +216,8 @@ static const struct tool tools[] = {
       "path content", .gives = "path size_bytes" },
     { "list_files", "List a folder.", FOR_ALL, relay, "session.file.list", "path", .gives = "items" },
     { "ask", "Ask the user a question, and wait for the answer.", FOR_ALL, ask, .fields = ask_fields },
-    { "request_person", "Have a person take over the browser, as for a CAPTCHA, and wait until they are done.",
-      FOR_BROWSER, request_person, "control.request", "reason" },
+    { "ask_person", "Have a person take over the browser, as for a CAPTCHA, and wait until they are done.",
+      FOR_BROWSER, ask_person, "control.request", "reason" },
     { "declare_passkey", "Say why, before you have a site make or use a passkey. The site then waits for approval.",
       FOR_BROWSER, relay, "session.ceremony.declare", "reason", .gives = "expires_at" },
     { "list_passkey_requests", "List what sites have asked of the computer's passkeys.",

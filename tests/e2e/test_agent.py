@@ -429,7 +429,7 @@ def test_budgets_and_cancel_end_a_turn(session, model):
 
 
 def test_the_agent_waits_for_a_person(session, model):
-    model.script(call("request_person", reason="A CAPTCHA."), call("observe"), "Through.")
+    model.script(call("ask_person", reason="A CAPTCHA."), call("observe"), "Through.")
     turn = Turn(session)
     assert turn.wait()["state"] == "waiting_for_person"
     assert session.get("/control")["request"]["reason"] == "A CAPTCHA."
@@ -440,7 +440,7 @@ def test_the_agent_waits_for_a_person(session, model):
     assert "They say: It was a bus." in model.prompts[1].results[0]
 
     session.do("control/take", force=True)
-    model.script(call("navigate", url=f"{SITE}/form"), call("request_person", reason="Again."))
+    model.script(call("navigate", url=f"{SITE}/form"), call("ask_person", reason="Again."))
     turn = Turn(session)
     assert turn.wait()["state"] == "waiting_for_person"
     session.do("control/return")
