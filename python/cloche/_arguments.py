@@ -28,7 +28,6 @@ DURATIONS = {
     "sample",
     "timeout",
     "ttl",
-    "wait",
 }
 SIZES = {"disk", "max_memory", "max_output", "memory", "shm", "size"}
 # Other objects have keys that are the caller's own, such as env, which must stay as they are.
@@ -52,8 +51,7 @@ def translate(options: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in options.items():
         if value is None:
             continue
-        # For a turn, wait is a flag.
-        if name in DURATIONS and not (name == "wait" and isinstance(value, bool)):
+        if name in DURATIONS:
             args[f"{name}_ms"] = milliseconds(name, value)
         # For a snapshot or a fork, memory is a flag.
         elif name in SIZES and not isinstance(value, bool):

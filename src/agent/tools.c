@@ -148,6 +148,15 @@ TOOL(ask_person)
                                 result, err);
 }
 
+/* A site may never ask, and a wait with no limit would take the rest of the turn. */
+TOOL(list_ceremonies)
+{
+    enum { DEFAULT_WAIT_MS = 60000 };
+    if (!get_integer(args, "timeout_ms", 0) && set_integer(args, "timeout_ms", DEFAULT_WAIT_MS) < 0)
+        return error_oom(err);
+    return relay(run, tool, args, result, err);
+}
+
 TOOL(read_skill)
 {
     size_t i = 0;
@@ -220,8 +229,8 @@ static const struct tool tools[] = {
       FOR_BROWSER, ask_person, "control.request", "reason" },
     { "declare_passkey", "Say why, before you have a site make or use a passkey. The site then waits for approval.",
       FOR_BROWSER, relay, "session.ceremony.declare", "reason", .gives = "expires_at" },
-    { "list_passkey_requests", "List what sites have asked of the computer's passkeys.",
-      FOR_APPROVER, relay, "session.ceremony.list", "state wait_ms", .gives = "items" },
+    { "list_passkey_requests", "List what sites have asked of the computer's passkeys. A wait lasts a minute by default.",
+      FOR_APPROVER, list_ceremonies, "session.ceremony.list", "state wait timeout_ms", .gives = "items" },
     { "approve_passkey", "Approve such a request, only if the goal needs it and its origin is the right one.",
       FOR_APPROVER, browse, "session.ceremony.approve", "ceremony passkey" },
     { "read_skill", "Read a skill's instructions.", FOR_SKILLS, read_skill, .fields = reading_fields },

@@ -97,7 +97,7 @@ FLAGS(naming, { "name", 0, "SKILL", "skill", set_text_option, "What to call it (
 FLAGS(basis, { "from", 0, "VERSION", "version", set_text_option, "Which to start from (the active one, or the newest)" });
 FLAGS(sifting,
     { "state", 0, "STATE", "state", set_text_option, "pending, approved, declined, expired, cancelled or failed" },
-    { "wait", 0, "DURATION", "wait_ms", set_duration_option, "First wait up to this long for one to be pending" });
+    { "wait", 0, NULL, "wait", set_flag_option, "First wait until one is pending" });
 FLAGS(within, { "session", 0, "SESSION", "session", set_text_option, "Only if it is that session's, as its token must say" });
 FLAGS(choice, { "passkey", 0, "ID", "passkey", set_text_option, "Which to sign in with, if there are several" });
 FLAGS(intent,
@@ -249,7 +249,7 @@ const struct verb computer_verbs[] = {
     CALL("passkey ls", "COMPUTER", 1, 1, "List passkeys, without their keys", " work", "passkey.list"),
     CALL("passkey rm", "COMPUTER PASSKEY", 2, 2, "Delete one for good", " work \"$PASSKEY\"", "passkey.remove"),
     CALL("ceremony ls", "COMPUTER [SESSION]", 1, 2, "List what sites have asked of its passkeys",
-         " --state pending --wait 1m work", "ceremony.list", sifting),
+         " --state pending --wait --timeout 1m work", "ceremony.list", sifting, timeout_flags),
     CALL("ceremony approve", "COMPUTER CEREMONY", 2, 2, "Let a site enrol a passkey, or sign in with one",
          " work \"$CEREMONY\"", "ceremony.approve", choice, within),
     CALL("ceremony decline", "COMPUTER CEREMONY", 2, 2, "Refuse a site's request", " work \"$CEREMONY\"", "ceremony.decline",

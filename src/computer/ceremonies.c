@@ -27,7 +27,7 @@ static int enter(struct session *self, const struct call *call, const json_t *ar
 static int ask(struct session *self, const char *verb, const json_t *args, json_t *more,
                json_t **out, struct cloche_error *err)
 {
-    static const char *const passed[] = { "session", "ceremony", "state",  "wait_ms", "reason",
+    static const char *const passed[] = { "session", "ceremony", "state",  "wait", "reason",
                                           "kind",    "origin",   "ttl_ms", NULL };
     const struct call *call = &self->computer.call;
     auto_json json_t *request = more;
@@ -86,10 +86,15 @@ MANAGER_TASK(task_ceremony_list)
     auto_json json_t *passkeys = NULL;
     if (enter(&self, call, args, err) < 0)
         return negative(err->code);
+    bool waits = get_flag(args, "wait");
+    int64_t timeout_ms = waits ? get_integer(args, "timeout_ms", 0) : 0;
     /* Whoever watches for requests to decide on is not using the computer. */
-    self.computer.passive = !get_member(args, "session") && !get_integer(args, "wait_ms", 0);
-    if (ask(&self, "ceremony.list", args,
-            json_pack("{s:O*}", "duration_ms", get_member(args, "wait_ms")), &listed, err) < 0 ||
+    self.computer.passive = !get_member(args, "session") && !waits;
+    if (waits && !timeout_ms && !self.computer.call.deadline)
+        self.computer.call.deadline = NO_DEADLINE;
+    /* The pilot's own timeout_ms has a lower limit. */
+    if (ask(&self, "ceremony.list", args, json_pack("{s:I}", "duration_ms", (json_int_t)timeout_ms),
+            &listed, err) < 0 ||
         passkeys_read(&self.computer, &passkeys, err) < 0)
         return negative(err->code);
     json_t *items = get_member(listed, "items");

@@ -1,7 +1,7 @@
 /* The arguments of the operations on passkeys and their ceremonies. */
 #include "ops/handlers.h"
 
-enum { MAX_ID_BYTES = 64, MAX_WAIT_MS = 300000, MAX_INTENT_MS = 3600000 };
+enum { MAX_ID_BYTES = 64, MAX_INTENT_MS = 3600000 };
 
 #define BOTH(first, second)                            \
     {                                                  \
@@ -20,8 +20,8 @@ static const struct field filter_fields[] = {
     { "state", "Only those in this state.", FIELD_TEXT,
       .choices = (const char *const[]){ "pending", "approved", "declined", "expired", "cancelled",
                                         "failed", NULL } },
-    { "wait_ms", "First wait up to this long for one to be pending.", FIELD_DURATION,
-      .max = MAX_WAIT_MS },
+    { "wait", "First wait until one is pending.", .type = FIELD_FLAG },
+    { "timeout_ms", "Give up waiting after this long.", FIELD_DURATION, .max = MAX_DURATION_MS },
     { 0 },
 };
 

@@ -280,11 +280,13 @@ static int enter(struct task *task, const json_t *args)
 
 OPERATION(ceremonies_list)
 {
-    int64_t patience = deadline_after(get_integer(args, "wait_ms", 0));
+    int64_t patience = deadline_after(get_integer(args, "duration_ms", 0));
     int r = enter(task, args);
     task->deadline = NO_DEADLINE;
-    if (r == 0 && get_integer(args, "wait_ms", 0) > 0)
-        r = patiently(task_until(task, any_is_pending(task), patience));
+    if (r == 0 && get_flag(args, "wait"))
+        r = task_until(task, any_is_pending(task), patience);
+    if (r == -ETIME)
+        return task_fail(task, "timeout", "no ceremony is pending yet");
     json_t *items = member_or_new(result, "items", json_array);
     const char *state = get_text(args, "state");
     struct ceremony *each = NULL;

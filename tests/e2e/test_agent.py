@@ -733,9 +733,9 @@ def test_the_agent_approves_a_passkey_only_if_its_session_may(computer, session,
     model.script(*begin, call("approve_passkey", ceremony="any"), "Waiting.")
     Turn(session).wait()
     assert "no tool 'approve_passkey'" in model.prompts[-1].results[-1]
-    (ceremony,) = session.items("ceremonies", state="pending", wait_ms=30_000)
+    (ceremony,) = session.items("ceremonies", state="pending", wait="true", timeout_ms=30_000)
     assert ceremony["intent"]["reason"] == "To enrol."
-    model.script(*begin, call("list_passkey_requests", wait_ms=30_000), approve, "Done.")
+    model.script(*begin, call("list_passkey_requests", wait=True), approve, "Done.")
     Turn(trusted).wait()
     until(lambda: "Enrolled" in trusted.tree())
     assert [each["state"] for each in computer.items("ceremonies")] == ["pending", "approved"]

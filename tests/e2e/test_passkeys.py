@@ -66,7 +66,7 @@ def session(make):
 
 
 def pending(session):
-    (ceremony,) = session.items("ceremonies", state="pending", wait_ms=30_000)
+    (ceremony,) = session.items("ceremonies", state="pending", wait="true", timeout_ms=30_000)
     return ceremony
 
 
@@ -257,7 +257,10 @@ def test_an_intent_attributes_one_ceremony_and_grants_nothing(computer, make):
 
 def test_watching_for_ceremonies_does_not_keep_a_computer_on(computer, session):
     before = datetime.fromisoformat(computer.get()["stops_at"])
-    assert session.items("ceremonies", wait_ms=300) == []
+    assert session.send("GET", "/ceremonies", wait="true", timeout_ms=300).problem == (
+        408,
+        "timeout",
+    )
     used = datetime.fromisoformat(computer.get()["stops_at"])
     assert used - before >= timedelta(milliseconds=250)
     end = time.monotonic() + 0.3
@@ -281,7 +284,7 @@ def test_the_command_line_and_python_decide(server, computer, make, monkeypatch,
     agent = session.held_by(session.token).caller.cli
     do(agent, "ceremony declare --kind enrolment", session.name, "To enrol")
     made = ask(session, enrol="ada")["id"]
-    listed = do(agent, "ceremony ls --state pending", session.name)
+    listed = do(agent, "ceremony ls --state pending --wait", session.name)
     assert re.search(rf"{made} +enrolment +pending +{session.name} +{ORIGIN}", listed)
     do(agent, f"ceremony approve --session {session.name}", made)
     assert heard(session) == "enrolled ada"
@@ -295,7 +298,7 @@ def test_the_command_line_and_python_decide(server, computer, make, monkeypatch,
         own = same.sessions.get(session.name).ceremonies
         own.declare("To sign in", ttl="1m")
         session.go(f"{ORIGIN}/passkey")
-        (ceremony,) = own.list(state="pending", wait=30)
+        (ceremony,) = own.list(state="pending", wait=True, timeout=30)
         assert (ceremony.intent.reason, ceremony.choices) == ("To sign in", same.passkeys.list())
         assert same.ceremonies.approve(ceremony.id).state == "approved"
         assert heard(session) == "welcome ada"

@@ -66,7 +66,7 @@ def add_computer(server, model):
     session.ok("PUT", "/files", PAGE.encode(), path="site.html")
     serve_site(session)
     session.go(SITE + "#enrol")
-    (ceremony,) = computer.items("ceremonies", state="pending", wait_ms=30_000)
+    (ceremony,) = computer.items("ceremonies", state="pending", wait="true", timeout_ms=30_000)
     computer.do(f"ceremonies/{ceremony['id']}/approve")
     model.script(Say("Done."))
     for route, args in (("turns", {"goal": "Do it."}), ("skills/author", {"content": SKILL})):

@@ -23,11 +23,15 @@ class AsyncCeremonies(AsyncGroup):
     """Those of all its tabs."""
 
     async def list(
-        self, *, state: CeremonyState | None = None, wait: Duration | None = None
+        self,
+        *,
+        state: CeremonyState | None = None,
+        wait: bool = False,
+        timeout: Duration | None = None,
     ) -> builtins.list[Ceremony]:
-        """Oldest first. It first waits up to that long for one to be pending."""
+        """Oldest first. With wait, not before one is pending; at timeout it raises Timeout."""
         return await self._caller.fetch(
-            "ceremony.list", Ceremony.from_items, state=state, wait=wait
+            "ceremony.list", Ceremony.from_items, state=state, wait=wait, timeout=timeout
         )
 
     async def approve(self, ceremony: str, *, passkey: str | None = None) -> Ceremony:
@@ -44,10 +48,14 @@ class AsyncSessionCeremonies(AsyncGroup):
     """Those of one session's tabs."""
 
     async def list(
-        self, *, state: CeremonyState | None = None, wait: Duration | None = None
+        self,
+        *,
+        state: CeremonyState | None = None,
+        wait: bool = False,
+        timeout: Duration | None = None,
     ) -> builtins.list[Ceremony]:
         return await self._caller.fetch(
-            "session.ceremony.list", Ceremony.from_items, state=state, wait=wait
+            "session.ceremony.list", Ceremony.from_items, state=state, wait=wait, timeout=timeout
         )
 
     async def approve(self, ceremony: str, *, passkey: str | None = None) -> Ceremony:

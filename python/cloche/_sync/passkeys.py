@@ -24,10 +24,16 @@ class Ceremonies(Group):
     """Those of all its tabs."""
 
     def list(
-        self, *, state: CeremonyState | None = None, wait: Duration | None = None
+        self,
+        *,
+        state: CeremonyState | None = None,
+        wait: bool = False,
+        timeout: Duration | None = None,
     ) -> builtins.list[Ceremony]:
-        """Oldest first. It first waits up to that long for one to be pending."""
-        return self._caller.fetch("ceremony.list", Ceremony.from_items, state=state, wait=wait)
+        """Oldest first. With wait, not before one is pending; at timeout it raises Timeout."""
+        return self._caller.fetch(
+            "ceremony.list", Ceremony.from_items, state=state, wait=wait, timeout=timeout
+        )
 
     def approve(self, ceremony: str, *, passkey: str | None = None) -> Ceremony:
         """passkey is needed if the ceremony has several choices."""
@@ -43,10 +49,14 @@ class SessionCeremonies(Group):
     """Those of one session's tabs."""
 
     def list(
-        self, *, state: CeremonyState | None = None, wait: Duration | None = None
+        self,
+        *,
+        state: CeremonyState | None = None,
+        wait: bool = False,
+        timeout: Duration | None = None,
     ) -> builtins.list[Ceremony]:
         return self._caller.fetch(
-            "session.ceremony.list", Ceremony.from_items, state=state, wait=wait
+            "session.ceremony.list", Ceremony.from_items, state=state, wait=wait, timeout=timeout
         )
 
     def approve(self, ceremony: str, *, passkey: str | None = None) -> Ceremony:
