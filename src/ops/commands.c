@@ -26,15 +26,22 @@ const struct field command_id_fields[] = {
     { 0 },
 };
 
-const struct field command_wait_fields[] = {
+static const struct field reading_fields[] = {
     { .fields = command_id_fields },
     { "max_output_bytes", "Keep only this much of each stream: its head and its tail.", FIELD_SIZE,
       .min = 1, .max = 256 * MIB },
     { 0 },
 };
 
+const struct field command_wait_fields[] = {
+    { .fields = reading_fields },
+    { "timeout_ms", "Give up after this long, unless it is read as a stream. The command goes on.",
+      FIELD_DURATION, .max = MAX_DURATION_MS },
+    { 0 },
+};
+
 const struct field attach_fields[] = {
-    { .fields = command_wait_fields },
+    { .fields = reading_fields },
     { "offset", "Counts both streams together. Default: the oldest output that is kept.",
       FIELD_INTEGER, .max = INT64_MAX },
     { 0 },

@@ -102,8 +102,16 @@ int request_gather(const struct request *request, struct stream *stream, json_t 
     auto_json json_t *items = json_array();
     auto_buffer struct buffer content = { 0 };
     struct event event = { .kind = EVENT_ITEM };
+    /* Any other operation's timeout_ms is for what it runs. */
+    int64_t deadline = request->operation->open == op_command_wait
+                           ? deadline_after(get_integer(request->args, "timeout_ms", 0))
+                           : NO_DEADLINE;
     while (event.kind != EVENT_END) {
-        int r = stream_next(stream, &event, request->call->cancel_fd, NO_DEADLINE, err);
+        int r = stream_next(stream, &event, request->call->cancel_fd, deadline, err);
+        /* A flood of output would never come to a wait. */
+        if (deadline != NO_DEADLINE && clock_now_ms() >= deadline &&
+            (r == -ETIMEDOUT || (r == 0 && event.kind != EVENT_END)))
+            return error_say(err, -ETIMEDOUT, "the command has not given its result yet");
         if (r == -ECANCELED)
             abandon(request, stream);
         if (r < 0)

@@ -278,6 +278,8 @@ def test_commands_in_the_background_and_on_a_terminal(sb):
         seen = ""
         while "30 100" not in seen:
             seen += process.next(PATIENCE).text
+    with pytest.raises(sdk.Timeout):
+        command.wait(timeout=0.05)
     assert sb.commands()[0].state == "running"
     command.interrupt()
     assert command.wait().signal == signal.SIGINT

@@ -224,6 +224,16 @@ def test_a_wait_is_a_long_poll(server, one):
         assert changed.result()["version"] > version
 
 
+@pytest.mark.parametrize("script", ["read line", "yes & read line; kill $!"])
+def test_a_wait_for_a_command_can_give_up_and_leave_it_running(server, one, script):
+    started = server.ok("POST", f"{one}/commands", {"script": script, "open_stdin": True})
+    command = f"{one}/commands/{started['id']}"
+    assert server.send("GET", command, timeout_ms=50).problem == (408, "timeout")
+    server.ok("POST", f"{command}/stdin", {"data": "\n"})
+    for timeout_ms in (60_000, 0):
+        assert server.ok("GET", command, timeout_ms=timeout_ms)["exit_code"] == 0
+
+
 def test_files_stream_both_ways_with_ranges(server, one):
     data, path = os.urandom(20 << 20), "new/a b&é?.bin"
     pieces = (data[at : at + 100_000] for at in range(0, len(data), 100_000))

@@ -7,7 +7,7 @@ from cloche._aio.streams import AsyncStream
 from cloche._aio.waiting import Content, opening, pieces, run
 from cloche._connection import RawStream
 from cloche._output import OutputDecoder, drain
-from cloche.options import Size
+from cloche.options import Duration, Size
 from cloche.records import Output, Result
 
 
@@ -57,9 +57,13 @@ class AsyncProcess(_AsyncControls, AsyncStream[Output]):
 class AsyncCommand(_AsyncControls):
     """A command in the background, which outlives this object."""
 
-    async def wait(self, *, max_output: Size | None = None) -> Result:
-        """Its result, with the output that is kept."""
-        return await self._caller.fetch("command.wait", Result.from_json, max_output=max_output)
+    async def wait(
+        self, *, timeout: Duration | None = None, max_output: Size | None = None
+    ) -> Result:
+        """Its result, with the output that is kept. A Timeout leaves it running."""
+        return await self._caller.fetch(
+            "command.wait", Result.from_json, timeout=timeout, max_output=max_output
+        )
 
     @opening
     async def attach(

@@ -8,7 +8,7 @@ from cloche._output import OutputDecoder, drain
 from cloche._sync.caller import Caller
 from cloche._sync.streams import Stream
 from cloche._sync.waiting import Content, pieces, run
-from cloche.options import Size
+from cloche.options import Duration, Size
 from cloche.records import Output, Result
 
 
@@ -58,9 +58,11 @@ class Process(_Controls, Stream[Output]):
 class Command(_Controls):
     """A command in the background, which outlives this object."""
 
-    def wait(self, *, max_output: Size | None = None) -> Result:
-        """Its result, with the output that is kept."""
-        return self._caller.fetch("command.wait", Result.from_json, max_output=max_output)
+    def wait(self, *, timeout: Duration | None = None, max_output: Size | None = None) -> Result:
+        """Its result, with the output that is kept. A Timeout leaves it running."""
+        return self._caller.fetch(
+            "command.wait", Result.from_json, timeout=timeout, max_output=max_output
+        )
 
     def attach(self, *, offset: int | None = None, max_output: Size | None = None) -> Process:
         """Its output, by default from the oldest that is kept. Closing that leaves it running."""
