@@ -2,6 +2,8 @@
 #ifndef CLOCHE_STORE_H
 #define CLOCHE_STORE_H
 
+#include <stdbool.h>
+
 #include "cloche/client.h"
 
 /* Keep every member, and give them back as they were. */

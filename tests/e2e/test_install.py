@@ -90,6 +90,13 @@ def test_the_static_library_links_with_pkg_config(prefix, installed):
     assert json.loads(output(program, "sandbox.run", run, env=installed.env))["stdout"] == "hi"
 
 
+def test_each_public_header_compiles_alone(prefix):
+    headers = sorted((prefix / "include/cloche").iterdir())
+    assert headers
+    flags = ["-std=c17", "-Wall", "-Werror", "-fsyntax-only", f"-I{prefix}/include"]
+    output("gcc", *flags, "-xc", *headers)
+
+
 @pytest.mark.parametrize(("library", "flag"), [("libcloche.so", "-D"), ("libcloche.a", "-g")])
 def test_exactly_the_public_names_are_exported(prefix, library, flag):
     headers = "".join(path.read_text() for path in (prefix / "include/cloche").iterdir())
