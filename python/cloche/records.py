@@ -484,6 +484,8 @@ class Operation(Record):
     summary: str
     scope: str
     replayable: bool
+    keyed: bool
+    """It takes an Idempotency-Key."""
     streams: bool
 
 
