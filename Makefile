@@ -10,7 +10,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 C_FILES = $(shell find include src tests examples bench -name '*.[ch]')
 PRETTIER = node_modules/.bin/prettier --log-level warn '**/*.js' 'web/*.{css,html}'
 
-.PHONY: all demo test unit fuzz e2e guards lint format bench soak install deb clean
+.PHONY: all demo test unit fuzz e2e guards lint format bench soak install uninstall deb clean
 .NOTPARALLEL:
 
 all:
@@ -138,8 +138,18 @@ bench: all node_modules/.package-lock.json
 	@scripts/install-packages bench
 	@$(AS_ROOT) $(PYTHON) -B -m bench $(BENCH)
 
+# A copy of the manifest, which the tests write again as they install elsewhere.
 install: all
 	cmake --install build
+	@cp build/install_manifest.txt build/installed.txt
+
+# Removes what the last install put in place, and Cloche's own folders if they are then empty.
+uninstall:
+	@test -f build/installed.txt || { echo "nothing was installed from here" >&2; exit 1; }
+	sed 's|^|$(DESTDIR)|' build/installed.txt | xargs -d '\n' rm -f
+	@sed -nE 's|(/cloche/[^/]+)/[^/]+$$|\1|p; s|/cloche/[^/]+$$|/cloche|p' build/installed.txt | \
+	    LC_ALL=C sort -ru | while read -r folder; do rmdir "$(DESTDIR)$$folder" 2>/dev/null || :; done
+	@rm build/installed.txt
 
 deb:
 	@scripts/install-packages build deb

@@ -133,12 +133,28 @@ def overlay(path, folder):
     return f"mkdir -p {upper} {work}; mount -t overlay -o {options} overlay {path}"
 
 
+def assert_uninstall_undoes_install(source, build, folder):
+    """make is told that all is done, since build has it."""
+    root = folder / "root"
+    (root / "usr/bin").mkdir(parents=True)
+    (root / "usr/bin/other").touch()
+    (folder / "build").symlink_to(build)
+    make = ["make", "-C", folder, "-f", source / "Makefile", "-o", "all", f"DESTDIR={root}"]
+    output(*make, "install")
+    assert (root / "usr/bin/cloche").exists()
+    output(*make, "uninstall")
+    left = [path for path in root.rglob("*") if not path.is_dir() or "cloche" in path.name]
+    assert left == [root / "usr/bin/other"]
+    assert "nothing was installed" in run(*make, "uninstall").stderr
+
+
 def test_dpkg_gives_a_working_package(cloche, make_cloche):
     folder = cloche.folder
     source = copy_checkout(folder / "source")
     output("make", "deb", cwd=source, env=cloche.env | reusing_objects(folder))
     (built,) = source.glob("build/deb/cloche_*.deb")
     package = shutil.move(built, folder)
+    assert_uninstall_undoes_install(source, source / "build/deb", folder / "staged")
     shutil.rmtree(source)
 
     def named(field):
