@@ -18,11 +18,14 @@ HOOKS = """import schemathesis
 bytes_alike = ["application/x-tar", "application/vnd.cloche.frames"]
 schemathesis.serializer.alias(bytes_alike, "application/octet-stream")
 
-# A shell with a terminal, or with its stdin open, would wait for good.
+# A shell with a terminal, or with its stdin open, would wait for good. So would a wait for
+# a ceremony.
 @schemathesis.hook
 def before_call(context, case, kwargs):
     if case.path.endswith("/exec") and isinstance(case.body, dict):
         case.body["timeout_ms"] = 500
+    if case.path.endswith("/ceremonies") and "wait" in (case.query or {}):
+        case.query["timeout_ms"] = 500
 """
 # What would end the sandbox that the rest use, or wait for good.
 LEFT_TO_OTHERS = "sandbox.(stop|kill|drain|pause|remove|update|wait|logs)|file.watch|event.list"
