@@ -393,23 +393,20 @@ class BuildLogEntry(Record):
     message: str
 
 
-class BuildFailure(Record):
-    message: str
-    step: str | None
-    """base, a number from 1, or finalize."""
-
-
 class Build(Record):
     id: str
     template: str
-    status: Literal["waiting", "building", "ready", "error"]
+    state: Literal["waiting", "building", "ready", "failed"]
     tags: list[str]
     """Those that it was asked to take."""
     user: str | None
     workdir: str | None
     created_at: datetime
     finished_at: datetime | None
-    reason: BuildFailure | None
+    message: str | None
+    """Why it failed."""
+    step: str | None
+    """Where it failed: base, a number from 1, or finalize."""
     logs: list[BuildLogEntry]
     """Only status() gives any."""
 
@@ -487,6 +484,8 @@ class Operation(Record):
     summary: str
     scope: str
     replayable: bool
+    keyed: bool
+    """It takes an Idempotency-Key."""
     streams: bool
 
 
@@ -536,7 +535,7 @@ class ComputerInfo(Record):
     name: str | None
     owner: str | None
     labels: dict[str, str]
-    state: Literal["stopped", "starting", "running", "paused", "saving", "save_failed", "deleted"]
+    state: Literal["stopped", "starting", "running", "paused", "saving", "save_failed", "removed"]
     reason: str | None
     message: str | None
     retryable: bool | None
@@ -545,7 +544,7 @@ class ComputerInfo(Record):
     location: str | None
     width: int
     height: int
-    idle_timeout: float
+    idle: float
     max_age: float
     stops_at: datetime | None
     stops_for: str | None
@@ -611,7 +610,7 @@ class Handoff(Record):
     event: str
     by: str | None
     reason: str | None
-    at: datetime
+    time: datetime
 
 
 class ControlRequest(Record):
@@ -690,7 +689,7 @@ class Download(Record):
     id: str
     name: str
     url: str
-    state: Literal["running", "complete", "failed"]
+    state: Literal["running", "completed", "failed"]
     size_bytes: int
     path: str | None
 
@@ -756,7 +755,7 @@ class TurnInfo(Record):
     max_tokens: int
     max_duration: float
     created_at: datetime
-    ended_at: datetime | None
+    finished_at: datetime | None
 
 
 class AgentInfo(Record):
@@ -773,7 +772,7 @@ class AgentEvent(Record):
     cursor: str
     turn: str | None
     type: str
-    at: datetime
+    time: datetime
     text: str | None
     tool: str | None
     arguments: dict[str, Any] | None
@@ -838,4 +837,4 @@ class Ceremony(Record):
     decided_by: str | None
     created_at: datetime
     expires_at: datetime
-    ended_at: datetime | None
+    finished_at: datetime | None

@@ -138,7 +138,7 @@ static int await_person(struct run *run, const char *reason, const char *outcome
                                 : error_oom(err);
 }
 
-TOOL(request_person)
+TOOL(ask_person)
 {
     auto_json json_t *control = NULL;
     int r = step_call(run, tool->operation, json_incref(args), &control, err);
@@ -146,6 +146,15 @@ TOOL(request_person)
                  : await_person(run, get_text(args, "reason"),
                                 "You have control again. See whether what you asked for was done.",
                                 result, err);
+}
+
+/* A site may never ask, and a wait with no limit would take the rest of the turn. */
+TOOL(list_ceremonies)
+{
+    enum { DEFAULT_WAIT_MS = 60000 };
+    if (!get_integer(args, "timeout_ms", 0) && set_integer(args, "timeout_ms", DEFAULT_WAIT_MS) < 0)
+        return error_oom(err);
+    return relay(run, tool, args, result, err);
 }
 
 TOOL(read_skill)
@@ -205,7 +214,7 @@ static const struct tool tools[] = {
       FOR_SECRETS, type_secret, "session.act", .fields = secret_fields },
     { "list_tabs", "List the open tabs.", FOR_BROWSER, relay, "tab.list", "", .gives = "items" },
     { "open_tab", "Open a tab, which becomes the active one.", FOR_BROWSER, browse, "tab.create", "url" },
-    { "switch_tab", "Make a tab the active one.", FOR_BROWSER, browse, "tab.activate", "tab" },
+    { "activate_tab", "Make a tab the active one.", FOR_BROWSER, browse, "tab.activate", "tab" },
     { "close_tab", "Close a tab.", FOR_BROWSER, browse, "tab.close", "tab" },
     { "shell", "Run a script. The working directory and variables last from one to the next.",
       FOR_ALL, shell, "session.exec", .fields = shell_fields,
@@ -216,12 +225,12 @@ static const struct tool tools[] = {
       "path content", .gives = "path size_bytes" },
     { "list_files", "List a folder.", FOR_ALL, relay, "session.file.list", "path", .gives = "items" },
     { "ask", "Ask the user a question, and wait for the answer.", FOR_ALL, ask, .fields = ask_fields },
-    { "request_person", "Have a person take over the browser, as for a CAPTCHA, and wait until they are done.",
-      FOR_BROWSER, request_person, "control.request", "reason" },
+    { "ask_person", "Have a person take over the browser, as for a CAPTCHA, and wait until they are done.",
+      FOR_BROWSER, ask_person, "control.request", "reason" },
     { "declare_passkey", "Say why, before you have a site make or use a passkey. The site then waits for approval.",
       FOR_BROWSER, relay, "session.ceremony.declare", "reason", .gives = "expires_at" },
-    { "list_passkey_requests", "List what sites have asked of the computer's passkeys.",
-      FOR_APPROVER, relay, "session.ceremony.list", "state wait_ms", .gives = "items" },
+    { "list_passkey_requests", "List what sites have asked of the computer's passkeys. A wait lasts a minute by default.",
+      FOR_APPROVER, list_ceremonies, "session.ceremony.list", "state wait timeout_ms", .gives = "items" },
     { "approve_passkey", "Approve such a request, only if the goal needs it and its origin is the right one.",
       FOR_APPROVER, browse, "session.ceremony.approve", "ceremony passkey" },
     { "read_skill", "Read a skill's instructions.", FOR_SKILLS, read_skill, .fields = reading_fields },

@@ -40,7 +40,7 @@ static inline json_t *runtime_of(const struct computer *self)
 
 /* A name for a note's kind, a volume or a folder. */
 struct phrase computer_label(const struct computer *self, const char *prefix);
-#define VOLUME_PREFIX "computer-"
+#define OWN_VOLUME_PREFIX "computer-"
 
 /* records.c */
 
@@ -120,7 +120,7 @@ MUST_CHECK int pilot_open(struct computer *self, json_t *request, struct stream 
 /* policy.c */
 
 MUST_CHECK int policy_of(const struct call *call, json_t **out, struct cloche_error *err);
-/* Checks the idle_timeout_ms and max_age_ms that args has. */
+/* Checks the idle_ms and max_age_ms that args has. */
 MUST_CHECK int policy_admit(const json_t *policy, const json_t *args, struct cloche_error *err);
 MUST_CHECK int location_find(struct manager *manager, const char *name, json_t **out,
                              struct cloche_error *err);

@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "computer/internal.h"
 #include "manager/fleet.h"
+#include "model/spec.h"
 
 enum { DEFAULT_WIDTH = 1280, DEFAULT_HEIGHT = 800 };
 
@@ -44,13 +45,13 @@ static json_t *build_note(const struct call *call, const json_t *args, const jso
                   "{s:s,s:n,s:s?,s:{},s:s,s:n,s:n,s:n,s:{s:s},s:n,s:I,s:I,s:O,s:O,s:n,s:n,s:O}",
                   "id", id, "name", "owner", call->realm, "labels", "state", "stopped", "reason",
                   "message", "retryable", "spec", "image", "host", "location", "width",
-                  (json_int_t)DEFAULT_WIDTH, "height", (json_int_t)DEFAULT_HEIGHT,
-                  "idle_timeout_ms", get_member(policy, "default_idle_ms"), "max_age_ms",
+                  (json_int_t)DEFAULT_WIDTH, "height", (json_int_t)DEFAULT_HEIGHT, "idle_ms",
+                  get_member(policy, "default_idle_ms"), "max_age_ms",
                   get_member(policy, "max_age_ms"), "runtime", "saved", "created_at", now);
     int r = copy_members(get_member(note, "spec"), args, of_spec) |
             copy_members(note, args,
                          (const char *const[]){ "name", "labels", "location", "width", "height",
-                                                "idle_timeout_ms", "max_age_ms", NULL });
+                                                "idle_ms", "max_age_ms", NULL });
     return r < 0 ? NULL : take_ptr(&note);
 }
 
@@ -64,9 +65,10 @@ static int check_location(const struct call *call, const json_t *args, struct cl
 static int erase(struct computer *self, struct cloche_error *err)
 {
     struct manager *manager = self->call.manager;
-    auto_json json_t *volume = json_pack("{s:s}", "name", computer_label(self, VOLUME_PREFIX).text);
+    auto_json json_t *volume =
+        json_pack("{s:s}", "name", computer_label(self, OWN_VOLUME_PREFIX).text);
     auto_json json_t *removed = NULL;
-    if ((!computer_is(self, "stopped") && runtime_release(self, "deleted", NULL, err) < 0) ||
+    if ((!computer_is(self, "stopped") && runtime_release(self, "removed", NULL, err) < 0) ||
         (task_volume_remove(&self->call, NULL, volume, &removed, err) < 0 &&
          err->code != -ENOENT) ||
         sign_ins_erase(self, err) < 0)
@@ -190,13 +192,13 @@ static int update(struct computer *self, const json_t *args, struct cloche_error
         return negative(err->code);
     if (get_member(args, "location") && !computer_is(self, "stopped"))
         return error_typed(err, -EBUSY, "conflict", "location: stop the computer first");
-    auto_json json_t *idle = json_pack("{s:O*}", "idle_ms", get_member(args, "idle_timeout_ms"));
-    if (copy_members(changes, args,
-                     (const char *const[]){ "idle_timeout_ms", "labels", "location", NULL }) < 0 ||
+    auto_json json_t *idle = json_pack("{s:O*}", "idle_ms", get_member(args, "idle_ms"));
+    if (copy_members(changes, args, (const char *const[]){ "idle_ms", "location", NULL }) < 0 ||
         (text_equal(get_text(args, "location"), "") && set_text(changes, "location", NULL) < 0))
         return error_oom(err);
-    if (json_object_size(idle) && self->sandbox.fields &&
-        manager_update(&self->call, &self->sandbox, idle, err) < 0)
+    if (labels_merge(self->note, args, changes, err) < 0 ||
+        (json_object_size(idle) && self->sandbox.fields &&
+         manager_update(&self->call, &self->sandbox, idle, err) < 0))
         return negative(err->code);
     return computer_change(self, take_ptr(&changes), err);
 }
@@ -257,7 +259,7 @@ MANAGER_TASK(task_computer_remove)
                       computer_is(&self, "save_failed"), "the computer", err) < 0 ||
         erase(&self, err) < 0)
         return negative(err->code);
-    return json_object_update_new(self.note, json_pack("{s:s,s:n}", "state", "deleted", "saved")) <
+    return json_object_update_new(self.note, json_pack("{s:s,s:n}", "state", "removed", "saved")) <
                    0
                ? error_oom(err)
                : computer_describe(&self, out, err);

@@ -63,7 +63,7 @@ static void conclude(struct ceremony *ceremony, const char *state, const char *b
     if (set_text(ceremony->about, "state", state) < 0)
         json_object_del(ceremony->about, "state");
     set_text(ceremony->about, "decided_by", by);
-    set_member(ceremony->about, "ended_at", time_to_json(clock_wall_ms()));
+    set_member(ceremony->about, "finished_at", time_to_json(clock_wall_ms()));
 }
 
 /* Ends it, if it should have ended by now. */
@@ -152,7 +152,7 @@ static json_t *describe(struct tab *tab, const json_t *request, int64_t life_ms)
                      name_in(request, "user_display_name"), "session",
                      tab->session ? tab->session->name : NULL, "tab", tab->id, "intent",
                      take_intent(tab->session, request), "passkey", "decided_by", "created_at",
-                     time_to_json(now), "expires_at", time_to_json(now + life_ms), "ended_at");
+                     time_to_json(now), "expires_at", time_to_json(now + life_ms), "finished_at");
 }
 
 /* tab->url is the browser's word, and no page's. */
@@ -280,11 +280,13 @@ static int enter(struct task *task, const json_t *args)
 
 OPERATION(ceremonies_list)
 {
-    int64_t patience = deadline_after(get_integer(args, "wait_ms", 0));
+    int64_t patience = deadline_after(get_integer(args, "duration_ms", 0));
     int r = enter(task, args);
     task->deadline = NO_DEADLINE;
-    if (r == 0 && get_integer(args, "wait_ms", 0) > 0)
-        r = patiently(task_until(task, any_is_pending(task), patience));
+    if (r == 0 && get_flag(args, "wait"))
+        r = task_until(task, any_is_pending(task), patience);
+    if (r == -ETIME)
+        return task_fail(task, "timeout", "no ceremony is pending yet");
     json_t *items = member_or_new(result, "items", json_array);
     const char *state = get_text(args, "state");
     struct ceremony *each = NULL;

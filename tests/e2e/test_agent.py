@@ -429,7 +429,7 @@ def test_budgets_and_cancel_end_a_turn(session, model):
 
 
 def test_the_agent_waits_for_a_person(session, model):
-    model.script(call("request_person", reason="A CAPTCHA."), call("observe"), "Through.")
+    model.script(call("ask_person", reason="A CAPTCHA."), call("observe"), "Through.")
     turn = Turn(session)
     assert turn.wait()["state"] == "waiting_for_person"
     assert session.get("/control")["request"]["reason"] == "A CAPTCHA."
@@ -440,7 +440,7 @@ def test_the_agent_waits_for_a_person(session, model):
     assert "They say: It was a bus." in model.prompts[1].results[0]
 
     session.do("control/take", force=True)
-    model.script(call("navigate", url=f"{SITE}/form"), call("request_person", reason="Again."))
+    model.script(call("navigate", url=f"{SITE}/form"), call("ask_person", reason="Again."))
     turn = Turn(session)
     assert turn.wait()["state"] == "waiting_for_person"
     session.do("control/return")
@@ -493,9 +493,9 @@ def test_a_computer_is_not_idle_while_a_question_is_open(server, computer, sessi
     turn = Turn(session, max_duration_ms=60000)
     question = turn.wait()["question"]
     assert (question["text"], "observe" in model.prompts[0].tools) == ("Which?", False)
-    computer.ok("PATCH", "", {"idle_timeout_ms": 2000})
+    computer.ok("PATCH", "", {"idle_ms": 2000})
     time.sleep(3)  # for what must not happen
-    assert computer.ok("PATCH", "", {"idle_timeout_ms": 900000})["state"] == "running"
+    assert computer.ok("PATCH", "", {"idle_ms": 900000})["state"] == "running"
     assert turn.send("POST", "/answer", {"text": "x", "question": "other"}).status == 409
     computer.do("pause")
     assert turn.do("answer", text="The left.", question=question["id"])["question"] is None
@@ -696,7 +696,7 @@ def test_a_skill_is_taught_only_with_consent_and_without_what_is_typed(
     person.do("control/take", if_version=control["version"], record=consent)
     sign_in_by_hand(person)
     person.do("control/return")
-    ended = until(lambda: (now := session.get("/agent")["turn"])["ended_at"] and now)
+    ended = until(lambda: (now := session.get("/agent")["turn"])["finished_at"] and now)
     if not consent:
         assert (ended["reason"], ended["draft"], model.prompts) == ("not_recorded", None, [])
         return
@@ -733,9 +733,9 @@ def test_the_agent_approves_a_passkey_only_if_its_session_may(computer, session,
     model.script(*begin, call("approve_passkey", ceremony="any"), "Waiting.")
     Turn(session).wait()
     assert "no tool 'approve_passkey'" in model.prompts[-1].results[-1]
-    (ceremony,) = session.items("ceremonies", state="pending", wait_ms=30_000)
+    (ceremony,) = session.items("ceremonies", state="pending", wait="true", timeout_ms=30_000)
     assert ceremony["intent"]["reason"] == "To enrol."
-    model.script(*begin, call("list_passkey_requests", wait_ms=30_000), approve, "Done.")
+    model.script(*begin, call("list_passkey_requests", wait=True), approve, "Done.")
     Turn(trusted).wait()
     until(lambda: "Enrolled" in trusted.tree())
     assert [each["state"] for each in computer.items("ceremonies")] == ["pending", "approved"]
@@ -784,7 +784,7 @@ def test_the_command_line_manages_turns_and_skills(server, session, model):
 
     model.script(call("ask", question="Which?"), "Done.")
     place = session.name, do("turn run -d", session.name, "Ask.")
-    assert re.search(r"^state +waiting_for_answer$", do("turn get --wait", *place), re.M)
+    assert re.search(r"^state +waiting_for_answer$", do("turn inspect --wait", *place), re.M)
     do("turn steer", *place, "Be quick.")
     do("turn answer", *place, "The left.")
     assert re.search(r"steered +Be quick.*ended +completed$", do("agent events -f", *place), re.S)

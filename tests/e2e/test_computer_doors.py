@@ -118,7 +118,7 @@ def test_the_command_line_browses(cli, session):
     assert re.search(rf"{tab} +yes +site .*Account", do("tab ls"))
     do("tab navigate", f"{SITE}/links")
     do("act", "click", "--ref", ref(do("observe"), 'link "Report"'))
-    until(lambda: "complete" in do("downloads"))
+    until(lambda: "completed" in do("downloads"))
     (download,) = json.loads(do("downloads --json"))
     assert do("fs read", download["path"]) == REPORT.decode().strip()
 
@@ -165,19 +165,34 @@ def test_the_command_line_runs_commands_and_moves_files(cli, session):
     until(lambda: sleep not in processes().values())
 
 
+def test_an_update_merges_a_computer_s_labels(cli, server):
+    made = cli.out("computer", "create", "--no-start", "-l", "a=1", "-l", "b=2", "-l", "c=3")
+    changed = cli.json("computer update", "-l", "b=two", "-l", "d=4", "--unlabel", "c", made)
+    assert changed["labels"] == {"a": "1", "b": "two", "d": "4"}
+    assert cli.json("computer update", "--idle", "1h", made)["labels"] == changed["labels"]
+    more = [f"--label=k{number}=v" for number in range(61)]
+    assert len(cli.json("computer update", *more, made)["labels"]) == 64
+    assert "more than 64" in cli.refusal("computer", "update", "-l", "e=5", made)
+    swapped = cli.json("computer update", "-l", "e=5", "--unlabel", "a", made)["labels"]
+    assert (swapped["e"], "a" in swapped) == ("5", False)
+    cli.out("computer", "rm", made)
+    refused = server.send("POST", "/computers", {"start": False, "labels": {"a": None}})
+    assert refused.problem == (400, "invalid_argument")
+
+
 def test_the_command_line_manages_computers(cli):
     made = cli.out(
         "computer", "create", "--no-start", "--name", "spare", "-l", "a=b", "--idle", "1h"
     )
     cli.out("computer", "location", "set", "near", "http://127.0.0.1:1")
     cli.out("computer", "update", "--location", "near", "spare")
-    assert re.search(r"^location +near$", cli.out("computer", "get", "spare"), re.M)
+    assert re.search(r"^location +near$", cli.out("computer", "inspect", "spare"), re.M)
     (listed,) = cli.json("computer ls", "-l", "a=b")
-    assert (listed["id"], listed["idle_timeout_ms"]) == (made, 3_600_000)
+    assert (listed["id"], listed["idle_ms"]) == (made, 3_600_000)
     assert cli.json("computer policy set", "--sessions", "9")["max_sessions"] == 9
     assert cli.json("computer policy")["max_sessions"] == 9
     report = cli.out("computer", "diagnostics", "create", "spare")
-    assert cli.json("computer diagnostics get", "spare", report)["id"] == report
+    assert cli.json("computer diagnostics inspect", "spare", report)["id"] == report
     assert "version" in cli.refusal("computer", "rm", "--if-version", "99", "spare")
     done = cli("computer", "rm", "absent", "spare")
     assert (done.returncode, done.stdout.decode()) == (125, f"{made}\n")
@@ -215,7 +230,7 @@ def test_python(server, remote):
     where = {"url": server.url, "api_key": server.key} if remote else {"home": server.cloche.home}
     with sdk.Client(**where) as client:
         computer = sdk.Computer.get("work", client=client)
-        assert (computer.info.idle_timeout, computer.info.runtime.revision) == (900, 1)
+        assert (computer.info.idle, computer.info.runtime.revision) == (900, 1)
         session = computer.sessions.create("python", label="A")
         session.tabs.create(f"{SITE}/events")
         seen = session.observe(screenshot="jpeg")
