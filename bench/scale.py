@@ -38,13 +38,12 @@ def cpu_ms(pids: list[int]) -> float:
 
 
 def create_and_exec(image: str, box: str) -> dict[str, float]:
-    remove = spawner([CLOCHE, "rm", "-f", "--label", "timed=1"], silent=True)
     jobs = {
         "create": spawner([CLOCHE, "create", "--label", "timed=1", image], silent=True),
         "exec": spawner([CLOCHE, "exec", box, "/bin/true"]),
     }
-    times = in_turns(jobs, 60, rest=0.03, before=remove)
-    remove()
+    times = in_turns(jobs, 60, rest=0.03)
+    output(CLOCHE, "rm", "-f", "--label", "timed=1")
     return times
 
 

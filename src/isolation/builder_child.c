@@ -104,7 +104,8 @@ static int open_inheritance(const struct plan *plan, int fds[GUEST_FD_PROGRAM + 
     return 0;
 }
 
-static int build_mounts(const struct plan *plan, struct cloche_error *err)
+/* *settings_fd is /proc/sys, from before that is made read-only. */
+static int build_mounts(const struct plan *plan, int *settings_fd, struct cloche_error *err)
 {
     int bind_fds[MAX_MOUNTS];
     struct kernel_mounts kernel;
@@ -113,6 +114,9 @@ static int build_mounts(const struct plan *plan, struct cloche_error *err)
     if (binds_open(plan, bind_fds, err) < 0 || kernel_mounts_open(plan, &kernel, err) < 0 ||
         (plan->machine && room_open(&room, err) < 0) || root_assemble(plan, err) < 0)
         return negative(err->code);
+    *settings_fd = dir_open(kernel.proc_fd, "sys");
+    if (*settings_fd < 0)
+        return error_set(err, *settings_fd, "open /proc/sys");
     /* Not chroot(): that keeps the host's tree, and breaks sandboxes that programs make inside. */
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return error_errno(err, "switch to the sandbox's root");
@@ -122,11 +126,18 @@ static int build_mounts(const struct plan *plan, struct cloche_error *err)
     return r < 0 ? r : kernel_mounts_attach(&kernel, plan->spec, err);
 }
 
+static int enter_user_namespace(const struct plan *plan, int settings_fd, struct cloche_error *err)
+{
+    auto_close int fd = settings_fd;
+    bool by_root = plan->ids->mode == IDS_OWN_RANGE;
+    /* Without root, the keeper has joined already. */
+    if (by_root && setns(plan->namespaces->fd[NS_USER], CLONE_NEWUSER) < 0)
+        return error_errno(err, "join the sandbox's user namespace");
+    return namespaces_configure(fd, plan->spec->nested_userns, by_root, err);
+}
+
 static int drop_privileges(const struct plan *plan, struct cloche_error *err)
 {
-    /* Without root, the keeper has joined already. */
-    if (plan->ids->mode == IDS_OWN_RANGE && setns(plan->namespaces->fd[NS_USER], CLONE_NEWUSER) < 0)
-        return error_errno(err, "join the sandbox's user namespace");
     /* Init keeps an ordinary caller's ids, which are what lets it join that user's v1 cgroups. */
     struct id_pair init = plan->ids->caller;
     /* A group may be what lets that user open /dev/kvm. */
@@ -175,9 +186,10 @@ static int build(const struct plan *plan, int *report_fd, struct cloche_error *e
     if (setsid() < 0)
         return error_errno(err, "leave the keeper's session");
     int fds[GUEST_FD_PROGRAM + 1];
+    int settings_fd = -1;
     if (choose_cpus(plan->spec->millicpus, err) < 0 || join_namespaces(plan, err) < 0 ||
-        open_inheritance(plan, fds, err) < 0 || build_mounts(plan, err) < 0 ||
-        drop_privileges(plan, err) < 0)
+        open_inheritance(plan, fds, err) < 0 || build_mounts(plan, &settings_fd, err) < 0 ||
+        enter_user_namespace(plan, settings_fd, err) < 0 || drop_privileges(plan, err) < 0)
         return negative(err->code);
 
     fds[STDIN_FILENO] = fds[STDOUT_FILENO] = fds[STDERR_FILENO] =

@@ -187,8 +187,7 @@ int isolation_start(struct isolation *isolation, struct isolation_request *reque
     if (r == 0)
         r = ids_choose(plan.user, request->spec->shows_host_files, &isolation->ids, err);
     if (r == 0)
-        r = namespaces_begin(&isolation->namespaces, &isolation->ids, request->hostname,
-                             request->spec->nested_userns, err);
+        r = namespaces_begin(&isolation->namespaces, &isolation->ids, request->hostname, err);
     if (r == 0)
         r = cgroup_locate(&isolation->cgroup, request->id, err);
     if (r == 0 && !plan.host)
@@ -242,7 +241,7 @@ int isolation_gain_rights(enum id_mode *mode, struct cloche_error *err)
     int r = ids_choose((struct id_pair){ 0, 0 }, false, &ids, err);
     *mode = ids.mode;
     if (r == 0)
-        r = namespaces_begin(&namespaces, &ids, NULL, false, err);
+        r = namespaces_begin(&namespaces, &ids, NULL, err);
     if (r == 0)
         r = namespaces_finish(&namespaces, err);
     return r < 0 ? r : join_user_namespace(&namespaces, err);

@@ -119,10 +119,20 @@ static int mask_file(const char *path)
     return or_errno(mount("/dev/null", path, NULL, MS_BIND, NULL));
 }
 
-static int mask_folder(const char *path)
+/* All show one empty file system: each more makes every memory cgroup on the machine larger. */
+static int mask_folders(struct cloche_error *err)
 {
     const unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
-    return or_errno(mount("none", path, "tmpfs", flags, "mode=555"));
+    const char *empty = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(masked_folders); i++) {
+        const char *path = masked_folders[i];
+        if ((empty ? mount(empty, path, NULL, MS_BIND, NULL)
+                   : mount("none", path, "tmpfs", flags, "mode=555")) == 0)
+            empty = path;
+        else if (errno != ENOENT)
+            return error_errno(err, "mask %s", path);
+    }
+    return 0;
 }
 
 /* The host's would tell which sandboxes share a machine, and not that this one has restarted. */
@@ -169,5 +179,5 @@ int kernel_mounts_attach(const struct kernel_mounts *mounts, const struct spec *
                     err);
     if (r == 0)
         r = protect(masked_files, ARRAY_SIZE(masked_files), mask_file, err);
-    return r < 0 ? r : protect(masked_folders, ARRAY_SIZE(masked_folders), mask_folder, err);
+    return r < 0 ? r : mask_folders(err);
 }

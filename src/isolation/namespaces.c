@@ -21,8 +21,6 @@ struct maker {
     pid_t keeper;
     pid_t pid;
     const char *hostname;
-    bool nested_userns;
-    bool by_root;
     const struct cgroup *cgroup;
     int mapped_fd; /* says that its maps have been written */
     int fd[NS_COUNT];
@@ -49,24 +47,30 @@ static int raise_loopback(struct cloche_error *err)
                                                            : 0;
 }
 
-/* The settings written here belong to the new namespaces, not to the machine. */
 static int furnish(const struct maker *maker, struct cloche_error *err)
 {
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
         return error_errno(err, "make the network, IPC and UTS namespaces");
     if (sethostname(maker->hostname, strlen(maker->hostname)) < 0 || setdomainname("(none)", 6) < 0)
         return error_errno(err, "set the host name");
+    return raise_loopback(err);
+}
+
+int namespaces_configure(int settings_fd, bool nested_userns, bool by_root,
+                         struct cloche_error *err)
+{
     /* The filter cannot see the flags of clone3(), so this is what refuses it. */
-    int r = file_set(AT_FDCWD, "/proc/sys/user/max_user_namespaces",
-                     maker->nested_userns ? "1024" : "0");
+    int r = file_set(settings_fd, "user/max_user_namespaces", nested_userns ? "1024" : "0");
     /* In one of its own, a sandbox could mount its cgroups, which an ordinary user may write. Only
-     * that user's keeper makes the sandbox's from inside. */
+     * that user's keeper has made the sandbox's from inside. */
     if (r == 0)
-        r = file_set(AT_FDCWD, "/proc/sys/user/max_cgroup_namespaces", maker->by_root ? "0" : "1");
+        r = file_set(settings_fd, "user/max_cgroup_namespaces", by_root ? "0" : "1");
     if (r == 0)
-        r = file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-    return r < 0 ? error_set(err, r, "set up the namespaces through /proc/sys")
-                 : raise_loopback(err);
+        r = file_set(settings_fd, "net/ipv4/ip_unprivileged_port_start", "0");
+    if (r == 0)
+        return 0;
+    error_set(err, r, "set up the namespaces through /proc/sys");
+    return negative(namespaces_advise(err));
 }
 
 static int hold(struct maker *maker, enum namespace first, enum namespace last)
@@ -129,7 +133,7 @@ static int await(struct namespaces *namespaces, struct cloche_error *err)
 }
 
 int namespaces_begin(struct namespaces *namespaces, const struct ids *ids, const char *hostname,
-                     bool nested_userns, struct cloche_error *err)
+                     struct cloche_error *err)
 {
     struct maker *maker =
         mmap(NULL, sizeof(*maker), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -138,8 +142,6 @@ int namespaces_begin(struct namespaces *namespaces, const struct ids *ids, const
     namespaces->maker = maker;
     maker->keeper = getpid();
     maker->hostname = hostname;
-    maker->by_root = ids->mode == IDS_OWN_RANGE;
-    maker->nested_userns = nested_userns;
     memcpy(maker->fd, namespaces->fd, sizeof(maker->fd));
     maker->mapped_fd = eventfd(0, EFD_CLOEXEC);
     if (maker->mapped_fd < 0)

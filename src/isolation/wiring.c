@@ -169,10 +169,8 @@ static int add_rules(const struct family *families, size_t count)
  */
 static void add_link(struct netlink *out)
 {
-    netlink_begin(
-        out, RTM_NEWLINK, NLM_F_CREATE,
-        &(struct ifinfomsg){ .ifi_index = LINK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP },
-        sizeof(struct ifinfomsg));
+    netlink_begin(out, RTM_NEWLINK, NLM_F_CREATE, &(struct ifinfomsg){ .ifi_index = LINK_INDEX },
+                  sizeof(struct ifinfomsg));
     netlink_put_text(out, IFLA_IFNAME, "eth0");
     /* Each queue is a folder in sysfs, and by default there is one for each CPU. */
     netlink_put(out, IFLA_NUM_TX_QUEUES, &(uint32_t){ 1 }, sizeof(uint32_t));
@@ -190,9 +188,25 @@ static void add_link(struct netlink *out)
     netlink_leave(out, peer);
     netlink_leave(out, data);
     netlink_leave(out, info);
+}
+
+/* No link-local address, and so none of the chatter that comes with one. */
+static void add_silence(struct netlink *out)
+{
+    netlink_begin(out, RTM_SETLINK, 0, &(struct ifinfomsg){ .ifi_index = LINK_INDEX },
+                  sizeof(struct ifinfomsg));
+    size_t families = netlink_enter(out, IFLA_AF_SPEC, NULL, 0);
+    size_t six = netlink_enter(out, AF_INET6, NULL, 0);
+    netlink_put(out, IFLA_INET6_ADDR_GEN_MODE, &(uint8_t){ IN6_ADDR_GEN_MODE_NONE }, 1);
+    netlink_leave(out, six);
+    netlink_leave(out, families);
+}
+
+static void add_raising(struct netlink *out, int index)
+{
     netlink_begin(
         out, RTM_SETLINK, 0,
-        &(struct ifinfomsg){ .ifi_index = PEER_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP },
+        &(struct ifinfomsg){ .ifi_index = index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP },
         sizeof(struct ifinfomsg));
 }
 
@@ -217,12 +231,17 @@ static int add_routes(const struct family *families, size_t count)
 {
     auto_close int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     struct netlink out = { .size = 0 };
-    /* No link-local address, and so none of the chatter that comes with one. */
-    BEST_EFFORT(file_set(AT_FDCWD, "/proc/sys/net/ipv6/conf/default/addr_gen_mode", "1"));
     add_link(&out);
+    int r = fd < 0 ? negative(-errno) : netlink_send(fd, &out);
+    if (r < 0)
+        return r;
+    add_silence(&out);
+    BEST_EFFORT(netlink_send(fd, &out)); /* a kernel may have no IPv6 */
+    add_raising(&out, LINK_INDEX);
+    add_raising(&out, PEER_INDEX);
     for (size_t i = 0; i < count; i++)
         add_address_and_route(&out, &families[i]);
-    return fd < 0 ? negative(-errno) : netlink_send(fd, &out);
+    return netlink_send(fd, &out);
 }
 
 static int open_socket(const struct endpoint *endpoint, int type, bool captures)

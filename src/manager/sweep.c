@@ -2,7 +2,7 @@
 #include "base/random.h"
 #include "manager/member.h"
 
-enum { SWEEP_PAGE = 32, FULL_SWEEP_PAGE = 256, SWEEP_INTERVAL_MS = 1000 };
+enum { BRIEF_SWEEP_PAGE = 8, SWEEP_PAGE = 32, FULL_SWEEP_PAGE = 256, SWEEP_INTERVAL_MS = 1000 };
 
 /* Reconciles up to limit held records below *before, and moves that on; to 0 after the last. */
 static int sweep_page(struct manager *manager, int64_t *before, size_t limit, bool probing,
@@ -36,10 +36,11 @@ void manager_sweep(struct manager *manager)
     /* The newest, and if there are more, some from anywhere among the rest. */
     struct cloche_error ignored;
     int64_t before = 0;
-    if (sweep_page(manager, &before, SWEEP_PAGE, false, NULL, &ignored) < 0 || before == 0)
+    size_t page = manager->site.brief ? BRIEF_SWEEP_PAGE : SWEEP_PAGE;
+    if (sweep_page(manager, &before, page, false, NULL, &ignored) < 0 || before == 0)
         return;
     before -= random_below(2) ? 0 : random_below((uint32_t)LESSER(before, UINT32_MAX));
-    BEST_EFFORT(sweep_page(manager, &before, SWEEP_PAGE, false, NULL, &ignored));
+    BEST_EFFORT(sweep_page(manager, &before, page, false, NULL, &ignored));
 }
 
 int records_sweep_all(struct manager *manager, json_t *failures, struct cloche_error *err)

@@ -129,6 +129,16 @@ def test_user_namespaces_are_off_unless_asked_for(anyone, probe):
     assert asked == ["ok", "ok", "EPERM"]
 
 
+def test_its_kernel_settings_are_its_own(anyone):
+    names = ["user/max_user_namespaces", "user/max_cgroup_namespaces"]
+    paths = [Path("/proc/sys", name) for name in (*names, "net/ipv4/ip_unprivileged_port_start")]
+    before = [path.read_text() for path in paths]
+    inside = anyone.sh("cat " + " ".join(map(str, paths))).split()
+    assert inside == ["0", "0" if anyone.mode == "root" else "1", "0"]
+    assert [path.read_text() for path in paths] == before
+    assert "fe80" not in anyone.sh("sleep .1; cat /proc/net/if_inet6")
+
+
 def test_the_kernels_files_are_masked(anyone, probe):
     assert (
         anyone.sh(
@@ -140,6 +150,7 @@ def test_the_kernels_files_are_masked(anyone, probe):
         "write:/proc/sys/kernel/hostname",
         "write:/proc/sys/user/max_user_namespaces",
         "write:/sys/x",
+        "write:/sys/fs/x",
     ]
     assert set(tries(anyone, probe, *writes)) <= {"EROFS", "EACCES"}
     assert anyone.sh("ls /dev").split() == [
