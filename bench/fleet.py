@@ -98,6 +98,7 @@ def database_work(work: Path, busybox: Path) -> None:
         output("psql", "-Xqc", "VACUUM ANALYZE", store)
         # So that each goes to the other node, as nearly all do in a large fleet.
         link.call("POST /nodes/a/drain")
+        time.sleep(10)  # for the nodes to work through what the stand-ins have added
         idle = spent(store, lambda: time.sleep(10))
         rows = {
             "a node, each second": {

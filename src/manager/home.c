@@ -1,4 +1,4 @@
-/* Opening CLOCHE_HOME, and the locks in it. Trusts a home that only the caller can write. */
+/* Opening CLOCHE_HOME. Trusts a home that only the caller can write. */
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -165,27 +165,4 @@ int manager_require_home(const struct manager *manager, const char *what, struct
     return manager->site.home
                ? 0
                : error_say(err, -EOPNOTSUPP, "%s needs a disk, and this client is in memory", what);
-}
-
-/* One byte of one empty file, so that a lock leaves nothing behind. */
-static struct flock lock_of(const char *id)
-{
-    return (struct flock){ .l_type = F_WRLCK,
-                           .l_start = (off_t)(strtoull(id, NULL, 16) >> 2),
-                           .l_len = 1 };
-}
-
-int lock_take(const struct manager *manager, const char *id)
-{
-    struct flock lock = lock_of(id);
-    auto_close int fd = manager->site.home
-                            ? openat(manager->home_fd, HOME_LOCKS, O_RDWR | O_CLOEXEC)
-                            : open(fd_path(manager->locks_fd, "").text, O_RDWR | O_CLOEXEC);
-    return fd < 0 || fcntl(fd, F_OFD_SETLK, &lock) < 0 ? negative(-errno) : take_fd(&fd);
-}
-
-bool lock_is_taken(const struct manager *manager, const char *id)
-{
-    struct flock lock = lock_of(id);
-    return fcntl(manager->locks_fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }

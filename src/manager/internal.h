@@ -39,7 +39,7 @@ struct bell {
 struct manager {
     struct site site;
     int home_fd;
-    int locks_fd; /* only for looking: a lock is held by a descriptor of its own */
+    int locks_fd; /* HOME_LOCKS: the bell, and where older keepers have their locks */
     struct store *store;
     pthread_mutex_t store_mutex;
     struct fleet *fleet; /* or NULL */
@@ -72,6 +72,7 @@ struct manager {
 /* The store opens at its first use, which a run overlaps with the start of its keeper. */
 MUST_CHECK int store_ensure(struct manager *manager, struct cloche_error *err);
 
+/* locks.c */
 /* Returns a descriptor that holds the lock, or -EAGAIN if somebody else does. */
 MUST_CHECK int lock_take(const struct manager *manager, const char *id);
 bool lock_is_taken(const struct manager *manager, const char *id);

@@ -5,6 +5,7 @@ import platform
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import USER_ID

@@ -1,13 +1,17 @@
 """A home that an earlier release wrote goes on working."""
 
 import contextlib
+import fcntl
 import json
+import os
+import signal
 import sqlite3
 import subprocess
 from pathlib import Path
 
 import pytest
 from computers import Resource, Session
+from harness import until
 from servers import Caller
 from write_home import SITE, TAR, serve_site
 
@@ -67,6 +71,16 @@ def test_its_sandboxes_start_and_keep_their_names(old):
     for name in ("kept", "owned"):
         assert "exists" in old.refusal("create", "--name", name, "--owner", "alice", "host")
     old.create("--name", "gone")
+
+
+def test_a_keeper_from_before_the_upgrade_is_seen_to_live(cloche):
+    box = cloche.create()
+    with open(cloche.home / "locks", "r+b") as where_it_has_its_lock:
+        fcntl.lockf(where_it_has_its_lock, fcntl.LOCK_EX, 1, int(box, 16) >> 2)
+        os.kill(cloche.keepers()[box], signal.SIGKILL)
+        until(lambda: not cloche.keepers())
+        assert cloche.state(box) == "running"
+    until(lambda: cloche.state(box) == "crashed")
 
 
 def test_callers_that_race_to_migrate_all_succeed(old):
