@@ -44,7 +44,7 @@ FLAGS(tab, { "tab", 0, "TAB", "tab", set_text_option, "An id or a label (the act
 FLAGS(history, { "history", 0, "STEP", "history", set_text_option, "back, forward or reload, in place of URL" });
 FLAGS(looking,
     { "output", 'o', "FILE", NULL, set_local_text, "Save the screenshot there" },
-    { "screenshot", 0, "FORMAT", "screenshot", set_text_option, "png, jpeg or none (png with --output or --json)" },
+    { "screenshot", 0, "FORMAT", "screenshot", set_text_option, "png, jpeg or none (by --output's name; png with --json)" },
     { "no-tree", 0, NULL, "tree", clear_flag_option, "Leave out the accessibility tree" });
 FLAGS(acting,
     { "ref", 0, "REF", "ref", set_text_option, "An element, as observe gave it, such as e12" },

@@ -158,6 +158,8 @@ static void print_result(const struct cli *cli, json_t *result)
         print_list(cli, items);
     else if (get_member(link, "url") && get_member(link, "token"))
         print_value(get_member(link, "url"), 0);
+    else if (text_equal(operation->name, "control.request"))
+        cli_say("the request is recorded; only a server can give the person a link");
     else if (text_equal(operation->name, "skill.version"))
         cli_print_text(get_text(result, "content") ?: "", false);
     else if (operation->creates)
@@ -255,8 +257,12 @@ VERB(verb_computer_observe)
 {
     auto_json json_t *seen = NULL;
     bool saves = get_member(cli->local, "output");
-    if ((!saves && !cli->json &&
-         option_store(cli->args, "screenshot", json_string("none"), err) < 0) ||
+    const char *ending = strrchr(get_text(cli->local, "output") ?: "", '.');
+    bool is_jpeg = ending && text_has_word(".jpg .jpeg .JPG .JPEG", " ", ending);
+    const char *format = !saves && !cli->json                              ? "none"
+                         : is_jpeg && !get_member(cli->args, "screenshot") ? "jpeg"
+                                                                           : NULL;
+    if ((format && option_store(cli->args, "screenshot", json_string(format), err) < 0) ||
         cli_take_operands(cli, 2, err) < 0 || cli_call(cli, cli->verb->operation, &seen, err) < 0 ||
         (saves && save_screenshot(cli, get_member(seen, "screenshot"), err) < 0))
         return negative(err->code);

@@ -40,6 +40,8 @@ static void print_origin(const json_t *sandbox)
     cli_print_bytes(spec, get_member(spec, "via") ? "via" : "image", false);
     if (!text_equal(get_text(sandbox, "provider"), "native"))
         printf(" (%s%s)", get_text(sandbox, "provider"), missing ? ", missing" : "");
+    if (get_text(sandbox, "computer"))
+        printf(" (computer %s)", get_text(sandbox, "computer"));
 }
 
 VERB(verb_ls)

@@ -246,9 +246,10 @@ int version_check(const struct call *call, const json_t *args, int64_t version, 
 {
     int64_t given = get_integer(args, "if_version", call->if_version);
     if (!given && required)
-        return error_typed(err, -EINVAL, "precondition_required",
-                           "for this, read %s and send its version, as If-Match or if_version",
-                           what);
+        return error_typed(
+            err, -EINVAL, "precondition_required",
+            "for this, read %s and send its version, as If-Match, if_version or --if-version",
+            what);
     return given && given != version
                ? error_say(err, -ESTALE, "%s is at version %lld, not %lld; read it again", what,
                            (long long)version, (long long)given)

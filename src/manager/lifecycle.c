@@ -275,6 +275,12 @@ static int remove_in_background(const struct call *call, const struct record *re
 
 int record_refuse_live(const struct record *record, struct cloche_error *err)
 {
+    const char *computer = get_text(record->fields, "computer");
+    if (computer)
+        return error_say(
+            err, -EBUSY,
+            "sandbox '%s' is the runtime of computer %s; stop that, which saves its sign-ins",
+            shown_name(record), computer);
     return error_say(err, -EBUSY, "sandbox '%s' is %s; stop it first, or remove it by force (-f)",
                      shown_name(record), state_names[record->state]);
 }

@@ -159,15 +159,36 @@ static int check_fields(const struct field *fields, const json_t *object, struct
     return 0;
 }
 
+static int add_name(const struct field *field, void *context)
+{
+    struct buffer *names = context;
+    buffer_add_format(names, "%s%s", names->size ? ", " : "", field->name);
+    return 0;
+}
+
+/* A model or a person can then mend the call without the manual. */
+static int advise_on_fields(const struct field *fields, struct cloche_error *err)
+{
+    auto_buffer struct buffer names = { 0 };
+    BEST_EFFORT(schema_each(fields, add_name, &names));
+    return names.size && buffer_text(&names)
+               ? error_advise(err, "the fields are %s", (char *)names.data)
+               : error_advise(err, "there are no fields");
+}
+
 int schema_check(const struct field *fields, const json_t *object, struct cloche_error *err)
 {
-    if (!json_is_object(object))
-        return error_say(err, -EINVAL, "expected a JSON object");
+    if (!json_is_object(object)) {
+        error_say(err, -EINVAL, "expected a JSON object");
+        return advise_on_fields(fields, err);
+    }
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach((json_t *)object, key, value)
-        if (!schema_find(fields, key))
-            return error_invalid(err, key, "unknown field '%s'; check its spelling", key);
+        if (!schema_find(fields, key)) {
+            error_invalid(err, key, "unknown field '%.64s'", key);
+            return advise_on_fields(fields, err);
+        }
     return check_fields(fields, object, err);
 }
 

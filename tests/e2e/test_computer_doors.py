@@ -112,6 +112,8 @@ def test_the_command_line_browses(cli, session):
     tab = do("tab create --label site", f"{SITE}/login")
     tree = do("observe -o page.png")
     assert (cli.folder / "page.png").read_bytes().startswith(b"\x89PNG")
+    do("observe -o page.jpg")
+    assert (cli.folder / "page.jpg").read_bytes().startswith(b"\xff\xd8")
     do("act", "type", "--ref", ref(tree, 'textbox "User"'), "--text", USER)
     do("act", "click", "-x", "150", "-y", "180")
     do("act", "type", "--text", PASSWORD, "--submit")
@@ -130,6 +132,11 @@ def test_the_command_line_browses(cli, session):
     assert json.loads(do("control get --json --until-agent"))["holder"] == "agent"
     listed = do("handoffs")
     assert ("returned" in listed, "\x1b" in listed) == (True, False)
+
+
+def test_a_runtime_is_not_taken_for_a_leftover(server, computer):
+    assert f"(computer {computer.id})" in server.cloche.out("ls")
+    assert f"computer {computer.id}; stop that" in server.cloche.refusal("rm", computer.runtime)
 
 
 def test_following_handoffs_goes_on_after_a_restart(server, session):

@@ -25,6 +25,8 @@ static void a_refusal_names_the_field_and_the_cause(void **state)
 {
     static const char *const cases[][3] = {
         { "'memroy':1", "memroy", "unknown field" },
+        { "'memroy':1", "memroy", ", memory_bytes, " },
+        { "'network':'none'", "network", "the fields are mode, " },
         { "'pids':'9'", "pids", "whole number" },
         { "'security':'lax'", "security", "default, restricted" },
         { "'env':{'A=B':'c'}", "env", "no '='" },
