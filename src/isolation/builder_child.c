@@ -133,7 +133,7 @@ static int enter_user_namespace(const struct plan *plan, int settings_fd, struct
     /* Without root, the keeper has joined already. */
     if (by_root && setns(plan->namespaces->fd[NS_USER], CLONE_NEWUSER) < 0)
         return error_errno(err, "join the sandbox's user namespace");
-    return namespaces_configure(fd, plan->spec->nested_userns, by_root, err);
+    return namespaces_configure(fd, plan->spec->nested_userns, err);
 }
 
 static int drop_privileges(const struct plan *plan, struct cloche_error *err)

@@ -56,15 +56,14 @@ static int furnish(const struct maker *maker, struct cloche_error *err)
     return raise_loopback(err);
 }
 
-int namespaces_configure(int settings_fd, bool nested_userns, bool by_root,
-                         struct cloche_error *err)
+int namespaces_configure(int settings_fd, bool nested_userns, struct cloche_error *err)
 {
     /* The filter cannot see the flags of clone3(), so this is what refuses it. */
     int r = file_set(settings_fd, "user/max_user_namespaces", nested_userns ? "1024" : "0");
-    /* In one of its own, a sandbox could mount its cgroups, which an ordinary user may write. Only
-     * that user's keeper has made the sandbox's from inside. */
+    /* In one of its own, a sandbox could mount its cgroups, which an ordinary user may write. The
+     * kernel counts for each id, so no other limit would do. The sandbox's has been made by now. */
     if (r == 0)
-        r = file_set(settings_fd, "user/max_cgroup_namespaces", by_root ? "0" : "1");
+        r = file_set(settings_fd, "user/max_cgroup_namespaces", "0");
     if (r == 0)
         r = file_set(settings_fd, "net/ipv4/ip_unprivileged_port_start", "0");
     if (r == 0)

@@ -20,8 +20,7 @@ MUST_CHECK int namespaces_begin(struct namespaces *namespaces, const struct ids 
 /* For a process that is in all of them: settings belong to the writer's namespaces, so from outside
  * these would be the machine's. settings_fd is /proc/sys of the sandbox's own /proc. In the host's,
  * every sandbox would leave names that each later lookup has to pass. */
-MUST_CHECK int namespaces_configure(int settings_fd, bool nested_userns, bool by_root,
-                                    struct cloche_error *err);
+MUST_CHECK int namespaces_configure(int settings_fd, bool nested_userns, struct cloche_error *err);
 MUST_CHECK int namespaces_finish(struct namespaces *namespaces, struct cloche_error *err);
 
 /* Makes the cgroup namespace, rooted at the sandbox's cgroups. */

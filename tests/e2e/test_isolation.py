@@ -135,7 +135,7 @@ def test_its_kernel_settings_are_its_own(anyone):
     paths = [Path("/proc/sys", name) for name in (*names, "net/ipv4/ip_unprivileged_port_start")]
     before = [path.read_text() for path in paths]
     inside = anyone.sh("cat " + " ".join(map(str, paths))).split()
-    assert inside == ["0", "0" if anyone.mode == "root" else "1", "0"]
+    assert inside == ["0", "0", "0"]
     assert [path.read_text() for path in paths] == before
     assert "fe80" not in anyone.sh("sleep .1; cat /proc/net/if_inet6")
 
@@ -200,6 +200,12 @@ def test_debuggers_work_but_cannot_hold_a_process_that_is_exiting(cloche, probe)
 
 def test_a_nested_namespace_cannot_reach_the_cgroups(anyone, probe):
     assert tries(anyone, probe, "cgroup-namespace", flags=["--nested-userns"]) == ["ENOSPC"]
+
+
+def test_no_id_can_reach_the_cgroups(many_ids, probe):
+    as_another = ["setpriv", "--reuid=1000", "--regid=1000", "--clear-groups"]
+    command = [*as_another, "/probe", "cgroup-namespace"]
+    assert many_ids.out("run", *probe, "--nested-userns", "host", *command) == "ENOSPC"
 
 
 def test_a_sandbox_does_not_spend_roots_quotas(cloche):
