@@ -151,6 +151,8 @@ static int boot_cold(struct vm *vm, const int files[MACHINE_FILE_COUNT], struct 
     /* Now and then an emulated kernel hangs as it boots, before it has used either port. */
     if (r == -ETIMEDOUT) {
         qemu_end(vm);
+        /* What it said in its last moment is not the next one's word. */
+        BEST_EFFORT(await(vm, MUX_QUIET, 10, err));
         r = try_boot(vm, files, BOOT_TIMEOUT_MS, err);
     }
     if (r < 0)
