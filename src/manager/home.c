@@ -67,8 +67,7 @@ static int open_home(struct manager *manager, const char *chosen, struct cloche_
     r = make_private(manager->home_fd, path, err);
     if (r < 0)
         return r;
-    r = manager->locks_fd =
-        or_errno(openat(manager->home_fd, HOME_LOCKS, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    r = locks_open(manager);
     if (r >= 0)
         r = dir_make(manager->home_fd, HOME_SANDBOXES, 0700);
     if (r == 0)

@@ -39,7 +39,8 @@ struct bell {
 struct manager {
     struct site site;
     int home_fd;
-    int locks_fd; /* HOME_LOCKS: the bell, and where older keepers have their locks */
+    int locks_fd; /* only for looking: a lock is held by a descriptor of its own */
+    bool spreads_locks;
     struct store *store;
     pthread_mutex_t store_mutex;
     struct fleet *fleet; /* or NULL */
@@ -73,6 +74,7 @@ struct manager {
 MUST_CHECK int store_ensure(struct manager *manager, struct cloche_error *err);
 
 /* locks.c */
+MUST_CHECK int locks_open(struct manager *manager);
 /* Returns a descriptor that holds the lock, or -EAGAIN if somebody else does. */
 MUST_CHECK int lock_take(const struct manager *manager, const char *id);
 bool lock_is_taken(const struct manager *manager, const char *id);

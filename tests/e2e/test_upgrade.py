@@ -73,13 +73,18 @@ def test_its_sandboxes_start_and_keep_their_names(old):
     old.create("--name", "gone")
 
 
-def test_a_keeper_from_before_the_upgrade_is_seen_to_live(cloche):
+@pytest.mark.parametrize("older", [True, False])
+def test_an_older_home_keeps_its_locks_where_older_programs_look(cloche, older):
+    if older:
+        cloche.home.mkdir(0o700, exist_ok=True)
+        (cloche.home / "locks").touch()
     box = cloche.create()
-    with open(cloche.home / "locks", "r+b") as where_it_has_its_lock:
-        fcntl.lockf(where_it_has_its_lock, fcntl.LOCK_EX, 1, int(box, 16) >> 2)
-        os.kill(cloche.keepers()[box], signal.SIGKILL)
-        until(lambda: not cloche.keepers())
-        assert cloche.state(box) == "running"
+    with open(cloche.home / "locks", "r+b") as file:
+        refusal = pytest.raises(BlockingIOError) if older else contextlib.nullcontext()
+        with refusal:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(box, 16) >> 2)
+    assert cloche.state(box) == "running"
+    os.kill(cloche.keepers()[box], signal.SIGKILL)
     until(lambda: cloche.state(box) == "crashed")
 
 
