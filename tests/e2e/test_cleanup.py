@@ -60,7 +60,7 @@ def test_a_killed_keeper_takes_its_sandbox_and_the_run_says_so(any_cgroups):
     assert b"cloche: the sandbox stopped: its keeper was killed" in child.communicate()[1]
     assert child.returncode == 137
     assert not sleeping()
-    assert any_cgroups.leftovers() == []
+    any_cgroups.assert_clean()
 
 
 def test_init_dies_with_its_keeper(cloche):
@@ -105,7 +105,7 @@ def test_a_keeper_killed_at_any_moment_is_cleared_up_after(cloche, busybox):
             child.kill()
     until(lambda: not cloche.keepers() and not sleeping())
     assert cloche.json("doctor", "--leaks") == {"ok": True, "checks": [], "leaks": []}
-    assert cloche.leftovers() == []
+    cloche.assert_clean()
 
 
 def test_a_killed_init_is_reported(cloche):
