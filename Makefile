@@ -59,7 +59,11 @@ node_modules/.package-lock.json: package-lock.json
 	npm ci --silent
 
 build/nomad/bin/nomad:
-	scripts/fetch-nomad
+	scripts/fetch-program nomad nomad=1.11
+
+# E2B's SDK needs a later Node.js than Debian 12's.
+build/node/bin/node: | node_modules/.package-lock.json
+	scripts/fetch-program node 'nodejs>=22.12' -e 'process.exit(+!process.features.require_module)'
 
 # What pip needs to build the Python package, since the tests have no network.
 build/wheels: pyproject.toml build/tools/bin/schemathesis
@@ -72,7 +76,7 @@ BUILD_REQUIRES = import sys, tomllib; \
 WORKERS ?= $(shell expr $(JOBS) + 1)
 IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --no-loadscope-reorder \
     --max-worker-restart 0)
-E2E_NEEDS = build/tools/bin/schemathesis build/wheels build/nomad/bin/nomad \
+E2E_NEEDS = build/tools/bin/schemathesis build/wheels build/nomad/bin/nomad build/node/bin/node \
     node_modules/.package-lock.json all
 e2e: $(E2E_NEEDS)
 	@scripts/install-packages test
@@ -94,7 +98,7 @@ soak: $(E2E_NEEDS)
 	$(AS_ROOT) scripts/test-sanitized address $(IN_WORKERS)
 	$(AS_ROOT) scripts/test-sanitized thread $(IN_WORKERS) $(THREADED_TESTS)
 	@$(MAKE) --no-print-directory guards fuzz FUZZ_SECONDS=600
-	$(AS_ROOT) scripts/try-in-bare-debian demo
+	$(AS_ROOT) scripts/try-in-bare-debian demo test
 
 build/lint/bin/ruff: requirements-lint.txt
 	@scripts/install-packages lint

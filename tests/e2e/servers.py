@@ -150,7 +150,7 @@ class Server(Caller):
 def run_node_tests(name, variables):
     """Runs tests/sdk/NAME.test.js. An SDK gets no setting but these, so none leads off loopback."""
     done = subprocess.run(
-        ["node", "--test-reporter=spec", ROOT / f"tests/sdk/{name}.test.js"],
+        [ROOT / "build/node/bin/node", "--test-reporter=spec", ROOT / f"tests/sdk/{name}.test.js"],
         env={"PATH": os.environ["PATH"]} | variables,
         capture_output=True,
         text=True,
