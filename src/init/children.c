@@ -49,15 +49,18 @@ static void kill_child(pid_t child, void *context)
 int children_kill(bool (*spare)(pid_t child, void *context), void *context)
 {
     struct backoff backoff = { .deadline = NO_DEADLINE };
-    /* A child that died during a pass may have left orphans, so it takes two equal passes. */
+    /* A child that died after it was listed may have left orphans. So it takes a pass that finds
+     * all dead, and then one that finds no more. */
+    bool all_were_dead = false;
     for (size_t seen = SIZE_MAX;;) {
         struct pass pass = { .spare = spare, .context = context };
         int r = children_each(kill_child, &pass);
-        if (r < 0 || (pass.alive == 0 && pass.seen == seen))
+        if (r < 0 || (all_were_dead && pass.alive == 0 && pass.seen == seen))
             return r;
         if (pass.seen != seen)
             backoff.pause_us = 0;
         seen = pass.seen;
+        all_were_dead = pass.alive == 0;
         if (pass.alive > 0)
             backoff_pause(&backoff);
     }
