@@ -28,6 +28,8 @@ class Cluster:
         folder = Path(tempfile.mkdtemp(prefix=shared.name, dir=shared))
         folder.chmod(0o755)
         self.folder, self.nomad = folder, Nomad(folder, stack)
+        # A client that finds no leader waits up to half a minute before each further try.
+        patiently(lambda: self.nomad.get("status/leader"))
         self.machines = [Machine(number, folder, programs, stack) for number in (1, 2, 3)]
         self.postgres = stack.enter_context(contextlib.closing(Postgres(shared, HUB)))
         store = self.postgres.database()
