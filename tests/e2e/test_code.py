@@ -22,6 +22,16 @@ SLEEP = {
     "javascript": "console.log('on'); await new Promise(() => {})",
     "bash": "echo on; sleep 500; echo never",
 }
+BRIEF = {
+    "python": "import time; print('on'); time.sleep(0.002)",
+    "javascript": "console.log('on'); for (const end = Date.now() + 2; Date.now() < end; );",
+    "bash": "echo on; sleep 0.002",
+}
+PRINT_ON = {
+    "python": "while True: print('on')",
+    "javascript": "for (;;) console.log('on');",
+    "bash": "while :; do echo on; done",
+}
 LANGUAGES = list(SET)
 
 
@@ -237,6 +247,37 @@ def test_timeouts_interrupts_and_leaving_keep_the_state(sandbox, language):
     sandbox.code_contexts.interrupt(context["context"])
     after = ok(sandbox, SHOW[language], **context)
     assert (after.stdout, after.notes, after.execution_count) == ("42\n", [], 6)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_late_interrupt_spares_the_next_run(sandbox, language):
+    context = {"language": language, "context": f"late-{language}"}
+    ok(sandbox, SET[language], **context)
+    for attempt in range(60):
+        with sandbox.stream_code((SPIN, BRIEF)[attempt % 2][language], **context) as run:
+            run.next()
+        sandbox.code_contexts.interrupt(context["context"])
+        assert ok(sandbox, BRIEF[language], **context).notes == []
+    assert ok(sandbox, SHOW[language], **context).stdout == "42\n"
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_code_that_is_interrupted_as_it_prints_can_print_again(sandbox, language):
+    context = {"language": language, "context": f"printing-{language}"}
+    ok(sandbox, SET[language], **context)
+    for _ in range(10):
+        assert sandbox.run_code(PRINT_ON[language], timeout="10ms", **context).reason == "timeout"
+        assert ok(sandbox, SHOW[language], **context).stdout == "42\n"
+
+
+def test_javascript_that_listens_for_the_signal_is_still_interrupted(sandbox):
+    context = {"language": "javascript", "context": "listening"}
+    ok(sandbox, "let heard = 0; void process.on('SIGINT', () => heard++)", **context)
+    for code in SPIN["javascript"], SLEEP["javascript"]:
+        assert "keeps its state" in sandbox.run_code(code, timeout="100ms", **context).message
+    assert ok(sandbox, "process.removeAllListeners('SIGINT'); heard", **context).text == "1"
+    for code in SPIN["javascript"], SLEEP["javascript"]:
+        assert "keeps its state" in sandbox.run_code(code, timeout="100ms", **context).message
 
 
 def test_code_that_will_not_stop_is_killed(sandbox):

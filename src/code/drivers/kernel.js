@@ -5,12 +5,14 @@
   const fs = require("fs");
   const modules = require("module");
   const net = require("net");
+  const timers = require("timers");
   const util = require("util");
   const vm = require("vm");
   const session = new (require("inspector").Session)();
 
   const PIECE_BYTES = 4000;
   const MAX_TEXT_CHARACTERS = 1e6;
+  const INTERRUPT_POLL_MS = 25;
   const FORMS = ["html", "markdown", "svg", "png", "jpeg", "pdf", "latex", "json", "javascript"];
   const IMPORT =
     /(?<=^|;)[ \t]*import\b\s*(?:([\w$\s,{}*]+?)\s*from\s*)?("[^"\n]*"|'[^'\n]*')(?:\s*with\s*(\{[^}]*\}))?/gm;
@@ -18,17 +20,70 @@
   const own = { load: (name, options) => import(name, options) };
   let mark = null;
   let abandon = null;
+  const watchdog = keepWatchdog();
 
-  function writeLine(fd, letter, data = Buffer.alloc(0)) {
-    const line = Buffer.concat([Buffer.from(`\x1e${mark}${letter}`), data, Buffer.from("\n")]);
-    for (;;) {
+  // A thread of Node's breaks into code on SIGINT. If it is started and stopped around each run, a
+  // signal that comes near either end kills the process, or is kept and strikes the next run. Only
+  // the binding that Node's own REPL uses can keep it running.
+  function keepWatchdog() {
+    const threads = () =>
+      fs.existsSync("/proc/self/task") ? fs.readdirSync("/proc/self/task") : [];
+    const before = threads();
+    let binding;
+    try {
+      binding = process.binding("contextify");
+      binding.startSigintWatchdog();
+    } catch {
+      return null;
+    }
+    // Node's hooks would take the signal back whenever a listener comes or goes.
+    for (const event of ["newListener", "removeListener"]) {
+      for (const hook of process.listeners(event)) {
+        process.off(event, hook).on(event, (type) => type === "SIGINT" || hook(type));
+      }
+    }
+    const thread = threads().find((each) => !before.includes(each));
+    const isBusy = () => /\) [RD] /.test(`${fs.readFileSync(`/proc/self/task/${thread}/stat`)}`);
+    return {
+      // A signal that it has yet to look at was meant for an earlier run.
+      async catchUp() {
+        while (thread && isBusy()) await new Promise((resolve) => timers.setTimeout(resolve, 1));
+      },
+      // Of a signal that comes while the code awaits, it only keeps a note. Stopping clears that.
+      passOn() {
+        binding.startSigintWatchdog();
+        if (!binding.stopSigintWatchdog()) return;
+        abandon?.();
+        process.emit("SIGINT", "SIGINT");
+      },
+    };
+  }
+
+  function writeAll(fd, data) {
+    for (let at = 0; at < data.length;) {
       try {
-        return fs.writeSync(fd, line);
+        at += fs.writeSync(fd, data, at, data.length - at);
       } catch (error) {
         // A child may have made the pipe one that does not block.
         if (error.code !== "EAGAIN") throw error;
       }
     }
+  }
+
+  // A stream that is interrupted while it writes would hold back all later output.
+  function writeWithoutState(stream) {
+    stream._handle?.setBlocking(true);
+    stream.write = (chunk, ...rest) => {
+      const encoding = rest.find((each) => typeof each === "string");
+      writeAll(stream.fd, Buffer.from(chunk, encoding));
+      const done = rest.find((each) => typeof each === "function");
+      if (done) process.nextTick(done, null);
+      return true;
+    };
+  }
+
+  function writeLine(fd, letter, data = Buffer.alloc(0)) {
+    writeAll(fd, Buffer.concat([Buffer.from(`\x1e${mark}${letter}`), data, Buffer.from("\n")]));
   }
 
   function announce(letter) {
@@ -190,6 +245,8 @@
       return send({ refusal: `its node is ${process.version}; stripping types takes v22.13` });
     }
     const before = setVariables(variables.map((each) => /^([^=]*)=(.*)$/s.exec(each).slice(1)));
+    await watchdog?.catchUp();
+    const polling = watchdog && timers.setInterval(watchdog.passOn, INTERRUPT_POLL_MS);
     try {
       const outcome = await evaluate(code, number);
       const error = { name: "Interrupted", value: "the code was interrupted", traceback: "" };
@@ -198,6 +255,7 @@
     } catch (error) {
       send({ error: describe(error) });
     }
+    timers.clearInterval(polling);
     abandon = null;
     setVariables(before);
     // A rejection that nothing handles is reported by then.
@@ -233,7 +291,7 @@
   delete process.env.CLOCHE_KERNEL;
   process.argv.length = 1;
   process.execArgv = [];
-  for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking(true);
+  [process.stdout, process.stderr].forEach(writeWithoutState);
   process.on("SIGINT", () => abandon?.());
   // It would open the debugger's port.
   process.on("SIGUSR1", () => {});
