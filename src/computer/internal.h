@@ -7,7 +7,8 @@
 
 #include "base/text.h"
 #include "computer/computer.h"
-#include "manager/storage.h"
+#include "manager/bell.h"
+#include "manager/serving.h"
 #include "model/units.h"
 
 #define SESSIONS_ROOT "/computer/sessions"

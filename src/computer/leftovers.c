@@ -68,7 +68,7 @@ static int remove_volume(struct manager *manager, const char *stored, const char
 static int audit_folder(struct manager *manager, bool volumes, bool collect, json_t *leaks,
                         struct cloche_error *err)
 {
-    auto_dir DIR *dir = dir_list(manager->home_fd, volumes ? HOME_VOLUMES : HOME_SIGN_INS);
+    auto_dir DIR *dir = dir_list(manager_home_fd(manager), volumes ? HOME_VOLUMES : HOME_SIGN_INS);
     int r = dir || errno == ENOENT ? 0 : error_errno(err, "list what computers have stored");
     for (struct dirent *entry = NULL; r == 0 && dir && (entry = dir_next(dir));) {
         const char *stored = entry->d_name;
@@ -95,7 +95,7 @@ static int audit_folder(struct manager *manager, bool volumes, bool collect, jso
 int computers_audit(struct manager *manager, bool collect, json_t *leaks, struct cloche_error *err)
 {
     struct cloche_error error;
-    if (!manager->site.home || store_require_notes(manager, &error) < 0)
+    if (!manager_home(manager) || store_require_notes(manager, &error) < 0)
         return 0;
     /* One computer that is stuck must not keep the rest from being cleared up. */
     if ((find_abandoned(manager, collect ? NULL : leaks, &error) < 0 ||

@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "computer/internal.h"
+#include "image/catalog.h"
 
 enum { SAVE_TIMEOUT_MS = 60000 };
 #define DRAFT_SUFFIX ".draft"
@@ -17,8 +18,8 @@ static struct phrase file_of(const struct computer *self, const char *part, cons
 
 json_t *sign_ins_read_part(const struct computer *self, const char *part)
 {
-    return facts_read(self->call.manager->home_fd, HOME_SIGN_INS, file_of(self, part, "").text,
-                      NULL);
+    return facts_read(manager_home_fd(self->call.manager), HOME_SIGN_INS,
+                      file_of(self, part, "").text, NULL);
 }
 
 int sign_ins_read(const struct computer *self, json_t **out, struct cloche_error *err)
@@ -32,7 +33,7 @@ int sign_ins_read(const struct computer *self, json_t **out, struct cloche_error
 
 int sign_ins_write_part(const struct computer *self, const char *part, const json_t *sign_ins)
 {
-    int home_fd = self->call.manager->home_fd;
+    int home_fd = manager_home_fd(self->call.manager);
     struct phrase draft = file_of(self, part, DRAFT_SUFFIX);
     int r = dir_make(home_fd, HOME_SIGN_INS, 0700);
     auto_close int fd = r < 0 ? r : dir_open(home_fd, HOME_SIGN_INS);
@@ -87,7 +88,7 @@ int sign_ins_save(struct computer *self, struct cloche_error *err)
 
 int sign_ins_erase(const struct computer *self, struct cloche_error *err)
 {
-    auto_close int fd = dir_open(self->call.manager->home_fd, HOME_SIGN_INS);
+    auto_close int fd = dir_open(manager_home_fd(self->call.manager), HOME_SIGN_INS);
     if (fd < 0)
         return fd == -ENOENT ? 0 : error_set(err, fd, "erase the sign-ins");
     int r = 0;

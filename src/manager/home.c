@@ -159,6 +159,11 @@ const char *manager_home(const struct manager *manager)
     return manager->site.home;
 }
 
+int manager_home_fd(const struct manager *manager)
+{
+    return manager->home_fd;
+}
+
 int manager_require_home(const struct manager *manager, const char *what, struct cloche_error *err)
 {
     return manager->site.home

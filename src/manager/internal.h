@@ -6,25 +6,12 @@
 #pragma once
 
 #include <pthread.h>
-#include <sys/queue.h>
 
 #include "base/clock.h"
+#include "manager/bell.h"
 #include "manager/serving.h"
 
 enum { MAX_ADDED_PROVIDERS = 64 };
-
-/* Its descriptor becomes readable when a record may have changed. Starts zeroed. */
-struct listener {
-    struct manager *manager;
-    int fd;
-    LIST_ENTRY(listener) link;
-};
-
-/* The start of a stream that has more to give only after the bell has rung. */
-struct bell_stream {
-    struct stream stream;
-    struct listener listener;
-};
 
 struct bell {
     pthread_mutex_t mutex;
@@ -75,9 +62,6 @@ MUST_CHECK int store_ensure(struct manager *manager, struct cloche_error *err);
 
 /* locks.c */
 MUST_CHECK int locks_open(struct manager *manager);
-/* Returns a descriptor that holds the lock, or -EAGAIN if somebody else does. */
-MUST_CHECK int lock_take(const struct manager *manager, const char *id);
-bool lock_is_taken(const struct manager *manager, const char *id);
 
 /* providers.c */
 /* NULL if there is none. */
@@ -123,9 +107,6 @@ MUST_CHECK int record_launch(const struct call *call, struct record *record, str
 
 /* For waiting until another process has finished a change. */
 struct backoff patience(const struct call *call);
-/* Pauses, and then refreshes the record. */
-MUST_CHECK int record_wait_a_little(const struct call *call, struct record *record,
-                                    struct backoff *backoff, struct cloche_error *err);
 bool record_is_at_rest(const struct record *record);
 /* Returns the lock of a sandbox that is at rest and cleared up after, or -EAGAIN. */
 MUST_CHECK int record_claim(const struct call *call, struct record *record,
@@ -181,16 +162,8 @@ MUST_CHECK int records_each_visible(const struct call *call,
                                     void *context, struct cloche_error *err);
 
 /* bell.c */
-void bell_ring(const struct manager *manager);
-MUST_CHECK int bell_listen(struct manager *manager, struct listener *listener,
-                           struct cloche_error *err);
 /* As if somebody listened, for good. */
 MUST_CHECK int bell_keep_watching(struct manager *manager, struct cloche_error *err);
-void bell_reset(const struct listener *listener);
-/* Returns 0 when it is time to look again, which is at least once a second. */
-MUST_CHECK int bell_await(const struct listener *listener, int cancel_fd, int64_t deadline);
-struct pollfd bell_readiness(struct stream *stream, bool writing);
-void bell_leave(struct listener *listener);
 void bell_close(struct bell *bell);
 
 /* admission.c: waits until the record, whose lock the caller has, may be live, and counts it. */
@@ -206,9 +179,6 @@ void admission_free(struct admission *admission);
 /* leases.c: id may be NULL. */
 MUST_CHECK int lease_check(const struct call *call, const char *id, struct cloche_error *err);
 MUST_CHECK int leases_restart(struct manager *manager, struct cloche_error *err);
-
-/* notes.c */
-MUST_CHECK int store_require_notes(struct manager *manager, struct cloche_error *err);
 
 /* keys.c: the answer of sandbox.url, through a server. */
 MUST_CHECK int url_sign(const struct call *call, const struct record *record, const json_t *args,

@@ -66,6 +66,8 @@ MUST_CHECK int manager_open(const struct manager_options *options, struct manage
 void manager_close(struct manager *manager);
 DEFINE_AUTO(struct manager, manager_close)
 const char *manager_home(const struct manager *manager);
+/* Borrowed. */
+int manager_home_fd(const struct manager *manager);
 /* Refuses what, the name of a provider or an operation, to a manager that is in memory. */
 MUST_CHECK int manager_require_home(const struct manager *manager, const char *what,
                                     struct cloche_error *err);
@@ -108,6 +110,10 @@ MUST_CHECK int manager_create(const struct call *call, const struct creation *cr
  * NULL. */
 MUST_CHECK int record_reconcile(struct manager *manager, struct record *record, const json_t *heard,
                                 struct cloche_error *err);
+
+/* Pauses, and then refreshes the record. */
+MUST_CHECK int record_wait_a_little(const struct call *call, struct record *record,
+                                    struct backoff *backoff, struct cloche_error *err);
 
 /* How a change of state is asked for. Asking again for a state that is reached changes nothing. */
 struct order {

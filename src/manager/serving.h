@@ -61,8 +61,21 @@ MUST_CHECK int manager_peek(struct manager *manager, const char *id, json_t **ou
  */
 bool principal_admit_stranger(struct principal *principal, const json_t *sandbox, uint16_t port);
 
+/* grants.c */
+
+/* All but its image. One that is settled may have an upload's path, and the operator's proxy. */
+MUST_CHECK int grants_check_spec(const struct call *call, const json_t *spec, bool settled,
+                                 struct cloche_error *err);
+
+/* locks.c */
+
+/* Returns a descriptor that holds the lock, or -EAGAIN if somebody else does. */
+MUST_CHECK int lock_take(const struct manager *manager, const char *id);
+bool lock_is_taken(const struct manager *manager, const char *id);
+
 /* notes.c */
 
+MUST_CHECK int store_require_notes(struct manager *manager, struct cloche_error *err);
 /* -ENOENT, which is not described in err, if there is none. */
 MUST_CHECK int note_read(struct manager *manager, const char *kind, const char *key, json_t **out,
                          struct cloche_error *err);

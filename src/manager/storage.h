@@ -100,9 +100,6 @@ MUST_CHECK int grants_check_output(const struct call *call, const json_t *args, 
                                    struct cloche_error *err);
 MUST_CHECK int grants_check_stack(const struct call *call, const json_t *stack,
                                   struct cloche_error *err);
-/* All but its image. One that is settled may have an upload's path, and the operator's proxy. */
-MUST_CHECK int grants_check_spec(const struct call *call, const json_t *spec, bool settled,
-                                 struct cloche_error *err);
 /* For one that is to be started again: the operator may have taken something back. */
 MUST_CHECK int grants_check_record(const struct call *call, const struct record *record,
                                    struct cloche_error *err);

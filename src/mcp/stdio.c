@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "computer/computer.h"
-#include "manager/storage.h"
+#include "manager/serving.h"
 #include "mcp/internal.h"
 
 enum { MAX_LINE_BYTES = 24 << 20, READ_BYTES = 64 << 10, MAX_CALLS = 64, PARTING_MS = 1000 };
