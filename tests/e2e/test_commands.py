@@ -49,9 +49,12 @@ def test_a_timeout_takes_its_own_descendants_and_no_others(anyone):
     assert [line for line in running(anyone, box).splitlines() if "sleep" in line] == ["sleep 400"]
 
 
-def test_killing_the_worker_is_no_way_out(cloche, box):
-    assert cloche("shell", box, "setsid sleep 502 & kill -9 $PPID; wait").returncode == 137
-    until(lambda: "sleep 502" not in running(cloche, box))
+# Only one try in hundreds makes an orphan just as init is killing.
+@pytest.mark.parametrize("tries", [1, pytest.param(2000, marks=pytest.mark.long)])
+def test_killing_the_worker_is_no_way_out(cloche, box, tries):
+    for _ in range(tries):
+        assert cloche("shell", box, "setsid sleep 502 & kill -9 $PPID; wait").returncode == 137
+        until(lambda: "sleep 502" not in running(cloche, box))
 
 
 def test_a_killed_exec_takes_its_command_along(cloche, box):
