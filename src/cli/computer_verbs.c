@@ -22,6 +22,7 @@ FLAGS(making,
 FLAGS(settings,
     { "idle", 0, "DURATION", "idle_ms", set_duration_option, "Stop it after this long without use (the policy's)" },
     { "location", 0, "NAME", "location", set_text_option, "Browse from there; '' for none" });
+FLAGS(ids, { "quiet", 'q', NULL, NULL, set_local_flag, "Ids only" });
 FLAGS(unlabel, { "unlabel", 0, "KEY", "labels", drop_label, "Remove a label" });
 FLAGS(version, { "if-version", 0, "N", "if_version", set_count_option, "Refuse if it has changed since" });
 FLAGS(bounds,
@@ -117,7 +118,7 @@ FLAGS(intent,
 const struct verb computer_verbs[] = {
     CALL("create", "[IMAGE]", 0, 1, "Register a computer, start it, and print its id", " --name work --idle 30m",
          "computer.create", making, settings, label_flags, realm_flags),
-    CALL("ls", "", 0, 0, "List computers, newest first", " --label team=a", "computer.list", selection_flags, realm_flags),
+    CALL("ls", "", 0, 0, "List computers, newest first", " --label team=a", "computer.list", ids, selection_flags, realm_flags),
     CALL("inspect", "COMPUTER", 1, 1, "Describe a computer and its runtime", " work", "computer.get"),
     CALL("update", "COMPUTER", 1, 1, "Change its idle timeout, its location or its labels", " --idle 1h work",
          "computer.update", settings, label_flags, unlabel, version),

@@ -154,6 +154,9 @@ static void print_result(const struct cli *cli, json_t *result)
     json_t *value = NULL;
     if (cli->json)
         cli_print_json(items ? items : result);
+    else if (items && get_flag(cli->local, "quiet"))
+        for (size_t i = 0; i < json_array_size(items); i++)
+            print_value(get_member(json_array_get(items, i), "id"), 0);
     else if (items)
         print_list(cli, items);
     else if (get_member(link, "url") && get_member(link, "token"))

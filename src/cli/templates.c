@@ -85,9 +85,21 @@ VERB(verb_template_build)
     return get_member(build, "message") != NULL;
 }
 
+static int choose_build(struct cli *cli, struct cloche_error *err)
+{
+    if (cli->operand_count > 1)
+        return cli_set_operand(cli, "build", 1, err);
+    auto_json json_t *template = NULL;
+    if (cli_call(cli, "template.get", &template, err) < 0)
+        return negative(err->code);
+    json_t *id = get_member(json_array_get(get_member(template, "builds"), 0), "id");
+    return id ? option_store(cli->args, "build", json_incref(id), err)
+              : error_say(err, -ENOENT, "the template has no build");
+}
+
 VERB(verb_template_logs)
 {
-    if (cli_set_operand(cli, "template", 0, err) < 0 || cli_set_operand(cli, "build", 1, err) < 0 ||
+    if (cli_set_operand(cli, "template", 0, err) < 0 || choose_build(cli, err) < 0 ||
         cli_connect(cli, err) < 0)
         return negative(err->code);
     return print_new_entries(&(struct log_reader){ cli, cli->args, stdout }, err);

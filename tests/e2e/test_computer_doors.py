@@ -196,6 +196,7 @@ def test_the_command_line_manages_computers(cli):
     assert re.search(r"^location +near$", cli.out("computer", "inspect", "spare"), re.M)
     (listed,) = cli.json("computer ls", "-l", "a=b")
     assert (listed["id"], listed["idle_ms"]) == (made, 3_600_000)
+    assert cli.out("computer", "ls", "-q", "-l", "a=b") == made
     assert cli.json("computer policy set", "--sessions", "9")["max_sessions"] == 9
     assert cli.json("computer policy")["max_sessions"] == 9
     report = cli.out("computer", "diagnostics", "create", "spare")

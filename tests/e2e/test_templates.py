@@ -30,6 +30,7 @@ def test_the_command_line(make_cloche, request, mode):
     assert cli.out("template", "logs", "app", done.stdout.strip()) == done.stderr.strip()
     assert "tag 'default'" in cli.refusal("run", "template:app", "true")
     failed = build("exit 7")
+    assert cli.out("template", "logs", "app") == failed.stderr.strip()
     assert (failed.returncode, failed.stdout) == (1, "")
     assert "CACHED [1] copy" in failed.stderr
     assert "exit status 7" in failed.stderr
