@@ -273,6 +273,14 @@ static bool host_has_ipv6(void)
     return fd >= 0 && connect(fd, &address.any, size) == 0;
 }
 
+static int refuse_socket(int code, const char *what, struct cloche_error *err)
+{
+    error_set(err, code, "open %s", what);
+    if (code == -EACCES || code == -EPERM)
+        error_advise(err, "root needs CAP_NET_BIND_SERVICE and CAP_NET_ADMIN for that");
+    return negative(err->code);
+}
+
 static int wire(struct wiring *wiring, struct cloche_error *err)
 {
     const struct family families[] = { { AF_INET, 4, 16, 13, GUEST_IPV4, LOOPBACK_IPV4 },
@@ -284,7 +292,7 @@ static int wire(struct wiring *wiring, struct cloche_error *err)
     if (!wiring->outward) {
         r = wiring->fds[SOCKET_RESOLVER] =
             open_socket(&(struct endpoint){ GUEST_RESOLVER, DNS_PORT }, SOCK_DGRAM, false);
-        return r < 0 ? error_set(err, r, "open the sandbox's resolver") : 0;
+        return r < 0 ? refuse_socket(r, "the sandbox's resolver", err) : 0;
     }
     size_t count = wiring->ipv6 ? 2 : 1;
     for (size_t i = 0; r >= 0 && i < 2 * count; i++)
@@ -292,7 +300,7 @@ static int wire(struct wiring *wiring, struct cloche_error *err)
             open_socket(&(struct endpoint){ families[i / 2].loopback, CAPTURE_PORT },
                         i % 2 ? SOCK_DGRAM : SOCK_STREAM, true);
     if (r < 0)
-        return error_set(err, r, "open the gateway's sockets");
+        return refuse_socket(r, "the gateway's sockets", err);
     /* The rule comes first: no route must ever be there without it. */
     r = add_rules(families, count);
     if (r == 0)
