@@ -78,7 +78,7 @@ int cli_upload_stdin(struct cli *cli, const char *operation, struct cloche_error
     if (cli_open(cli, operation, false, &stream, err) < 0 ||
         file_pour(STDIN_FILENO, UINT64_MAX, &(struct upload){ { .data = send_data }, stream }.sink,
                   &total, err) < 0 ||
-        stream_end_input(stream, err) < 0 || stream_finish(stream, -1, &result, err) < 0)
+        stream_conclude(stream, -1, &result, err) < 0)
         return negative(err->code);
     if (cli->json)
         cli_print_json(result);

@@ -111,8 +111,8 @@ static int upload(struct cli *cli, const void *data, size_t size, struct cloche_
     auto_json json_t *result = NULL;
     if (option_store(cli->args, "hash", json_string(sha256_hex(data, size).text), err) < 0 ||
         cli_open(cli, "template.upload", false, &stream, err) < 0 ||
-        stream_write_all(stream, data, size, -1, err) < 0 || stream_end_input(stream, err) < 0 ||
-        stream_finish(stream, -1, &result, err) < 0)
+        stream_write_all(stream, data, size, -1, err) < 0 ||
+        stream_conclude(stream, -1, &result, err) < 0)
         return negative(err->code);
     if (cli->json)
         cli_print_json(result);

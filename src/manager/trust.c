@@ -45,10 +45,9 @@ static int write_file(const struct installation *self, const char *path,
     if (content->failed)
         return error_oom(err);
     if (open_file(self, "file.write", path, &stream, err) < 0 ||
-        stream_write_all(stream, content->data, content->size, self->call.cancel_fd, err) < 0 ||
-        stream_end_input(stream, err) < 0)
+        stream_write_all(stream, content->data, content->size, self->call.cancel_fd, err) < 0)
         return negative(err->code);
-    return stream_finish(stream, self->call.cancel_fd, &result, err);
+    return stream_conclude(stream, self->call.cancel_fd, &result, err);
 }
 
 static int write_authorities(const struct installation *self, const char *certificate,

@@ -46,9 +46,7 @@ static int send_archive(struct builder *self, int fd, struct cloche_error *err)
     for (ssize_t got = 0; r == 0 && (got = read_some(fd, block, sizeof(block))) != 0;)
         r = got < 0 ? error_set(err, (int)got, "read the archive")
                     : stream_write_all(stream, block, (size_t)got, self->call.cancel_fd, err);
-    if (r < 0 || stream_end_input(stream, err) < 0)
-        return negative(err->code);
-    return stream_finish(stream, self->call.cancel_fd, &result, err);
+    return r < 0 ? r : stream_conclude(stream, self->call.cancel_fd, &result, err);
 }
 
 static bool is_gzipped(int fd)

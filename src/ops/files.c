@@ -176,9 +176,9 @@ CALL_HANDLER(op_file_write)
     if (!get_member(request->args, "content"))
         return error_invalid(err, "content", "content: is required");
     auto_stream struct stream *stream = NULL;
-    if (request->operation->open(request, &stream, err) < 0 || stream_end_input(stream, err) < 0)
+    if (request->operation->open(request, &stream, err) < 0)
         return negative(err->code);
-    return stream_finish(stream, request->call->cancel_fd, out, err);
+    return stream_conclude(stream, request->call->cancel_fd, out, err);
 }
 
 CALL_HANDLER(op_file_exists)

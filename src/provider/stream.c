@@ -75,6 +75,12 @@ int stream_end_input(struct stream *stream, struct cloche_error *err)
     return stream->methods->end_input ? stream->methods->end_input(stream, err) : refuse_input(err);
 }
 
+int stream_conclude(struct stream *stream, int cancel_fd, json_t **out, struct cloche_error *err)
+{
+    int r = stream_end_input(stream, err);
+    return r < 0 ? r : stream_finish(stream, cancel_fd, out, err);
+}
+
 int stream_control(struct stream *stream, const char *verb, const json_t *args,
                    struct cloche_error *err)
 {

@@ -53,6 +53,9 @@ MUST_CHECK int stream_write_all(struct stream *stream, const void *data, size_t 
 MUST_CHECK int stream_finish(struct stream *stream, int cancel_fd, json_t **out,
                              struct cloche_error *err);
 MUST_CHECK int stream_end_input(struct stream *stream, struct cloche_error *err);
+/* Ends the input, and finishes. */
+MUST_CHECK int stream_conclude(struct stream *stream, int cancel_fd, json_t **out,
+                               struct cloche_error *err);
 MUST_CHECK int stream_control(struct stream *stream, const char *verb, const json_t *args,
                               struct cloche_error *err);
 void stream_close(struct stream *stream);

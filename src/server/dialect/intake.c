@@ -129,8 +129,7 @@ json_t *parley_finish(struct parley *self, struct cloche_error *err)
 {
     auto_stream struct stream *stream = take_ptr(&self->stream);
     json_t *result = NULL;
-    if (stream_end_input(stream, err) < 0 ||
-        stream_finish(stream, self->visit->call.cancel_fd, &result, err) < 0)
+    if (stream_conclude(stream, self->visit->call.cancel_fd, &result, err) < 0)
         return NULL;
     if (!(result = parley_keep(self, result)))
         error_oom(err);
