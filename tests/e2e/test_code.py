@@ -10,7 +10,7 @@ from harness import ROOT, Cloche, until
 
 import cloche as sdk
 
-SET = {"python": "x = 42", "javascript": "let x = 42", "bash": "declare x=42"}
+SET = {"python": "import asyncio; x = 42", "javascript": "let x = 42", "bash": "declare x=42"}
 SHOW = {"python": "print(x)", "javascript": "console.log(x)", "bash": "echo $x"}
 SPIN = {
     "python": "print('on')\nwhile True: pass",
@@ -18,7 +18,7 @@ SPIN = {
     "bash": "f() { while :; do :; done; }; echo on; while :; do f; done; echo never",
 }
 SLEEP = {
-    "python": "import asyncio; print('on'); await asyncio.sleep(500)",
+    "python": "print('on'); await asyncio.sleep(500)",
     "javascript": "console.log('on'); await new Promise(() => {})",
     "bash": "echo on; sleep 500; echo never",
 }
@@ -273,11 +273,14 @@ def test_code_that_is_interrupted_as_it_prints_can_print_again(sandbox, language
 def test_javascript_that_listens_for_the_signal_is_still_interrupted(sandbox):
     context = {"language": "javascript", "context": "listening"}
     ok(sandbox, "let heard = 0; void process.on('SIGINT', () => heard++)", **context)
-    for code in SPIN["javascript"], SLEEP["javascript"]:
-        assert "keeps its state" in sandbox.run_code(code, timeout="100ms", **context).message
-    assert ok(sandbox, "process.removeAllListeners('SIGINT'); heard", **context).text == "1"
-    for code in SPIN["javascript"], SLEEP["javascript"]:
-        assert "keeps its state" in sandbox.run_code(code, timeout="100ms", **context).message
+    for _ in "with a listener", "without any":
+        for code in SPIN["javascript"], "await new Promise(() => setTimeout(console.log, 1, 'on'))":
+            with sandbox.stream_code(code, **context) as run:
+                run.next()
+                sandbox.code_contexts.interrupt("listening")
+                assert run.wait().reason == "interrupted"
+        deafen = "await new Promise(setImmediate); process.removeAllListeners('SIGINT'); heard"
+        assert ok(sandbox, deafen, **context).text == "1"
 
 
 def test_code_that_will_not_stop_is_killed(sandbox):
