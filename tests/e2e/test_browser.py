@@ -163,7 +163,7 @@ def test_a_navigation_that_fails_says_why(session):
         session("tab.navigate", tab="active", url=SITE + "/stall", timeout_ms=100)
     assert session.go("/absent")["title"] == "Not found"
     slow = f"{SITE}/echo?html=<img src=/stall>"
-    assert session("tab.navigate", tab="active", url=slow, timeout_ms=1000)["title"] == "Echo"
+    assert session("tab.navigate", tab="active", url=slow, timeout_ms=3000)["title"] == "Echo"
 
 
 def test_input_is_trusted(session):

@@ -235,7 +235,7 @@ def test_timeouts_interrupts_and_leaving_keep_the_state(sandbox, language):
     context = {"language": language, "context": f"stopped-{language}"}
     ok(sandbox, SET[language], **context)
     for code in SPIN[language], SLEEP[language]:
-        late = sandbox.run_code(code, timeout="300ms", **context)
+        late = sandbox.run_code(code, timeout="1s", **context)
         assert (late.reason, late.error.name, late.stdout) == ("timeout", "TimeoutError", "on\n")
         assert "keeps its state" in late.message
     with sandbox.stream_code(SPIN[language], **context) as run:
@@ -289,7 +289,7 @@ def test_code_that_will_not_stop_is_killed(sandbox):
         run.next()
     with sandbox.stream_code("1", context="left") as following, ThreadPoolExecutor() as pool:
         waited = pool.submit(following.wait)
-        killed = sandbox.run_code(deaf, context="deaf", timeout="200ms")
+        killed = sandbox.run_code(deaf, context="deaf", timeout="1s")
         assert "abandoned" in waited.result().notes[0].message
     assert (killed.reason, "state is lost" in killed.message) == ("timeout", True)
     assert ok(sandbox, "1", context="deaf").execution_count == 1

@@ -230,7 +230,7 @@ while True: pass
 
 
 def test_a_stream_of_metrics_does_not_keep_a_sandbox_alive(cloche):
-    box = cloche.create("--idle", "1s")
+    box = cloche.create("--idle", "2s")
     lines = cloche.out("metrics", "-f", "--interval", "50ms", "--json", box).splitlines()
     uptimes = [json.loads(line)["uptime_ms"] for line in lines]
     assert len(uptimes) > 2

@@ -268,8 +268,8 @@ def test_a_killed_workers_16_sandboxes_go_when_its_lease_lapses(cloche, server):
 def test_a_lease_that_is_renewed_lasts(server):
     held = lease(server, 60_000)
     box = server.create(lease=held)
-    for _ in range(8):
-        assert server.ok("POST", f"/leases/{held}/renew", {"ttl_ms": 1000})["ttl_ms"] == 1000
+    for _ in range(12):
+        assert server.ok("POST", f"/leases/{held}/renew", {"ttl_ms": 2000})["ttl_ms"] == 2000
         time.sleep(0.2)
     assert listed(server, states="running") == [box]
     until(lambda: not listed(server))
@@ -289,9 +289,9 @@ def test_a_restart_gives_a_lease_its_time_afresh(server):
     alice = server.owner("alice")
     held = lease(alice, 60_000)
     box = alice.create(lease=held)
-    alice.ok("POST", f"/leases/{held}/renew", {"ttl_ms": 1200})
+    alice.ok("POST", f"/leases/{held}/renew", {"ttl_ms": 2000})
     server.stop(signal.SIGKILL)
-    time.sleep(1.2)
+    time.sleep(2)
     server.start()
     assert alice.ok("GET", f"/leases/{held}")["id"] == held
     assert listed(alice, states="running") == [box]

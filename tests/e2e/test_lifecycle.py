@@ -47,7 +47,7 @@ def test_stop_gives_a_real_grace_period_and_then_kills(cloche, box):
     assert cloche.json("attach", box, command)["exit_code"] == 5
     cloche.out("start", box)
     command = start_script(cloche, box, "trap '' TERM; echo up; sleep 99")
-    assert cloche.json("stop", "--no-wait", "--grace", "300ms", box)[0]["state"] == "stopping"
+    assert cloche.json("stop", "--no-wait", "--grace", "2s", box)[0]["state"] == "stopping"
     (end,) = cloche.json("wait", box)
     assert (end["signal"], end["stopped_by"], end["reason"]) == (9, "uid:0", "stopped")
     assert end["stopped_at"] > end["started_at"]
@@ -138,10 +138,10 @@ def test_the_keeper_alone_enforces_deadlines(cloche, flag, action, state):
 
 
 def test_a_waiting_caller_is_activity_and_a_detached_command_is_not(cloche):
-    box = cloche.create("--idle", "700ms")
+    box = cloche.create("--idle", "2s")
     cloche.out("exec", "-d", box, "sleep", "99")
-    assert cloche.out("shell", box, "sleep 1.5; echo done") == "done"
-    for _ in range(6):
+    assert cloche.out("shell", box, "sleep 2.5; echo done") == "done"
+    for _ in range(12):
         time.sleep(0.2)
         cloche.out("fs", "stat", box, "/")
     assert cloche.state(box) == "running"

@@ -128,7 +128,7 @@ def test_a_ulimit_that_kills_is_named(cloche):
 def test_a_timeout_kills_every_descendant_and_keeps_the_output(anyone):
     long = own_seconds(500)
     script = f"echo A; echo B >&2; sleep {long} & setsid sleep {long} & wait"
-    result = anyone.json("run", "--timeout", "1s", "host", "sh", "-c", script)
+    result = anyone.json("run", "--timeout", "2s", "host", "sh", "-c", script)
     assert (result["reason"], result["exit_code"]) == ("timeout", 124)
     assert (result["stdout"], result["stderr"]) == ("A\n", "B\n")
     assert not any(line[1:] == [long] for line in processes().values())

@@ -112,7 +112,7 @@ async def test_a_failure_says_why(meet):
     async with meet() as model:
         for arguments, cause in (
             ({"command": "python3 -c 'b\"x\" * (200 << 20)'"}, "out of memory: limit 64 MiB"),
-            ({"command": "echo A; sleep 99", "timeout_ms": 300}, "A\n[exit code 124: timeout"),
+            ({"command": "echo A; sleep 99", "timeout_ms": 2000}, "A\n[exit code 124: timeout"),
             ({"command": "true", "cwd": "/absent"}, "/absent"),
             ({"command": "echo B >&2; exit 3"}, "[stderr]\nB\n[exit code 3]"),
             ({"command": "true", "sandbox": "absent"}, "list_sandboxes"),

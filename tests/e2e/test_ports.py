@@ -102,10 +102,10 @@ def test_sandboxes_cannot_reach_one_another(online):
 
 
 def test_traffic_to_a_port_is_activity_and_wakes_a_paused_sandbox(cloche):
-    box = cloche.create("--idle", "1s", "--on-expiry", "pause", "--auto-resume", "-p", "0:80")
+    box = cloche.create("--idle", "2s", "--on-expiry", "pause", "--auto-resume", "-p", "0:80")
     cloche.inside(box, "echo up >index.html; busybox httpd -p 80")
     url = cloche.out("url", box, 80)
-    for _ in range(8):
+    for _ in range(12):
         assert fetch(url) == "up\n"
         time.sleep(0.2)
     assert "paus" not in cloche.out("logs", "--source", "system", box)

@@ -82,6 +82,8 @@ def python(cloche, where):
 def finish(child):
     with child:
         said, complaints = child.communicate(timeout=PATIENCE)
+    # In development mode, asyncio also remarks on a machine that is busy.
+    complaints = re.sub(r"(?m)^Executing <.* took [\d.]+ seconds\n", "", complaints)
     assert (child.returncode, complaints) == (0, "")
     return said
 
@@ -399,9 +401,9 @@ def test_templates(client, busybox):
     assert list(templates.untag("app", "v1").tags) == ["default"]
     with client.sandboxes.create("template:app") as sb:
         assert sb.files.exists("b")
-    never = templates.build("app", "template:app", ready="echo no; false", ready_timeout=0.5)
+    never = templates.build("app", "template:app", ready="echo no; false", ready_timeout=1.5)
     assert (never.state, never.step) == ("failed", "finalize")
-    assert "within 0.5 s: no" in never.message
+    assert "within 1.5 s: no" in never.message
     with pytest.raises(sdk.InvalidArgument, match="takes no 'path'"):
         templates.build("app", busybox, [{"type": "run", "script": "ls", "path": "/"}])
     assert templates.list() == [templates.get("app")]

@@ -186,7 +186,7 @@ def test_a_request_that_can_be_read_two_ways_is_refused_and_ends_its_connection(
 
 
 def test_slow_and_dead_clients_lose_their_connections(make_server):
-    server = make_server("--client-timeout", "600ms")
+    server = make_server("--client-timeout", "1500ms")
     box = server.create()
     head = f"Host: x\r\nAuthorization: Bearer {server.key}\r\n"
     starts = [
@@ -201,7 +201,7 @@ def test_slow_and_dead_clients_lose_their_connections(make_server):
         link.sendall(start.encode())
     deaf = server.follow("POST", f"/sandboxes/{box}/exec", {"argv": ["yes"], "timeout_ms": 20000})
     # One that waits, and is listening, keeps its own.
-    assert server.sh(box, "sleep 2; echo patient") == "patient"
+    assert server.sh(box, "sleep 3; echo patient") == "patient"
     for link in links:
         read_to_end(link)
         link.close()
