@@ -108,6 +108,8 @@ struct keeper {
     struct network network;
     struct timer grace;
     struct timer trim;
+    struct timer republish;
+    bool status_is_behind;
 
     struct journal log;
     struct journal history;
@@ -188,7 +190,8 @@ MUST_CHECK int lifecycle_settle_freezer(struct keeper *keeper, bool paused,
                                         struct cloche_error *err);
 /* Why the sandbox is stopping, or NULL. */
 const char *lifecycle_stop_message(const struct keeper *keeper);
-/* Writes the status where the manager looks for it. */
+
+/* status.c */
 void status_publish(struct keeper *keeper);
 
 /* deadlines.c */

@@ -1,34 +1,14 @@
 /* A running sandbox's states, up to its end. Nothing here relies on init to cooperate. */
 #include <signal.h>
-#include <stdio.h>
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "keeper/command.h"
-#include "model/home.h"
 #include "wire/rights.h"
 
 enum { DEATH_TIMEOUT_MS = 60000, REMOTE_DEATH_TIMEOUT_MS = 120000 };
-
-void status_publish(struct keeper *keeper)
-{
-    if (keeper->dormant)
-        return;
-    auto_buffer struct buffer text = { 0 };
-    json_write(keeper->status, &text);
-    /* Swapped in: renaming over a file makes ext4 write the new one out first. */
-    int dir_fd = keeper->sandboxes_fd;
-    char fresh[48];
-    snprintf(fresh, sizeof(fresh), "%s" STATUS_DRAFT_SUFFIX, keeper->id);
-    int r = text.failed ? -ENOMEM : file_create(dir_fd, fresh, 0600, text.data, text.size);
-    if (r == 0 && renameat2(dir_fd, fresh, dir_fd, keeper->status_name, RENAME_EXCHANGE) < 0)
-        r = or_errno(renameat(dir_fd, fresh, dir_fd, keeper->status_name));
-    unlinkat(dir_fd, fresh, 0);
-    if (r < 0)
-        log_say(keeper, LEVEL_ERROR, "cannot write the status: %s", strerror(-r));
-}
 
 static void set_state(struct keeper *keeper, enum state state)
 {

@@ -10,6 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 from harness import loop_files, processes, remove_cgroup, small_disk, until
 from mixed_load import Load
 from servers import Server
@@ -50,13 +51,19 @@ def kill_at_random(load, count, dice, between=lambda: None):
 
 
 def assert_records_are_true(cloche):
+    states = {}
+
     def agree():
+        nonlocal states
         states = {each["id"]: each["state"] for each in cloche.json("ls")}
         live = {box for box, state in states.items() if state in ("running", "paused")}
         at_rest = {box for box, state in states.items() if state in AT_REST}
-        return live | at_rest == set(states) and live == set(cloche.keepers()) and [states]
+        return live | at_rest == set(states) and live == set(cloche.keepers())
 
-    (states,) = until(agree)
+    try:
+        until(agree)
+    except AssertionError:
+        pytest.fail(f"the records say {states}, and the keepers are {cloche.keepers()}")
     for box, state in states.items():
         assert (cloche("exec", box, "true").returncode == 0) == (state == "running"), (box, state)
 
@@ -143,6 +150,27 @@ def test_the_same_on_a_disk_that_is_full_half_of_the_time(cloche, busybox):
             until(lambda: load.acknowledged > 20)
             kill_at_random(load, rounds(30, 1000), dice, fill_or_free)
         filler.unlink(missing_ok=True)
+
+
+def test_what_happens_while_the_disk_is_full_is_known_afterwards(cloche, busybox):
+    with small_disk(cloche, "64m"):
+        paused, stopped = (cloche.create(image=busybox) for _ in range(2))
+        # So that no call is needed, which could not be recorded.
+        cloche.out("update", "--ttl", "2s", "--on-expiry", "pause", paused)
+        cloche.out("update", "--ttl", "2s", stopped)
+        with open(cloche.mounted / "filler", "wb", buffering=0) as filler:
+            for size in 1 << 20, 1:
+                with contextlib.suppress(OSError):
+                    while filler.write(bytes(size)):
+                        pass
+            until(lambda: stopped not in cloche.keepers())
+            filler.truncate(0)
+        ends = [cloche.json("inspect", box) for box in (paused, stopped)]
+        assert [(each["state"], each["reason"]) for each in ends] == [
+            ("paused", "ttl"),
+            ("stopped", "ttl"),
+        ]
+        assert "cloche resume" in cloche.refusal("exec", paused, "true")
 
 
 def cut_the_power(cloche):
