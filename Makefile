@@ -77,9 +77,14 @@ WORKERS ?= $(shell expr $(JOBS) + 1)
 IN_WORKERS = $(if $(filter 0,$(WORKERS)),,-n $(WORKERS) --dist loadfile --no-loadscope-reorder \
     --max-worker-restart 0)
 E2E_NEEDS = build/tools/bin/schemathesis build/wheels build/nomad/bin/nomad build/node/bin/node \
-    node_modules/.package-lock.json all
-e2e: $(E2E_NEEDS)
+    node_modules/.package-lock.json tested-programs
+# Not `all` itself, which an earlier goal may have made before there was an npm for the dashboard.
+.PHONY: tested-programs
+tested-programs:
 	@scripts/install-packages test
+	@$(MAKE) --no-print-directory all
+
+e2e: $(E2E_NEEDS)
 	$(AS_ROOT) build/tools/bin/python -B -m pytest $(IN_WORKERS) $(PYTEST_ARGS)
 
 # Removes each guard of docs/security.md from a copy, and expects its test to fail.
@@ -92,7 +97,6 @@ FAULT_TESTS = $(addprefix tests/e2e/test_,faults.py model.py lying_init.py)
 THREADED_TESTS = $(addprefix tests/e2e/test_,server.py rest.py proxy.py fleet.py e2b.py mcp.py \
     opensandbox.py agent.py network.py secrets.py injections.py ports.py nodes.py)
 soak: $(E2E_NEEDS)
-	@scripts/install-packages test
 	$(AS_ROOT) env CLOCHE_SOAK=1 CLOCHE_SEED=$(SEED) build/tools/bin/python -B -m pytest $(FAULT_TESTS)
 	$(AS_ROOT) build/tools/bin/python -B -m pytest -m long
 	$(AS_ROOT) scripts/test-sanitized address $(IN_WORKERS)
