@@ -125,9 +125,11 @@ class Machine(Caller):
 
         def all_gone():
             pids = self.pids()
-            for pid in pids:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            # All stop first, or its server might live to record that a keeper has died.
+            for number in signal.SIGSTOP, signal.SIGKILL:
+                for pid in pids:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, number)
             return not pids
 
         until(all_gone)

@@ -126,7 +126,7 @@ def test_every_acknowledged_sandbox_is_accounted_for_after_each_kind_of_fault(cl
 
     def await_loss(box):
         started = time.monotonic()
-        patiently(lambda: cluster.admin.json("inspect", box)["reason"] == "node_lost")
+        assert patiently(lambda: cluster.admin.json("inspect", box)["reason"]) == "node_lost"
         print(f"lost after {time.monotonic() - started:.1f} s")
 
     with contextlib.closing(Load(cluster)) as load:
